@@ -1,6 +1,7 @@
 """The command line, training loop and timings that the PyTorch peers share.
 
 A run prints one JSON line an epoch, then one for tagging the test file with the model in memory.
+These peers have only been run on CPUs.
 """
 
 import argparse
