@@ -1,14 +1,21 @@
 //! Writing files so that a crash or a full disk never leaves half of one.
 
 use std::fs::File;
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 /// Gives `write` a temporary file beside `path`, and moves it into place once it is safely on disk.
+/// A symbolic link is followed, and a device or a pipe, which cannot be replaced, is written directly.
 pub fn write_atomically<E: From<io::Error>>(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
 ) -> Result<(), E> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        let file = File::create(path)?;
+        let mut writer = BufWriter::new(&file);
+        return write(&mut writer).and_then(|()| Ok(writer.flush()?));
+    }
+    let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // `File::create_new` honours the umask, whereas tempfile's own files are private to their owner.
     let temporary = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, |path| File::create_new(path))?;

@@ -1,6 +1,9 @@
 //! Nishan trains and runs sequence taggers: named entities, parts of speech and chunks.
 
 pub mod corpus;
+pub mod device;
 pub mod files;
+pub mod ops;
 pub mod pretrain;
 pub mod score;
+pub mod tape;

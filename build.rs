@@ -1,0 +1,98 @@
+//! Compiles the CUDA kernels when nvcc is at hand, and translates their argument structs to Rust.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// A cubin for each generation. Later cards of a generation run the first one's code.
+const GENERATIONS: &str = "61,70,75,80,90,100,120";
+/// The driver compiles this PTX for cards that are newer than every cubin.
+const NEWEST_PTX: &str = "90";
+
+fn main() {
+    println!("cargo:rerun-if-changed=kernels");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let header = fs::read_to_string("kernels/args.h").expect("kernels/args.h is part of the source");
+    fs::write(out.join("args.rs"), translate_structs(&header)).expect("OUT_DIR is writable");
+    let image = out.join("kernels.fatbin");
+    match find_nvcc() {
+        Some(nvcc) => compile(&nvcc, &out, &image),
+        None => fs::write(image, []).expect("OUT_DIR is writable"),
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    println!("cargo:rerun-if-env-changed={name}");
+    env::var(name).ok()
+}
+
+fn find_nvcc() -> Option<PathBuf> {
+    if let Some(chosen) = variable("NVCC") {
+        return (chosen != "none").then(|| chosen.into());
+    }
+    let homes = [variable("CUDA_HOME"), variable("CUDA_PATH")].into_iter().flatten();
+    let candidates = homes.map(|home| Path::new(&home).join("bin/nvcc"));
+    let mut candidates = candidates.chain(["nvcc".into(), "/usr/local/cuda/bin/nvcc".into()]);
+    candidates.find(|nvcc| Command::new(nvcc).arg("--version").output().is_ok())
+}
+
+fn compile(nvcc: &Path, out: &Path, image: &Path) {
+    let listing = Command::new(nvcc).arg("--list-gpu-code").output();
+    let listing = listing.unwrap_or_else(|error| panic!("cannot run {}: {error}", nvcc.display())).stdout;
+    let known = String::from_utf8_lossy(&listing);
+    let wanted = variable("NISHAN_CUDA_ARCHS").unwrap_or(GENERATIONS.into());
+    let is_known = |generation: &&str| known.split_whitespace().any(|code| code == format!("sm_{generation}"));
+    let generations: Vec<&str> = wanted.split(',').filter(is_known).collect();
+    assert!(!generations.is_empty(), "{} builds none of the generations {wanted}", nvcc.display());
+
+    let files = fs::read_dir("kernels").expect("kernels/ is part of the source").flatten();
+    let mut names: Vec<String> = files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
+    names.retain(|name| name.ends_with(".cu"));
+    names.sort();
+    let unit = out.join("kernels.cu");
+    let includes: String = names.iter().map(|name| format!("#include \"{name}\"\n")).collect();
+    fs::write(&unit, includes).expect("OUT_DIR is writable");
+
+    let mut command = Command::new(nvcc);
+    command.args(["-fatbin", "-O3", "-std=c++17", "-lineinfo", "-Ikernels", "--threads=0"]);
+    command.args(["-Xfatbin=-compress-all", "-Wno-deprecated-gpu-targets"]).arg(unit).arg("-o").arg(image);
+    for &generation in &generations {
+        command.arg(format!("-gencode=arch=compute_{generation},code=sm_{generation}"));
+        if generation == generations[0] || generation == NEWEST_PTX {
+            command.arg(format!("-gencode=arch=compute_{generation},code=compute_{generation}"));
+        }
+    }
+    let compiled = command.status().is_ok_and(|status| status.success());
+    assert!(compiled, "nvcc failed; set NVCC=none to build for the CPU alone");
+}
+
+/// The driver does not check kernel arguments, so both languages take them from one header.
+fn translate_structs(header: &str) -> String {
+    let mut rust = String::new();
+    for line in header.lines().map(|line| line.split("//").next().unwrap_or_default().trim()) {
+        if let Some(name) = line.strip_prefix("struct ") {
+            writeln!(rust, "#[repr(C)]\n#[derive(Clone, Copy, bytemuck::Zeroable)]\npub struct {name}")
+        } else if let Some(constant) = line.strip_prefix("constexpr int ") {
+            writeln!(rust, "pub const {}", constant.replace(" =", ": usize ="))
+        } else if line == "};" {
+            writeln!(rust, "}}")
+        } else if let Some((kind, name)) = line.strip_suffix(';').and_then(|field| field.rsplit_once(' ')) {
+            let kind = match kind {
+                pointer if pointer.ends_with('*') => "u64",
+                "int" => "i32",
+                "unsigned" => "u32",
+                "float" => "f32",
+                other => other,
+            };
+            match name.split_once('[') {
+                Some((name, length)) => writeln!(rust, "pub {name}: [{kind}; {length},"),
+                None => writeln!(rust, "pub {name}: {kind},"),
+            }
+        } else {
+            Ok(())
+        }
+        .expect("a string takes any text");
+    }
+    rust
+}

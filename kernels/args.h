@@ -1,0 +1,206 @@
+// Each kernel takes one of these structs. build.rs translates this file to Rust, so keep to its plain form:
+// one field a line, of int, unsigned, float, a pointer, or a struct or array of them.
+// Matrices are row-major. A null pointer leaves that part out.
+#pragma once
+
+constexpr int BLOCK = 256;
+
+// Rows in this batch: *count - skip, held within 0 and limit. With no count, limit.
+struct Size {
+    const int* count;
+    int skip;
+    int limit;
+};
+
+// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], once for each blockIdx.z.
+struct GemmArgs {
+    const float* left;
+    const float* right;
+    const float* bias;
+    const float* addend;  // laid out as out, which it may be
+    float* out;
+    float* column_sums;  // [n] of right: a bias's gradient beside its weight's
+    Size m;
+    Size k;
+    int n;
+    int left_stride;
+    int right_stride;
+    int out_stride;
+    int left_step;  // from one blockIdx.z to the next
+    int right_step;
+    int out_step;
+    int accumulate_sums;
+};
+
+struct Dropout {
+    const unsigned* keys;  // [rows]
+    unsigned salt;
+    unsigned threshold;
+    float scale;
+};
+
+constexpr int MOST_PARTS = 16;
+
+struct JoinPart {
+    const float* source;  // at the part's first column
+    const int* ids;       // [rows]
+    int stride;
+    int width;
+};
+
+struct JoinArgs {
+    JoinPart parts[MOST_PARTS];
+    float* out;  // [rows, columns]
+    Size rows;
+    int columns;
+    Dropout dropout;
+};
+
+// Sends columns first..first + width of upstream back to the rows that they were read from.
+struct ScatterArgs {
+    const float* upstream;
+    float* gradient;     // at its first column
+    const int* ids;      // the row of gradient for each group; with none, the group's number
+    const int* starts;   // each group's place in readers
+    const int* readers;  // rows of upstream
+    const int* owners;   // if given, a reader stands for row owners[reader]
+    Size groups;
+    int upstream_stride;
+    int gradient_stride;
+    int first;
+    int width;
+    int accumulate;
+    Dropout dropout;
+};
+
+constexpr int LSTM_THREADS = 128;
+constexpr int LSTM_UNITS = 16;
+constexpr int LSTM_TILE = 8;
+
+// D directions of H units. Gates are in the order input, forget, candidate, output.
+struct LstmArgs {
+    const float* inputs;    // [rows or table, D, 4H]
+    const int* ids;         // [rows]: which row of inputs
+    const float* weights;   // [D, H, 4H]
+    const int* sequences;   // [count, 3]: first row, length, number; longest first
+    float* out;             // [rows or count, D, H]; backwards, its gradient
+    float* previous;        // [rows, D, H]: the state that each row starts from
+    float* cells;           // [rows, D, H]
+    float* gates;           // [rows, D, 4H], after their activations
+    float* gate_gradients;  // [rows, D, 4H], before them; may be gates
+    float* carries;         // [count, D, H]: the cell's gradient from the later step
+    unsigned* arrivals;     // a barrier for each direction and group, zero at the start
+    Size count;
+    int hidden;
+    int directions;
+    int first_is_reversed;
+    int ends_only;
+    int step;  // for the kernels that take one step
+};
+
+struct AttentionArgs {
+    const float* inputs;  // [rows]: queries [heads, key_size], keys likewise, values [heads, value_size]
+    const int* offsets;
+    float* out;          // [rows, heads, value_size]
+    float* normalizers;  // [rows, heads]: log of the softmax's denominator
+    const float* upstream;
+    float* gradient;  // of inputs
+    Size count;
+    int heads;
+    int key_size;
+    int value_size;
+    int reach;  // how far a token sees to either side
+    int tile;
+    float scale;
+};
+
+// K tags; tag K is the sentence's edge. Pass 0 sums over all legal paths, pass 1 over the allowed ones.
+struct CrfArgs {
+    const float* emissions;   // [rows, K]
+    const float* moves;       // [K + 1, K + 1]: from, to
+    const float* legal;       // as moves: 0 or minus infinity
+    const float* tables;      // [rows, K, K]: added to the move into each row
+    const unsigned* allowed;  // [rows, ceil(K / 32)] bits
+    const int* offsets;
+    const int* owners;
+    float* out;          // [count] losses, or [rows] best tags
+    float* before;       // [rows, 2, K]: log-sum of paths up to and with the row; Viterbi: [rows, K] best
+    float* after;        // [rows, 2, K]: log-sum of paths from and with the row
+    float* normalizers;  // [rows, 2, 2]: of the row's tags, and of the moves into it
+    const float* upstream;
+    float* emission_gradient;
+    float* move_gradient;
+    float* table_gradient;
+    Size count;
+    Size rows;
+    int tags;
+    int move_blocks;
+};
+
+struct PointwiseArgs {
+    const float* input;
+    const float* gates;  // highway: [rows, 2, columns]
+    float* out;
+    const float* upstream;
+    float* gradient;
+    float* gate_gradient;
+    Size rows;
+    int columns;  // of input
+    int heads;
+    int accumulate;
+};
+
+struct PoolArgs {
+    const float* input;
+    const int* ids;
+    const int* offsets;
+    float* out;  // [count, columns]
+    const float* upstream;
+    float* gradient;
+    Size count;
+    int columns;
+};
+
+struct SoftmaxArgs {
+    float* scores;  // [rows, classes]; then probabilities; then gradients
+    const int* targets;
+    float* losses;  // [rows]; backwards, their gradient
+    Size rows;
+    int classes;
+};
+
+struct TotalArgs {
+    const float* terms;
+    const float* weights;
+    float* gradient;
+    float* sum;
+    Size rows;
+    int columns;
+    int accumulate;
+};
+
+constexpr int MOST_SLOTS = 48;
+
+struct Slot {
+    float* values;
+    const float* gradient;
+    float* first;    // Adam's mean, or momentum
+    float* second;   // Adam's mean square
+    const int* ids;  // the row of values for each row of gradient
+    Size rows;
+    int columns;
+};
+
+struct UpdateArgs {
+    Slot slots[MOST_SLOTS];
+    const float* rates;  // the step size, and 1 / sqrt of the second moment's bias correction
+    float* squares;      // partial sums of squared gradients
+    float* norms;        // running sum of gradient norms
+    int slot_count;
+    int square_count;
+    int is_adam;
+    float clip;
+    float first_decay;
+    float second_decay;
+    float epsilon;
+};

@@ -1,0 +1,61 @@
+// What every kernel shares. Shuffles and barriers are only ever reached by whole warps, as Pascal requires.
+#pragma once
+#include "args.h"
+#include "intrinsics.cuh"
+
+#define DEVICE __device__ __forceinline__
+
+constexpr unsigned ALL_LANES = 0xffffffffu;
+#define MINUS_INFINITY (-INFINITY)
+
+DEVICE int resolve(Size size) { return size.count ? min(max(*size.count - size.skip, 0), size.limit) : size.limit; }
+
+DEVICE int global_thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+DEVICE void write_or_add(float* to, float value, bool accumulate) { *to = accumulate ? *to + value : value; }
+
+DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-fmaxf(x, -60.0f))); }
+
+DEVICE float fast_tanh(float x) { return 2.0f * sigmoid(2.0f * x) - 1.0f; }
+
+struct Sum {
+    DEVICE float operator()(float a, float b) const { return a + b; }
+};
+
+struct Max {
+    DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+
+template <class Combine>
+DEVICE float warp_reduce(float value, Combine combine) {
+#pragma unroll
+    for (int distance = 16; distance > 0; distance /= 2) {
+        value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
+    return value;
+}
+
+// Every thread of a block of BLOCK gets the result. The first barrier protects an earlier call's reads.
+template <class Combine>
+DEVICE float block_reduce(float value, Combine combine) {
+    __shared__ float of_warp[BLOCK / 32];
+    value = warp_reduce(value, combine);
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = of_warp[0];
+    for (int warp = 1; warp < BLOCK / 32; warp++) value = combine(value, of_warp[warp]);
+    return value;
+}
+
+// Sums each lane's value over the warps of a block of BLOCK, in a fixed order. The first warp gets the result.
+DEVICE float sum_over_warps(float value) {
+    __shared__ float of_thread[BLOCK];
+    __syncthreads();
+    of_thread[threadIdx.x] = value;
+    __syncthreads();
+    if (threadIdx.x < 32) {
+        for (int other = threadIdx.x + 32; other < BLOCK; other += 32) value += of_thread[other];
+    }
+    return value;
+}

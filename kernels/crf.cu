@@ -1,0 +1,162 @@
+// The linear-chain CRF over packed sentences, in logarithms, with masks of legal moves and allowed tags.
+//   before[t][j] = emit[t][j] + logsumexp_i (before[t-1][i] + move[i][j]), and after[t] likewise from the end.
+// Each row is lowered by its maximum, so that long sentences keep their precision.
+#include "common.cuh"
+
+struct Lattice {
+    const CrfArgs& a;
+    int K;
+
+    DEVICE float emission(int row, int tag, bool is_masked) const {
+        bool is_allowed = !is_masked || a.allowed[row * ((K + 31) / 32) + tag / 32] >> tag % 32 & 1;
+        return is_allowed ? a.emissions[row * K + tag] : MINUS_INFINITY;
+    }
+
+    DEVICE float fixed_move(int from, int to) const { return a.moves[from * (K + 1) + to] + a.legal[from * (K + 1) + to]; }
+
+    // From the row before into row.
+    DEVICE float move(int row, int from, int to) const {
+        return fixed_move(from, to) + (a.tables ? a.tables[(row * K + from) * K + to] : 0.0f);
+    }
+
+    DEVICE int at(int row, int pass, int tag) const { return (row * 2 + pass) * K + tag; }
+
+    DEVICE float tag_score(int row, int pass, int tag) const {
+        return a.before[at(row, pass, tag)] + a.after[at(row, pass, tag)] - a.emissions[row * K + tag];
+    }
+
+    // The loss's slope is a probability over all paths less the same over the allowed ones.
+    DEVICE float tag_slope(int row, int tag) const {
+        auto probability = [&](int pass) { return __expf(tag_score(row, pass, tag) - a.normalizers[row * 4 + pass * 2]); };
+        return probability(0) - probability(1);
+    }
+
+    DEVICE float move_slope(int row, int from, int to) const {
+        auto probability = [&](int pass) {
+            float score = a.before[at(row - 1, pass, from)] + move(row, from, to) + a.after[at(row, pass, to)];
+            return __expf(score - a.normalizers[row * 4 + pass * 2 + 1]);
+        };
+        return probability(0) - probability(1);
+    }
+};
+
+template <class Term>
+DEVICE float log_sum_exp(int count, Term term) {
+    float highest = -1e30f, sum = 0.0f;
+#pragma unroll 4
+    for (int i = 0; i < count; i++) highest = fmaxf(highest, term(i));
+#pragma unroll 4
+    for (int i = 0; i < count; i++) sum += __expf(term(i) - highest);
+    return highest + __logf(sum);
+}
+
+// A block owns a sentence. Its four warps each own a recurrence (before or after, in pass 0 or 1); a lane owns every
+// 32nd tag. Shared memory: two rows [K] for each warp, used in turn, with a warp barrier between steps.
+// One block barrier then lets all threads work out the normalizers of the marginals.
+KERNEL(crf_forward, 128, CrfArgs) {
+    __shared__ double log_sums[2];
+    if (blockIdx.x >= resolve(a.count)) return;
+    int K = a.tags, first = a.offsets[blockIdx.x], length = a.offsets[blockIdx.x + 1] - first;
+    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, pass = warp % 2;
+    bool is_reversed = warp >= 2;
+    Lattice lattice{a, K};
+    float* carried = shared_floats() + warp * 2 * K;
+    float* current = carried + K;
+    double log_sum = 0.0;
+    for (int step = 0; step < length; step++) {
+        int row = first + (is_reversed ? length - 1 - step : step);
+        float highest = MINUS_INFINITY;
+        for (int tag = lane; tag < K; tag += 32) {
+            float score = lattice.emission(row, tag, pass);
+            if (step == 0) {
+                score += is_reversed ? lattice.fixed_move(tag, K) : lattice.fixed_move(K, tag);
+            } else if (score > MINUS_INFINITY) {
+                score += log_sum_exp(K, [&](int other) {
+                    return carried[other] + (is_reversed ? lattice.move(row + 1, tag, other) : lattice.move(row, other, tag));
+                });
+            }
+            current[tag] = score;
+            highest = fmaxf(highest, score);
+        }
+        highest = warp_reduce(highest, Max());
+        for (int tag = lane; tag < K; tag += 32) (is_reversed ? a.after : a.before)[lattice.at(row, pass, tag)] = current[tag] -= highest;
+        if (!is_reversed && lane == 0) a.normalizers[row * 4 + pass * 2 + 1] = highest;
+        log_sum += highest;
+        float* finished = current;
+        current = carried, carried = finished;
+        __syncwarp();
+    }
+    if (!is_reversed && lane == 0) log_sums[pass] = log_sum + log_sum_exp(K, [&](int tag) { return carried[tag] + lattice.fixed_move(tag, K); });
+    __syncthreads();
+    if (threadIdx.x == 0) a.out[blockIdx.x] = float(log_sums[0] - log_sums[1]);
+    for (int task = 2 * first + threadIdx.x; task < 2 * (first + length); task += blockDim.x) {
+        float normalizer = log_sum_exp(K, [&](int tag) { return lattice.tag_score(task / 2, task % 2, tag); });
+        a.normalizers[task * 2] = normalizer;
+        a.normalizers[task * 2 + 1] += normalizer;
+    }
+}
+
+// The first move_blocks blocks each own 32 moves, and their warps share out the rows. In the others a thread owns an
+// element of the emissions or of the tables.
+KERNEL(crf_backward, BLOCK, CrfArgs) {
+    int K = a.tags, rows = resolve(a.rows);
+    Lattice lattice{a, K};
+    if (blockIdx.x < a.move_blocks) {
+        int pair = blockIdx.x * 32 + threadIdx.x % 32, from = pair / (K + 1), to = pair % (K + 1);
+        bool is_inner = from < K && to < K, is_edge = (from == K && to < K) || (from < K && to == K);
+        float sum = 0.0f;
+#pragma unroll 4
+        for (int row = threadIdx.x / 32; is_inner && row < rows; row += BLOCK / 32) {
+            int sentence = a.owners[row];
+            if (row > a.offsets[sentence]) sum += a.upstream[sentence] * lattice.move_slope(row, from, to);
+        }
+        for (int sentence = threadIdx.x / 32; is_edge && sentence < resolve(a.count); sentence += BLOCK / 32) {
+            int row = from == K ? a.offsets[sentence] : a.offsets[sentence + 1] - 1;
+            sum += a.upstream[sentence] * lattice.tag_slope(row, min(from, to));
+        }
+        sum = sum_over_warps(sum);
+        if (threadIdx.x < 32 && from <= K) a.move_gradient[pair] = sum;
+        return;
+    }
+    int element = global_thread() - a.move_blocks * BLOCK;
+    if (element < rows * K) a.emission_gradient[element] = a.upstream[a.owners[element / K]] * lattice.tag_slope(element / K, element % K);
+    int row = element / (K * K);
+    if (a.table_gradient && row < rows) {
+        int sentence = a.owners[row];
+        bool is_first = row == a.offsets[sentence];
+        a.table_gradient[element] = is_first ? 0.0f : a.upstream[sentence] * lattice.move_slope(row, element / K % K, element % K);
+    }
+}
+
+// Viterbi:  best[t][j] = emit[t][j] + max_i (best[t-1][i] + move[i][j]), then back from the end.
+// A warp owns a sentence; a lane owns every 32nd tag. Ties go to the lowest i, as on the CPU.
+// The rows of best are in global memory, with a warp barrier between the writing of one and its reading.
+KERNEL(viterbi, 32, CrfArgs) {
+    if (blockIdx.x >= resolve(a.count)) return;
+    int K = a.tags, first = a.offsets[blockIdx.x], end = a.offsets[blockIdx.x + 1], lane = threadIdx.x;
+    Lattice lattice{a, K};
+    for (int row = first; row < end; row++) {
+        float* best = a.before + row * K;
+        float highest = MINUS_INFINITY;
+        for (int tag = lane; tag < K; tag += 32) {
+            float score = row == first ? lattice.fixed_move(K, tag) : MINUS_INFINITY;
+#pragma unroll 4
+            for (int from = 0; row > first && from < K; from++) score = fmaxf(score, best[from - K] + lattice.move(row, from, tag));
+            highest = fmaxf(highest, best[tag] = score + lattice.emission(row, tag, a.allowed));
+        }
+        highest = warp_reduce(highest, Max());
+        for (int tag = lane; tag < K; tag += 32) best[tag] -= highest;
+        __syncwarp();
+    }
+    for (int row = end - 1, next = K; row >= first; row--) {
+        float highest = MINUS_INFINITY;
+        int chosen = 0;
+        for (int tag = lane; tag < K; tag += 32) {
+            float score = a.before[row * K + tag] + (next == K ? lattice.fixed_move(tag, K) : lattice.move(row + 1, tag, next));
+            if (score > highest) highest = score, chosen = tag;
+        }
+        bool is_best = highest == warp_reduce(highest, Max());
+        next = int(-warp_reduce(is_best ? -float(chosen) : MINUS_INFINITY, Max()));
+        if (lane == 0) a.out[row] = float(next);
+    }
+}

@@ -1,0 +1,50 @@
+// Embedding look-up, concatenation and dropout in one pass, and the sums that carry gradients back through them.
+#include "common.cuh"
+
+// The same generator as ops/join/dropout.rs.
+DEVICE float dropout_factor(const Dropout& dropout, int row, int column) {
+    if (!dropout.keys) return 1.0f;
+    unsigned bits = dropout.keys[row] + dropout.salt + unsigned(column) * 0x9e3779b9u;
+    bits = (bits ^ bits >> 16) * 0x85ebca6bu;
+    bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
+    return (bits ^ bits >> 16) >= dropout.threshold ? dropout.scale : 0.0f;
+}
+
+// A thread owns an element of out.
+KERNEL(join_forward, BLOCK, JoinArgs) {
+    int element = global_thread(), row = element / a.columns, column = element % a.columns;
+    if (row >= resolve(a.rows)) return;
+    int part = 0, within = column;
+    while (within >= a.parts[part].width) within -= a.parts[part++].width;
+    int id = a.parts[part].ids ? a.parts[part].ids[row] : row;
+    float value = id < 0 ? 0.0f : a.parts[part].source[id * a.parts[part].stride + within];
+    a.out[element] = value * dropout_factor(a.dropout, row, column);
+}
+
+DEVICE float scattered(const ScatterArgs& a, int row, int column) {
+    return a.upstream[row * a.upstream_stride + a.first + column] * dropout_factor(a.dropout, row, a.first + column);
+}
+
+// Each row was read by the row of the same number. A thread owns an element.
+KERNEL(scatter_in_place, BLOCK, ScatterArgs) {
+    int row = global_thread() / a.width, column = global_thread() % a.width;
+    if (row >= resolve(a.groups)) return;
+    write_or_add(a.gradient + row * a.gradient_stride + column, scattered(a, row, column), a.accumulate);
+}
+
+// A block owns 32 columns of one id. Its warps share out the id's readers, and add their sums in a fixed order.
+KERNEL(scatter_groups, BLOCK, ScatterArgs) {
+    int column = blockIdx.y * 32 + threadIdx.x % 32, groups = resolve(a.groups);
+    for (int group = blockIdx.x; group < groups; group += gridDim.x) {
+        float sum = 0.0f;
+        int end = column < a.width ? a.starts[group + 1] : 0;
+#pragma unroll 4
+        for (int i = a.starts[group] + threadIdx.x / 32; i < end; i += BLOCK / 32) {
+            sum += scattered(a, a.owners ? a.owners[a.readers[i]] : a.readers[i], column);
+        }
+        sum = sum_over_warps(sum);
+        if (threadIdx.x < 32 && column < a.width) {
+            write_or_add(a.gradient + (a.ids ? a.ids[group] : group) * a.gradient_stride + column, sum, a.accumulate);
+        }
+    }
+}

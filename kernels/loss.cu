@@ -1,0 +1,34 @@
+// Cross-entropy over many classes, and the weighted sum that ends a tape.
+#include "common.cuh"
+
+// loss = logsumexp(scores) - scores[target], leaving probabilities in place of scores. A block owns a row.
+// The barriers within block_reduce keep the target's score until it has been read.
+KERNEL(softmax_forward, BLOCK, SoftmaxArgs) {
+    if (blockIdx.x >= resolve(a.rows)) return;
+    float* scores = a.scores + blockIdx.x * a.classes;
+    float target = scores[a.targets[blockIdx.x]], highest = MINUS_INFINITY, sum = 0.0f;
+    for (int i = threadIdx.x; i < a.classes; i += BLOCK) highest = fmaxf(highest, scores[i]);
+    highest = block_reduce(highest, Max());
+    for (int i = threadIdx.x; i < a.classes; i += BLOCK) sum += scores[i] = __expf(scores[i] - highest);
+    sum = block_reduce(sum, Sum());
+    for (int i = threadIdx.x; i < a.classes; i += BLOCK) scores[i] /= sum;
+    if (threadIdx.x == 0) a.losses[blockIdx.x] = highest - target + __logf(sum);
+}
+
+// A thread owns one probability.
+KERNEL(softmax_backward, BLOCK, SoftmaxArgs) {
+    int element = global_thread(), row = element / a.classes;
+    if (row >= resolve(a.rows)) return;
+    a.scores[element] = a.losses[row] * (a.scores[element] - (element % a.classes == a.targets[row]));
+}
+
+// sum += terms . weights, whose gradient is the weights. One block.
+KERNEL(total, BLOCK, TotalArgs) {
+    float sum = 0.0f;
+    for (int i = threadIdx.x, end = resolve(a.rows) * a.columns; i < end; i += BLOCK) {
+        sum += a.terms[i] * a.weights[i];
+        if (a.gradient) write_or_add(a.gradient + i, a.weights[i], a.accumulate);
+    }
+    sum = block_reduce(sum, Sum());
+    if (threadIdx.x == 0) *a.sum += sum;
+}

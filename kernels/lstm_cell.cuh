@@ -1,0 +1,83 @@
+// One unit at one step of one sequence, for both kinds of LSTM kernel:
+//   i, f, o = sigmoid(x + h W),  g = tanh(x + h W),  c' = f c + i g,  h' = o tanh(c').
+// Reading is apart from finishing, so that a kernel can start its loads before it has the product.
+#pragma once
+#include "common.cuh"
+
+struct Sequence {
+    int first, length, number;
+};
+
+DEVICE Sequence sequence_at(const LstmArgs& a, int place, int count) {
+    if (place >= count) return {0, 0, 0};
+    return {__ldg(a.sequences + 3 * place), __ldg(a.sequences + 3 * place + 1), __ldg(a.sequences + 3 * place + 2)};
+}
+
+// A sequence at a step, in one direction. Lanes count (row, direction) pairs.
+struct Position {
+    int row, lane, to_next, end_lane;
+    bool is_first, is_last;
+
+    DEVICE Position(const LstmArgs& a, Sequence sequence, int direction, int step) {
+        bool is_reversed = direction + a.first_is_reversed == 1;
+        row = sequence.first + (is_reversed ? sequence.length - 1 - step : step);
+        lane = row * a.directions + direction;
+        to_next = is_reversed ? -a.directions : a.directions;
+        end_lane = sequence.number * a.directions + direction;
+        is_first = step == 0;
+        is_last = step == sequence.length - 1;
+    }
+};
+
+struct CellForward {
+    float x[4], cell;
+
+    DEVICE void read(const LstmArgs& a, Position p, int direction, int unit) {
+        int H = a.hidden, lane = a.ids ? __ldg(a.ids + p.row) * a.directions + direction : p.lane;
+#pragma unroll
+        for (int gate = 0; gate < 4; gate++) x[gate] = __ldg(a.inputs + (lane * 4 + gate) * H + unit);
+        cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * H + unit];
+    }
+
+    DEVICE void finish(const LstmArgs& a, Position p, int unit, float4 product) const {
+        int H = a.hidden;
+        float i = sigmoid(x[0] + product.x), f = sigmoid(x[1] + product.y);
+        float g = fast_tanh(x[2] + product.z), o = sigmoid(x[3] + product.w);
+        float c = f * cell + i * g, h = o * fast_tanh(c);
+        if (!p.is_last) a.previous[(p.lane + p.to_next) * H + unit] = h;
+        if (p.is_first) a.previous[p.lane * H + unit] = 0.0f;
+        a.cells[p.lane * H + unit] = c;
+        if (!a.ends_only || p.is_last) a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] = h;
+        if (a.gates) {
+            float* gates = a.gates + p.lane * 4 * H + unit;
+            gates[0] = i, gates[H] = f, gates[2 * H] = g, gates[3 * H] = o;
+        }
+    }
+};
+
+struct CellBackward {
+    float i, f, g, o, cell, previous_cell, upstream, carry;
+
+    DEVICE void read(const LstmArgs& a, Position p, int unit) {
+        int H = a.hidden;
+        const float* gates = a.gates + p.lane * 4 * H + unit;
+        i = gates[0], f = gates[H], g = gates[2 * H], o = gates[3 * H];
+        cell = a.cells[p.lane * H + unit];
+        previous_cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * H + unit];
+        upstream = !a.ends_only || p.is_last ? a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] : 0.0f;
+        carry = p.is_last ? 0.0f : a.carries[p.end_lane * H + unit];
+    }
+
+    // product: the state's gradient from the later step.
+    DEVICE void finish(const LstmArgs& a, Position p, int unit, float product) const {
+        int H = a.hidden;
+        float dh = upstream + product, squashed = fast_tanh(cell);
+        float dc = carry + dh * o * (1.0f - squashed * squashed);
+        float* gradients = a.gate_gradients + p.lane * 4 * H + unit;
+        gradients[0] = dc * g * i * (1.0f - i);
+        gradients[H] = dc * previous_cell * f * (1.0f - f);
+        gradients[2 * H] = dc * i * (1.0f - g * g);
+        gradients[3 * H] = dh * squashed * o * (1.0f - o);
+        a.carries[p.end_lane * H + unit] = dc * f;
+    }
+};

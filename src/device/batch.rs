@@ -1,0 +1,213 @@
+//! Everything that changes from one step to the next: numbers of rows, and lists of 32-bit words.
+//!
+//! Ops are recorded once against the handles of a [`Layout`], and a [`Batch`] gives each handle its value.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+/// In an [`Index`], a row of zeros.
+pub const NO_ROW: u32 = u32::MAX;
+
+/// How many rows a tensor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rows {
+    Fixed(usize),
+    /// As many as the batch gives to this axis.
+    Varying(usize),
+}
+
+/// A list with a fixed number of words for each row of an axis.
+#[derive(Clone, Copy, Debug)]
+pub struct Field(pub(super) usize);
+
+/// For each row, which row of another tensor it reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Index {
+    pub rows: Rows,
+    pub ids: Field,
+    /// Present in training, where gradients flow back through the index.
+    pub inverse: Option<Inverse>,
+}
+
+/// The readers of each id, so that gradients are summed in a fixed order without atomics.
+#[derive(Clone, Copy, Debug)]
+pub struct Inverse {
+    pub count: Rows,
+    /// The distinct ids, ascending.
+    pub ids: Field,
+    /// `readers[starts[i]..starts[i + 1]]` are the rows that read `ids[i]`.
+    pub starts: Field,
+    pub readers: Field,
+}
+
+/// Sequences that lie end to end, such as the sentences of a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Segments {
+    pub count: Rows,
+    pub rows: Rows,
+    pub longest: Rows,
+    /// Segment `i` is rows `offsets[i]..offsets[i + 1]`.
+    pub offsets: Field,
+    /// `[first row, length, segment]` for each segment, longest first.
+    pub by_length: Field,
+    /// The segment of each row.
+    pub owners: Field,
+}
+
+/// Many short runs of rows that lie end to end and may be empty, such as the features of each token.
+#[derive(Clone, Copy, Debug)]
+pub struct Bags {
+    pub count: Rows,
+    pub offsets: Field,
+    /// In training, the bag of each row.
+    pub owners: Option<Field>,
+}
+
+impl From<Segments> for Bags {
+    fn from(segments: Segments) -> Bags {
+        Bags { count: segments.count, offsets: segments.offsets, owners: Some(segments.owners) }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Layout {
+    pub(super) axes: usize,
+    /// The axis of each field, and its words a row.
+    pub(super) fields: Vec<(Rows, usize)>,
+}
+
+impl Layout {
+    pub fn axis(&mut self) -> Rows {
+        self.axes += 1;
+        Rows::Varying(self.axes - 1)
+    }
+
+    /// A field has room for one more row than its axis, as a list of offsets needs.
+    pub fn field(&mut self, rows: Rows, width: usize) -> Field {
+        self.fields.push((rows, width));
+        Field(self.fields.len() - 1)
+    }
+
+    pub fn index(&mut self, rows: Rows, invertible: bool) -> Index {
+        let inverse = invertible.then(|| {
+            let count = self.axis();
+            Inverse { count, ids: self.field(count, 1), starts: self.field(count, 1), readers: self.field(rows, 1) }
+        });
+        Index { rows, ids: self.field(rows, 1), inverse }
+    }
+
+    pub fn bags(&mut self, count: Rows, rows: Rows, invertible: bool) -> Bags {
+        Bags { count, offsets: self.field(count, 1), owners: invertible.then(|| self.field(rows, 1)) }
+    }
+
+    pub fn segments(&mut self, count: Rows, rows: Rows) -> Segments {
+        let (offsets, by_length, owners) = (self.field(count, 1), self.field(count, 3), self.field(rows, 1));
+        Segments { count, rows, longest: self.axis(), offsets, by_length, owners }
+    }
+}
+
+/// Values for the handles of a [`Layout`]. Filling it again reuses its memory.
+#[derive(Clone, Default)]
+pub struct Batch {
+    pub(super) sizes: Vec<usize>,
+    pub(super) fields: Vec<Vec<u32>>,
+    pairs: Vec<u64>,
+}
+
+impl Batch {
+    pub fn size(&self, rows: Rows) -> usize {
+        match rows {
+            Rows::Fixed(size) => size,
+            Rows::Varying(axis) => self.sizes.get(axis).copied().unwrap_or(0),
+        }
+    }
+
+    pub fn set_size(&mut self, rows: Rows, size: usize) {
+        match rows {
+            Rows::Fixed(fixed) => assert_eq!(size, fixed, "a fixed number of rows cannot change"),
+            Rows::Varying(axis) => {
+                self.sizes.resize(self.sizes.len().max(axis + 1), 0);
+                self.sizes[axis] = size;
+            }
+        }
+    }
+
+    /// Raises each size that is below `other`'s to that size and a margin. Returns whether any was.
+    pub fn grow_to(&mut self, other: &Batch) -> bool {
+        let mut grew = false;
+        for (axis, &size) in other.sizes.iter().enumerate() {
+            if size > self.size(Rows::Varying(axis)) {
+                self.set_size(Rows::Varying(axis), size + size / 8);
+                grew = true;
+            }
+        }
+        grew
+    }
+
+    pub fn get(&self, field: Field) -> &[u32] {
+        &self.fields[field.0]
+    }
+
+    pub fn floats(&self, field: Field) -> &[f32] {
+        bytemuck::cast_slice(self.get(field))
+    }
+
+    pub fn set(&mut self, field: Field, words: impl IntoIterator<Item = u32>) {
+        self.fields.resize_with(self.fields.len().max(field.0 + 1), Vec::new);
+        self.fields[field.0].clear();
+        self.fields[field.0].extend(words);
+    }
+
+    pub fn set_floats(&mut self, field: Field, floats: impl IntoIterator<Item = f32>) {
+        self.set(field, floats.into_iter().map(f32::to_bits));
+    }
+
+    pub fn set_index(&mut self, index: Index, ids: impl IntoIterator<Item = u32>) {
+        self.set(index.ids, ids);
+        self.set_size(index.rows, self.get(index.ids).len());
+        let Some(inverse) = index.inverse else { return };
+        let mut pairs = std::mem::take(&mut self.pairs);
+        pairs.clear();
+        let read = self.get(index.ids).iter().zip(0..).filter(|(id, _)| **id != NO_ROW);
+        pairs.extend(read.map(|(&id, row)| u64::from(id) << 32 | row));
+        pairs.sort_unstable();
+        let groups = pairs.chunk_by(|a, b| a >> 32 == b >> 32);
+        self.set(inverse.readers, pairs.iter().map(|&pair| pair as u32));
+        self.set(inverse.ids, groups.clone().map(|group| (group[0] >> 32) as u32));
+        self.set(inverse.starts, running_sums(groups.map(<[u64]>::len)));
+        self.set_size(inverse.count, self.get(inverse.ids).len());
+        self.pairs = pairs;
+    }
+
+    pub fn set_bags(&mut self, bags: Bags, lengths: impl Iterator<Item = usize> + Clone) {
+        self.set(bags.offsets, running_sums(lengths.clone()));
+        self.set_size(bags.count, self.get(bags.offsets).len() - 1);
+        if let Some(owners) = bags.owners {
+            self.set(owners, lengths.zip(0..).flat_map(|(length, bag)| std::iter::repeat_n(bag, length)));
+        }
+    }
+
+    pub fn set_segments(&mut self, segments: Segments, lengths: impl Iterator<Item = usize> + Clone) {
+        self.set_bags(segments.into(), lengths.clone());
+        let spans = running_sums(lengths.clone()).zip(lengths.clone().zip(0..));
+        self.set(segments.by_length, spans.flat_map(|(start, (length, segment))| [start, length as u32, segment]));
+        self.fields[segments.by_length.0]
+            .as_chunks_mut()
+            .0
+            .sort_unstable_by_key(|&[_, length, segment]| (Reverse(length), segment));
+        self.set_size(segments.rows, self.get(segments.owners).len());
+        self.set_size(segments.longest, lengths.max().unwrap_or(0));
+    }
+
+    /// The rows of each segment or bag.
+    pub fn ranges(&self, runs: impl Into<Bags>) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+        self.get(runs.into().offsets).windows(2).map(|pair| pair[0] as usize..pair[1] as usize)
+    }
+}
+
+fn running_sums(lengths: impl Iterator<Item = usize>) -> impl Iterator<Item = u32> {
+    std::iter::once(0).chain(lengths).scan(0, |sum, length| {
+        *sum += length as u32;
+        Some(*sum)
+    })
+}

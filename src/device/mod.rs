@@ -1,0 +1,78 @@
+//! Buffers, CPU threads and vectors, and CUDA launches. Nothing here knows of models.
+
+mod batch;
+mod cpu;
+mod floats;
+mod gpu;
+mod launch;
+pub mod matmul;
+mod tensor;
+pub mod vector;
+
+pub use batch::{Bags, Batch, Field, Index, Inverse, Layout, NO_ROW, Rows, Segments};
+pub use cpu::{Cpu, split_rows};
+pub use floats::Floats;
+pub use gpu::{Card, Gpu, Graph, KERNELS};
+pub use launch::{Descriptor, Grid, Launcher, args};
+pub use tensor::Tensor;
+
+/// Where tensors live and ops run.
+#[derive(Clone)]
+pub enum Device {
+    /// Slow, obvious code in `f64`, against which the others are checked.
+    Reference,
+    Cpu(Cpu),
+    Gpu(Gpu),
+}
+
+impl Device {
+    pub fn name(&self) -> String {
+        match self {
+            Device::Reference => "reference".into(),
+            Device::Cpu(cpu) => format!("CPU ({}, {} threads)", cpu.instructions(), cpu.threads()),
+            Device::Gpu(gpu) => gpu.card().name.clone(),
+        }
+    }
+
+    /// Waits until all queued work is done.
+    pub fn synchronize(&self) -> Result<()> {
+        match self {
+            Device::Gpu(gpu) => gpu.synchronize(),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "this binary was built without CUDA kernels\nhelp: rebuild with NVCC set to nvcc 12 or 13, or leave out --gpu"
+    )]
+    NoKernels,
+    #[error("the NVIDIA driver was not found\nhelp: install it, or leave out --gpu to run on the CPU")]
+    NoDriver,
+    #[error("the NVIDIA driver supports CUDA {}.{}, but 12.0 is needed\nhelp: update the driver", .0 / 1000, .0 % 1000 / 10)]
+    OldDriver(i32),
+    #[error("there is no GPU {asked}: this machine has {count}\nhelp: `engine devices` lists them, counting from 0")]
+    NoSuchGpu { asked: usize, count: usize },
+    #[error(
+        "this binary has no kernels for the {0}\nhelp: cards from the GTX 10 series on are supported; before the RTX 20 series, build with nvcc 12"
+    )]
+    NoKernelsForCard(String),
+    #[error(
+        "the GPU is out of memory (while {0})\nhelp: close other programs on the card, lower training.batch_tokens or the model's sizes, or leave out --gpu"
+    )]
+    OutOfMemory(String),
+    #[error("the GPU failed while {action}: {cause}")]
+    Driver { action: String, cause: String },
+    #[error("{0} is too large for this GPU's kernels\nhelp: leave out --gpu")]
+    TooLarge(String),
+    #[error(
+        "the kernels on the {card} disagree with the CPU: {detail}\nhelp: the card or its driver may be faulty; leave out --gpu"
+    )]
+    Disagrees { card: String, detail: String },
+    #[error("cannot start threads")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+}

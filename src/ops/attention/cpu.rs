@@ -1,0 +1,154 @@
+//! Queries are taken a block at a time and the backward pass recomputes the softmax, so memory is linear in length.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use fearless_simd::{Simd, dispatch};
+use fearless_simd_macros::simd;
+use ndarray::{ArrayView2, ArrayViewMut2, s};
+
+use super::{Attention, Heads};
+use crate::device::matmul::{Right, Start, matrix, matrix_mut};
+use crate::device::{Batch, Cpu, Floats, split_rows, vector};
+use crate::tape::OnCpu;
+
+const QUERY_BLOCK: usize = 96;
+
+thread_local! {
+    static SCRATCH: Cell<[Floats; 2]> = Cell::default();
+}
+
+/// Some queries of one head, and the keys that any of them sees, as rows of the sentence.
+struct Block {
+    head: usize,
+    queries: Range<usize>,
+    keys: Range<usize>,
+}
+
+impl Heads {
+    fn blocks(&self, length: usize) -> impl Iterator<Item = Block> {
+        let reach = self.reach();
+        (0..self.count).flat_map(move |head| {
+            (0..length).step_by(QUERY_BLOCK).map(move |top| {
+                let queries = top..length.min(top + QUERY_BLOCK);
+                Block { head, keys: top.saturating_sub(reach)..length.min(queries.end + reach), queries }
+            })
+        })
+    }
+
+    fn operands<'a>(&self, input: ArrayView2<'a, f32>, block: &Block) -> [ArrayView2<'a, f32>; 3] {
+        let [query, key, value] = self.input_columns(block.head);
+        [(&block.queries, query), (&block.keys, key), (&block.keys, value)]
+            .map(|(rows, columns)| input.slice_move(s![rows.clone(), columns]))
+    }
+
+    /// The block's softmax, `[queries, keys]`.
+    fn weights<'a>(
+        &self,
+        cpu: &Cpu,
+        [query, key]: [ArrayView2<f32>; 2],
+        block: &Block,
+        scratch: &'a mut Floats,
+    ) -> &'a [f32] {
+        let weights = scratch.reuse(block.queries.len() * block.keys.len());
+        cpu.matmul(matrix_mut(weights, block.keys.len()), Start::Zero, query, Right::Plain(key.t()));
+        dispatch!(cpu.level(), simd => softmax_rows(simd, weights, self, block));
+        weights
+    }
+}
+
+#[simd]
+fn softmax_rows<S: Simd>(simd: S, scores: &mut [f32], heads: &Heads, block: &Block) {
+    let scale = heads.scale() as f32;
+    for (query, row) in block.queries.clone().zip(scores.chunks_exact_mut(block.keys.len())) {
+        let first = query.saturating_sub(heads.reach()) - block.keys.start;
+        let end = row.len().min(query + heads.reach() + 1 - block.keys.start);
+        vector::softmax(simd, &mut row[first..end], scale);
+        if heads.reach.is_some() {
+            row[..first].fill(0.0);
+            row[end..].fill(0.0);
+        }
+    }
+}
+
+/// Turns the gradients of a softmax's results into those of its scores.
+#[simd]
+fn softmax_slopes<S: Simd>(simd: S, slopes: &mut [f32], weights: &[f32], columns: usize, scale: f32) {
+    for (slopes, weights) in slopes.chunks_exact_mut(columns).zip(weights.chunks_exact(columns)) {
+        let expected = vector::dot(simd, slopes, weights);
+        for at in vector::starts::<S>(columns) {
+            let slope = (vector::load(simd, slopes, at) - expected) * vector::load(simd, weights, at) * scale;
+            vector::store::<S>(slope, slopes, at);
+        }
+    }
+}
+
+impl Attention {
+    /// Runs `work` in parallel on each sentence, with its rows, its rows of the input and of `written`, and scratch.
+    fn each_sentence(
+        &self,
+        cpu: &Cpu,
+        batch: &Batch,
+        (written, width): (&mut [f32], usize),
+        work: impl Fn(Range<usize>, ArrayView2<f32>, ArrayViewMut2<f32>, &mut [Floats; 2]) + Sync,
+    ) {
+        let input = self.input.value.read(batch);
+        let (input, sentences) = (matrix(&input, self.input.columns()), batch.ranges(self.sentences));
+        cpu.each(
+            split_rows(written, width, sentences.clone().map(|rows| rows.len())).zip(sentences),
+            |(written, rows)| {
+                let mut scratch = SCRATCH.take();
+                work(rows.clone(), input.slice(s![rows, ..]), matrix_mut(written, width), &mut scratch);
+                SCRATCH.set(scratch);
+            },
+        );
+    }
+}
+
+impl OnCpu for Attention {
+    fn forward(&mut self, cpu: &Cpu, batch: &Batch) {
+        let (heads, alone) = (self.heads, cpu.alone());
+        let mut output = self.output.value.write(batch);
+        self.each_sentence(
+            cpu,
+            batch,
+            (&mut output, self.output.columns()),
+            |rows, input, mut output, [scratch, _]| {
+                for block in heads.blocks(rows.len()) {
+                    let [query, key, value] = heads.operands(input, &block);
+                    let weights = matrix(heads.weights(&alone, [query, key], &block, scratch), block.keys.len());
+                    let out = output.slice_mut(s![block.queries, heads.output_columns(block.head)]);
+                    alone.matmul(out, Start::Zero, weights, Right::Plain(value));
+                }
+            },
+        );
+    }
+
+    fn backward(&mut self, cpu: &Cpu, batch: &Batch) {
+        let Some(sink) = self.input.sink() else { return };
+        assert!(!sink.accumulate, "attention: the input has another use");
+        let (heads, alone) = (self.heads, cpu.alone());
+        let (upstream, mut gradient) = (self.output.upstream().read(batch), sink.tensor.write(batch));
+        let upstream = matrix(&upstream, self.output.columns());
+        self.each_sentence(cpu, batch, (&mut gradient, self.input.columns()), |rows, input, mut gradient, [first, second]| {
+            let has_blocks = rows.len() > QUERY_BLOCK;
+            if has_blocks {
+                gradient.fill(0.0);
+            }
+            for block in heads.blocks(rows.len()) {
+                let ([query, key, value], columns) = (heads.operands(input, &block), block.keys.len());
+                let queries = rows.start + block.queries.start..rows.start + block.queries.end;
+                let upstream = upstream.slice(s![queries, heads.output_columns(block.head)]);
+                let weights = heads.weights(&alone, [query, key], &block, first);
+                let slopes = second.reuse(weights.len());
+                alone.matmul(matrix_mut(slopes, columns), Start::Zero, upstream, Right::Plain(value.t()));
+                dispatch!(cpu.level(), simd => softmax_slopes(simd, slopes, weights, columns, heads.scale() as f32));
+                let (weights, slopes) = (matrix(weights, columns), matrix(slopes, columns));
+                let products = [(&block.queries, slopes, key), (&block.keys, slopes.t(), query), (&block.keys, weights.t(), upstream)];
+                for (columns, (rows, left, right)) in heads.input_columns(block.head).into_iter().zip(products) {
+                    alone.matmul(gradient.slice_mut(s![rows.clone(), columns]), Start::existing_if(has_blocks), left, Right::Plain(right));
+                }
+            }
+        });
+    }
+}

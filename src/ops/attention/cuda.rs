@@ -1,0 +1,50 @@
+use bytemuck::Zeroable;
+
+use super::Attention;
+use crate::device::args::{AttentionArgs, BLOCK};
+use crate::device::{Error, Grid, Launcher, Result};
+use crate::tape::OnGpu;
+
+/// The most blocks that share one head of one sentence.
+const MOST_SHARERS: usize = 4;
+
+impl Attention {
+    /// `copies` is how many tiles of values, of scores and of one column the kernel holds.
+    fn launch(&self, gpu: &Launcher, kernel: &str, copies: usize, arguments: AttentionArgs) -> Result<()> {
+        let heads = self.heads;
+        let shared =
+            |tile: usize| tile * (2 * (heads.key_size | 1) + copies * ((heads.value_size | 1) + (tile | 1) + 1));
+        let tile = [32, 16, 8, 4, 1].into_iter().find(|&tile| shared(tile) <= Grid::MOST_SHARED);
+        let tile = tile.ok_or_else(|| Error::TooLarge(format!("an attention head of {}", heads.key_size)))?;
+        let sharers = if arguments.gradient == 0 { gpu.capacity(self.sentences.longest).div_ceil(tile) } else { 1 };
+        let blocks = [gpu.capacity(self.sentences.count), heads.count, sharers.min(MOST_SHARERS)];
+        let arguments = AttentionArgs {
+            inputs: self.input.value.address(),
+            offsets: gpu.field(self.sentences.offsets),
+            out: self.output.value.address(),
+            normalizers: self.normalizers.address(),
+            count: gpu.size(self.sentences.count),
+            heads: heads.count as i32,
+            key_size: heads.key_size as i32,
+            value_size: heads.value_size as i32,
+            reach: heads.reach() as i32,
+            tile: tile as i32,
+            scale: heads.scale() as f32,
+            ..arguments
+        };
+        gpu.launch(kernel, Grid::new(blocks, BLOCK).sharing(shared(tile)), arguments)
+    }
+}
+
+impl OnGpu for Attention {
+    fn forward(&mut self, gpu: &Launcher) -> Result<()> {
+        self.launch(gpu, "attention_forward", 1, AttentionArgs::zeroed())
+    }
+
+    fn backward(&mut self, gpu: &Launcher) -> Result<()> {
+        let Some(sink) = self.input.sink() else { return Ok(()) };
+        assert!(!sink.accumulate, "attention: the input has another use");
+        let (upstream, gradient) = (self.output.upstream().address(), sink.tensor.address());
+        self.launch(gpu, "attention_backward", 2, AttentionArgs { upstream, gradient, ..AttentionArgs::zeroed() })
+    }
+}

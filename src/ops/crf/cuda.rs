@@ -1,0 +1,100 @@
+use bytemuck::Zeroable;
+
+use super::{CrfLoss, Scores, Viterbi};
+use crate::device::args::{BLOCK, CrfArgs};
+use crate::device::{Error, Field, Grid, Launcher, Result, Tensor};
+use crate::tape::{OnGpu, Tape, Var};
+
+/// See `CrfArgs`.
+pub struct Saved {
+    before: Tensor,
+    after: Tensor,
+    normalizers: Tensor,
+}
+
+impl Saved {
+    pub fn new(tape: &mut Tape, scores: &Scores) -> Result<Saved> {
+        let mut of_width = |columns| tape.gpu_tensor(scores.sentences.rows, columns);
+        Ok(Saved {
+            before: of_width(2 * scores.tags())?,
+            after: of_width(2 * scores.tags())?,
+            normalizers: of_width(4)?,
+        })
+    }
+}
+
+impl Scores {
+    fn arguments(&self, gpu: &Launcher, allowed: Option<Field>) -> CrfArgs {
+        CrfArgs {
+            emissions: self.emissions.value.address(),
+            moves: self.moves.value.address(),
+            legal: self.legal.address(),
+            tables: self.tables.as_ref().map_or(0, |tables| tables.value.address()),
+            allowed: allowed.map_or(0, |allowed| gpu.field(allowed)),
+            offsets: gpu.field(self.sentences.offsets),
+            owners: gpu.field(self.sentences.owners),
+            count: gpu.size(self.sentences.count),
+            rows: gpu.size(self.sentences.rows),
+            tags: self.tags() as i32,
+            ..CrfArgs::zeroed()
+        }
+    }
+
+    fn block_a_sentence(&self, gpu: &Launcher, threads: usize) -> Grid {
+        Grid::new([gpu.capacity(self.sentences.count), 1, 1], threads)
+    }
+}
+
+impl CrfLoss {
+    fn arguments(&self, gpu: &Launcher) -> CrfArgs {
+        CrfArgs {
+            out: self.losses.value.address(),
+            before: self.gpu.before.address(),
+            after: self.gpu.after.address(),
+            normalizers: self.gpu.normalizers.address(),
+            ..self.scores.arguments(gpu, Some(self.allowed))
+        }
+    }
+}
+
+impl OnGpu for CrfLoss {
+    fn forward(&mut self, gpu: &Launcher) -> Result<()> {
+        let shared = 8 * self.scores.tags();
+        if shared >= Grid::MOST_SHARED {
+            return Err(Error::TooLarge(format!("a set of {} tags", self.scores.tags())));
+        }
+        gpu.launch("crf_forward", self.scores.block_a_sentence(gpu, 128).sharing(shared), self.arguments(gpu))
+    }
+
+    fn backward(&mut self, gpu: &Launcher) -> Result<()> {
+        let gradient = |var: &Var| {
+            var.sink().map_or(0, |sink| {
+                assert!(!sink.accumulate, "crf: a score has another use");
+                sink.tensor.address()
+            })
+        };
+        let Scores { emissions, moves, tables, .. } = &self.scores;
+        let move_blocks = if moves.gradient.is_some() { gpu.elements(&moves.value).div_ceil(32) } else { 0 };
+        let arguments = CrfArgs {
+            upstream: self.losses.upstream().address(),
+            emission_gradient: gradient(emissions),
+            move_gradient: gradient(moves),
+            table_gradient: tables.as_ref().map_or(0, gradient),
+            move_blocks: move_blocks as i32,
+            ..self.arguments(gpu)
+        };
+        let elements = gpu.elements(&tables.as_ref().unwrap_or(emissions).value);
+        gpu.launch("crf_backward", Grid::over(move_blocks * BLOCK + elements), arguments)
+    }
+}
+
+impl OnGpu for Viterbi {
+    fn forward(&mut self, gpu: &Launcher) -> Result<()> {
+        let arguments = CrfArgs {
+            out: self.path.address(),
+            before: self.best.address(),
+            ..self.scores.arguments(gpu, self.allowed)
+        };
+        gpu.launch("viterbi", self.scores.block_a_sentence(gpu, 32), arguments)
+    }
+}

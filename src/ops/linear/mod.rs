@@ -1,0 +1,30 @@
+//! `output = input × weight + bias + addend`, with `weight` of shape `[inputs, outputs]` and `bias` one row.
+
+mod cpu;
+mod cuda;
+mod reference;
+
+pub(super) use cpu::weight_gradients as cpu_weight_gradients;
+pub(super) use cuda::{Gemm, Operand};
+
+use crate::device::Result;
+use crate::tape::{Tape, Var};
+
+struct Linear {
+    input: Var,
+    weight: Var,
+    bias: Option<Var>,
+    addend: Option<Var>,
+    output: Var,
+}
+
+pub fn linear(tape: &mut Tape, input: &Var, weight: &Var, bias: Option<&Var>, addend: Option<&Var>) -> Result<Var> {
+    assert_eq!(input.columns(), weight.value.height(), "linear: the input's columns and the weight's rows");
+    for extra in bias.iter().chain(&addend) {
+        assert_eq!(extra.columns(), weight.columns(), "linear: the columns of the bias or addend, and of the weight");
+    }
+    let output = tape.result(input.rows(), weight.columns())?;
+    let (bias, addend) = (bias.cloned(), addend.cloned());
+    tape.record(Linear { input: input.clone(), weight: weight.clone(), bias, addend, output: output.clone() });
+    Ok(output)
+}

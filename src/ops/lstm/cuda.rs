@@ -1,0 +1,119 @@
+use bytemuck::Zeroable;
+
+use super::{Directions, Lstm};
+use crate::device::args::{BLOCK, LSTM_THREADS, LSTM_TILE, LSTM_UNITS, LstmArgs};
+use crate::device::{Grid, Launcher, Result, Rows, Segments, Tensor};
+use crate::ops::join::Scatter;
+use crate::ops::linear::{Gemm, Operand};
+use crate::tape::{OnGpu, Tape};
+
+/// The numbers of units for which `kernels/lstm.cu` holds the weights in registers.
+const ON_CHIP_SIZES: [usize; 6] = [32, 64, 128, 160, 224, 320];
+const MOST_GROUPS: usize = 256;
+
+/// See `LstmArgs`.
+pub struct Saved {
+    previous: Tensor,
+    cells: Tensor,
+    gates: Tensor,
+    carries: Tensor,
+    arrivals: Tensor,
+}
+
+impl Saved {
+    pub fn new(tape: &mut Tape, sequences: Segments, width: usize) -> Result<Saved> {
+        let training_width = if tape.is_training() { width } else { 0 };
+        Ok(Saved {
+            previous: tape.gpu_tensor(sequences.rows, width)?,
+            cells: tape.gpu_tensor(sequences.rows, width)?,
+            gates: tape.gpu_tensor(sequences.rows, 4 * training_width)?,
+            carries: tape.gpu_tensor(sequences.count, training_width)?,
+            arrivals: tape.gpu_tensor(Rows::Fixed(MOST_GROUPS), 2)?,
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Forward,
+    Backward,
+}
+
+impl Lstm {
+    fn arguments(&self, gpu: &Launcher) -> LstmArgs {
+        LstmArgs {
+            inputs: self.input.value.address(),
+            ids: self.over.lookup.map_or(0, |index| gpu.field(index.ids)),
+            weights: self.weight.value.address(),
+            sequences: gpu.field(self.over.sequences.by_length),
+            out: self.output.value.address(),
+            previous: self.gpu.previous.address(),
+            cells: self.gpu.cells.address(),
+            gates: if self.output.gradient.is_some() { self.gpu.gates.address() } else { 0 },
+            carries: self.gpu.carries.address(),
+            arrivals: self.gpu.arrivals.address(),
+            count: gpu.size(self.over.sequences.count),
+            hidden: self.hidden as i32,
+            directions: self.over.directions.count() as i32,
+            first_is_reversed: (self.over.directions == Directions::Backward).into(),
+            ends_only: self.over.ends_only.into(),
+            ..LstmArgs::zeroed()
+        }
+    }
+
+    /// The kernel that takes all steps in one launch, if this card can hold the weights.
+    fn on_chip(&self, gpu: &Launcher, pass: Pass) -> Result<Option<(String, Grid)>> {
+        let Some(size) = ON_CHIP_SIZES.into_iter().find(|&size| size >= self.hidden && gpu.card().cooperative) else {
+            return Ok(None);
+        };
+        let (kernel, shared) = match pass {
+            Pass::Forward => (format!("lstm_forward_{size}"), LSTM_TILE * (size + 16 + 4 * LSTM_THREADS)),
+            Pass::Backward => (format!("lstm_backward_{size}"), LSTM_TILE * (4 * size + LSTM_THREADS)),
+        };
+        let (blocks, directions) = (self.hidden.div_ceil(LSTM_UNITS), self.over.directions.count());
+        let room = gpu.resident_blocks(&kernel, LSTM_THREADS, shared)? / (blocks * directions);
+        let groups = gpu.capacity(self.over.sequences.count).div_ceil(LSTM_TILE).min(room).min(MOST_GROUPS);
+        let grid = Grid { cooperative: true, ..Grid::new([blocks, groups, directions], LSTM_THREADS).sharing(shared) };
+        Ok((groups > 0).then_some((kernel, grid)))
+    }
+
+    fn recur(&self, gpu: &Launcher, pass: Pass, arguments: LstmArgs) -> Result<()> {
+        if let Some((kernel, grid)) = self.on_chip(gpu, pass)? {
+            gpu.clear(&self.gpu.arrivals)?;
+            return gpu.launch(&kernel, grid, arguments);
+        }
+        let (count, steps) = (gpu.capacity(self.over.sequences.count), gpu.capacity(self.over.sequences.longest));
+        let (kernel, rows, units) = match pass {
+            Pass::Forward => ("lstm_step_forward", 64, 16),
+            Pass::Backward => ("lstm_step_backward", 32, 32),
+        };
+        let grid = Grid::new([count.div_ceil(rows), self.hidden.div_ceil(units), self.over.directions.count()], BLOCK);
+        (0..steps).try_for_each(|step| {
+            let step = if pass == Pass::Forward { step } else { steps - 1 - step };
+            gpu.launch(kernel, grid, LstmArgs { step: step as i32, ..arguments })
+        })
+    }
+}
+
+impl OnGpu for Lstm {
+    fn forward(&mut self, gpu: &Launcher) -> Result<()> {
+        self.recur(gpu, Pass::Forward, self.arguments(gpu))
+    }
+
+    fn backward(&mut self, gpu: &Launcher) -> Result<()> {
+        // Without a look-up, the gradients of the gates' sums are those of the input, and are written there at once.
+        let direct = if self.over.lookup.is_none() { self.input.sink() } else { None };
+        assert!(direct.as_ref().is_none_or(|sink| !sink.accumulate), "lstm: the input has another use");
+        let gradients = direct.map_or(&self.gpu.gates, |sink| sink.tensor);
+        let out = self.output.upstream().address();
+        self.recur(gpu, Pass::Backward, LstmArgs { out, gate_gradients: gradients.address(), ..self.arguments(gpu) })?;
+
+        let by_direction = |tensor| Operand::of(gpu, tensor).side_by_side(self.over.directions.count());
+        let (previous, upstream) = (by_direction(&self.gpu.previous), by_direction(gradients));
+        gpu.aside(|| Gemm::weight_gradients(gpu, previous, upstream, &self.weight, None))?;
+        match self.over.lookup {
+            None => Ok(()),
+            index => Scatter { index, ..Scatter::whole(gradients) }.launch(gpu, &self.input),
+        }
+    }
+}

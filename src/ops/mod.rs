@@ -1,0 +1,24 @@
+//! The ops of the tape, a folder each: `mod.rs` gives the equations and records the op, and `reference.rs`, `cpu.rs`
+//! and `cuda.rs` carry it out.
+
+mod attention;
+pub mod crf;
+mod join;
+mod linear;
+mod lstm;
+mod pointwise;
+mod pool;
+mod softmax_loss;
+mod total;
+mod update;
+
+pub use attention::{Heads, attention};
+pub use crf::{Scores, crf_loss, viterbi};
+pub use join::{Dropout, MOST_PARTS, Part, join, mix};
+pub use linear::linear;
+pub use lstm::{Directions, Recurrence, lstm};
+pub use pointwise::{highway, spread, tanh};
+pub use pool::{bag, max_pool};
+pub use softmax_loss::softmax_loss;
+pub use total::total;
+pub use update::{Optimizer, Rule, optimize};

@@ -1,0 +1,41 @@
+use bytemuck::Zeroable;
+
+use super::{Kind, Pointwise};
+use crate::device::args::PointwiseArgs;
+use crate::device::{Grid, Launcher, Result};
+use crate::tape::OnGpu;
+
+impl Pointwise {
+    fn launch(&self, gpu: &Launcher, pass: &str, arguments: PointwiseArgs) -> Result<()> {
+        let (name, gates, heads) = match &self.kind {
+            Kind::Tanh => ("tanh", 0, 0),
+            Kind::Highway { gates } => ("highway", gates.value.address(), 0),
+            &Kind::Spread { heads } => ("spread", 0, heads as i32),
+        };
+        let (input, out) = (self.input.value.address(), self.output.value.address());
+        let (rows, columns) = (gpu.size(self.input.rows()), self.input.columns() as i32);
+        let arguments = PointwiseArgs { input, gates, out, rows, columns, heads, ..arguments };
+        gpu.launch(&format!("{name}_{pass}"), Grid::over(gpu.elements(&self.input.value)), arguments)
+    }
+}
+
+impl OnGpu for Pointwise {
+    fn forward(&mut self, gpu: &Launcher) -> Result<()> {
+        self.launch(gpu, "forward", PointwiseArgs::zeroed())
+    }
+
+    fn backward(&mut self, gpu: &Launcher) -> Result<()> {
+        let sink = self.input.sink().expect("the input is a result or a parameter");
+        let gate_gradient = match &self.kind {
+            Kind::Highway { gates } => gates.sink().expect("the gates are a result").tensor.address(),
+            _ => 0,
+        };
+        let (upstream, gradient, accumulate) =
+            (self.output.upstream().address(), sink.tensor.address(), sink.accumulate.into());
+        self.launch(
+            gpu,
+            "backward",
+            PointwiseArgs { upstream, gradient, gate_gradient, accumulate, ..PointwiseArgs::zeroed() },
+        )
+    }
+}

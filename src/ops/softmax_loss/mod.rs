@@ -1,0 +1,35 @@
+//! A linear layer, a softmax over many classes and its cross-entropy, as one op:
+//! `loss[row] = -log softmax(input[row] × weight + bias)[target[row]]`.
+//!
+//! Scores exist for a chunk of rows at a time, so memory does not grow as rows × classes. Where there is more than
+//! one chunk, the backward pass computes them again.
+
+mod cpu;
+mod cuda;
+mod reference;
+
+use crate::device::{Field, Result, Rows, Tensor};
+use crate::tape::{Tape, Var};
+
+/// Scores in a chunk, unless that makes its rows too few or too many.
+const CHUNK_SCORES: usize = 1 << 21;
+
+struct SoftmaxLoss {
+    input: Var,
+    weight: Var,
+    bias: Var,
+    targets: Field,
+    losses: Var,
+    /// `[rows of a chunk, classes]`: scores, then probabilities, then gradients.
+    chunk: Tensor,
+}
+
+pub fn softmax_loss(tape: &mut Tape, input: &Var, weight: &Var, bias: &Var, targets: Field) -> Result<Var> {
+    let classes = weight.columns();
+    assert_eq!((input.columns(), bias.columns()), (weight.value.height(), classes), "softmax_loss: the weight's shape");
+    let chunk = tape.tensor(Rows::Fixed((CHUNK_SCORES / classes).clamp(64, 4096)), classes)?;
+    let losses = tape.result(input.rows(), 1)?;
+    let [input, weight, bias] = [input, weight, bias].map(Var::clone);
+    tape.record(SoftmaxLoss { input, weight, bias, targets, losses: losses.clone(), chunk });
+    Ok(losses)
+}

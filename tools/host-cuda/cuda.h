@@ -1,0 +1,61 @@
+// The part of CUDA C++ that the kernels use, for the system's C++ compiler. Threads are fibers (see fibers.cpp).
+#pragma once
+#include <math.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdlib>
+#include <functional>
+
+using std::max;
+using std::min;
+
+#define __device__
+#define __forceinline__ inline
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// Only cooperative launches run several blocks at once, and those use dynamic shared memory.
+#define __shared__ static
+
+struct Index {
+    unsigned x, y, z;
+};
+extern Index threadIdx, blockIdx, blockDim, gridDim;
+
+struct int2 {
+    int x, y;
+};
+struct alignas(16) float4 {
+    float x, y, z, w;
+};
+inline int2 make_int2(int x, int y) { return {x, y}; }
+inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+
+template <class T>
+T __ldg(const T* address) { return *address; }
+template <class T>
+T __ldcg(const T* address) { return *address; }
+#define __expf expf
+#define __logf logf
+inline float __fdividef(float a, float b) { return a / b; }
+inline void __threadfence() {}
+inline unsigned atomicAdd(unsigned* address, unsigned value) { return (*address += value) - value; }
+
+int __syncthreads_count(int predicate);
+inline void __syncthreads() { __syncthreads_count(0); }
+void __syncwarp();
+float __shfl_xor_sync(unsigned mask, float value, int distance);
+
+// The twins of kernels/intrinsics.cuh.
+float* shared_floats();
+void wait_until(const unsigned* counter, unsigned target);
+
+// Copies a kernel's argument, and returns what each thread runs.
+using Binder = std::function<void()> (*)(const void* argument);
+#define KERNEL(name, threads, Args)                                                    \
+    static void name##_body(const Args& a);                                            \
+    extern "C" const Binder name = [](const void* argument) -> std::function<void()> { \
+        return [a = *static_cast<const Args*>(argument)] { name##_body(a); };          \
+    };                                                                                 \
+    static void name##_body(const Args& a)
+
+void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes, bool cooperative);

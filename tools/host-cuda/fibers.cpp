@@ -1,0 +1,142 @@
+// Runs a grid on one host thread. Each CUDA thread is a fiber that runs until it has to wait for others.
+#undef _FORTIFY_SOURCE  // it forbids jumps between stacks
+#include <setjmp.h>
+#include <ucontext.h>
+
+#include <cstdio>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "cuda.h"
+
+Index threadIdx, blockIdx, blockDim, gridDim;
+
+namespace {
+
+constexpr size_t STACK_BYTES = 64 * 1024;
+
+struct Fiber;
+
+struct Barrier {
+    std::vector<Fiber*> waiting;
+    int votes = 0, result = 0;
+};
+
+struct Block {
+    Index index;
+    std::vector<float4> shared;
+    Barrier barrier, warps[32];
+    float exchange[2][1024];
+};
+
+struct Fiber {
+    jmp_buf resume;
+    std::unique_ptr<char[]> stack{new char[STACK_BYTES]};
+    Block* block;
+    unsigned thread, shuffles;
+};
+
+std::vector<std::unique_ptr<Fiber>> fibers;  // reused from launch to launch
+std::deque<Fiber*> ready;
+Fiber* current;
+jmp_buf scheduler;
+const std::function<void()>* body;
+size_t unfinished, idle_turns;
+
+[[noreturn]] void fail(const char* why) {
+    fprintf(stderr, "host-cuda: %s\n", why);
+    abort();
+}
+
+void suspend() {
+    if (!_setjmp(current->resume)) _longjmp(scheduler, 1);
+}
+
+void fiber_main() {
+    for (;;) {
+        suspend();
+        (*body)();
+        unfinished--;
+    }
+}
+
+// Makes a fiber, and runs it to its first suspension. Later switches use _longjmp, which makes no system call.
+void add_fiber() {
+    current = fibers.emplace_back(new Fiber).get();
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_sp = current->stack.get();
+    context.uc_stack.ss_size = STACK_BYTES;
+    makecontext(&context, fiber_main, 0);
+    if (!_setjmp(scheduler)) setcontext(&context);
+}
+
+void run_ready() {
+    _setjmp(scheduler);
+    if (ready.empty()) return;
+    current = ready.front();
+    ready.pop_front();
+    threadIdx = {current->thread, 0, 0};
+    blockIdx = current->block->index;
+    _longjmp(current->resume, 1);
+}
+
+int arrive(Barrier& barrier, size_t parties, int vote) {
+    idle_turns = 0;
+    barrier.votes += vote != 0;
+    barrier.waiting.push_back(current);
+    if (barrier.waiting.size() == parties) {
+        // Last in, first out: the order flips at each barrier, which shows up a missing one.
+        ready.insert(ready.end(), barrier.waiting.rbegin(), barrier.waiting.rend());
+        barrier.waiting.clear();
+        barrier.result = barrier.votes;
+        barrier.votes = 0;
+    }
+    suspend();
+    return barrier.result;
+}
+
+}  // namespace
+
+int __syncthreads_count(int predicate) { return arrive(current->block->barrier, blockDim.x, predicate); }
+
+void __syncwarp() { arrive(current->block->warps[threadIdx.x / 32], 32, 0); }
+
+float __shfl_xor_sync(unsigned, float value, int distance) {
+    float* exchange = current->block->exchange[current->shuffles++ % 2];
+    exchange[threadIdx.x] = value;
+    __syncwarp();
+    return exchange[threadIdx.x ^ distance];
+}
+
+float* shared_floats() { return reinterpret_cast<float*>(current->block->shared.data()); }
+
+void wait_until(const unsigned* counter, unsigned target) {
+    while (*counter < target) {
+        if (++idle_turns > 1000000) fail("a block waits for one that never arrives");
+        ready.push_back(current);
+        suspend();
+    }
+}
+
+void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes, bool cooperative) {
+    body = &kernel, gridDim = grid, blockDim = {threads, 1, 1};
+    unsigned count = grid.x * grid.y * grid.z;
+    std::vector<Block> blocks(cooperative ? count : 1);
+    while (fibers.size() < blocks.size() * threads) add_fiber();
+    for (unsigned number = 0; number < count;) {
+        for (Block& block : blocks) {
+            block.index = {number % grid.x, number / grid.x % grid.y, number / grid.x / grid.y};
+            block.shared.assign((shared_bytes + 15) / 16, make_float4(NAN, NAN, NAN, NAN));
+            number++;
+            for (unsigned thread = 0; thread < threads; thread++) {
+                Fiber* fiber = fibers[unfinished++].get();
+                fiber->block = &block, fiber->thread = thread, fiber->shuffles = 0;
+                ready.push_back(fiber);
+            }
+        }
+        run_ready();
+        if (unfinished) fail("some threads wait at a barrier that others never reach");
+    }
+}
