@@ -1,0 +1,362 @@
+//! Which column holds what, judged from a sample of rows and from the header if there is one.
+
+use crate::corpus::label::prefixed;
+use crate::corpus::sentence::Other;
+use crate::corpus::{Column, Form, Labels, Problem, ReadOptions, Scheme, Spelling, UNLABELLED};
+
+/// Names for columns, the most telling first, in the form that [`simplify`] gives.
+pub const WORD_NAMES: &[&str] = &["word", "words", "token", "tokens", "form", "wordform", "tokentext", "text"];
+pub const LABEL_NAMES: &[&str] = &[
+    "gold",
+    "goldlabel",
+    "goldtag",
+    "ner",
+    "nertag",
+    "nertags",
+    "nerlabel",
+    "nerlabels",
+    "ne",
+    "netag",
+    "entity",
+    "entities",
+    "entitytag",
+    "entitytype",
+    "iob",
+    "iob2",
+    "iobtag",
+    "bio",
+    "biotag",
+    "biotags",
+    "label",
+    "labels",
+    "tag",
+    "tags",
+    "class",
+    "annotation",
+    "spans",
+];
+pub const POS_NAMES: &[&str] = &["upos", "pos", "postag", "postags", "partofspeech", "xpos"];
+pub const SENTENCE_NAMES: &[&str] = &[
+    "sentenceid",
+    "sentid",
+    "sentenceno",
+    "sentencenumber",
+    "sentenceidx",
+    "sentenceindex",
+    "sentence",
+    "sent",
+    "sid",
+];
+const INDEX_NAMES: &[&str] = &["id", "index", "idx", "no", "tokenid", "wordid", "position", ""];
+const CONLLU_NAMES: [&str; 10] = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"];
+const CHUNK_TYPES: &[&str] = &["NP", "VP", "PP", "AP", "RP", "ADJP", "ADVP", "SBAR", "PRT", "VGF", "CCP", "JJP"];
+
+const UPOS: usize = 3;
+const XPOS: usize = 4;
+pub const MISC: usize = 9;
+
+/// A column's name without its case, spaces and punctuation.
+pub fn simplify(name: &str) -> String {
+    name.chars().filter(|character| character.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub fn is_prediction_name(simplified: &str) -> bool {
+    simplified == "pred"
+        || ["predicted", "prediction", "predtag", "predlabel"].iter().any(|name| simplified.starts_with(name))
+}
+
+/// Whether a cell is a token number: `7`, or in CoNLL-U also `7-8` and `7.1`.
+pub fn is_index(cell: &str) -> bool {
+    cell.starts_with(|first: char| first.is_ascii_digit())
+        && cell.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.'))
+}
+
+/// The entity label in a CoNLL-U MISC cell such as `NER=B-PER|SpaceAfter=No`.
+pub fn misc_label(cell: &str) -> Option<&str> {
+    let is_entity_key = |key: &str| ["ner", "ne", "name"].iter().any(|name| key.eq_ignore_ascii_case(name));
+    cell.split('|').filter_map(|pair| pair.split_once('=')).find(|(key, _)| is_entity_key(key)).map(|(_, label)| label)
+}
+
+/// The first rows of a file, column by column.
+pub struct Sample<'a> {
+    /// Empty without a header.
+    pub names: Vec<String>,
+    pub columns: Vec<Vec<&'a str>>,
+}
+
+impl Sample<'_> {
+    fn name(&self, column: usize, conllu: bool) -> Option<&str> {
+        self.names.get(column).map(String::as_str).or(CONLLU_NAMES.get(column).copied().filter(|_| conllu))
+    }
+}
+
+/// Columns are numbered from 0 here.
+#[derive(Clone, Debug)]
+pub struct Columns {
+    pub width: usize,
+    pub conllu: bool,
+    pub word: usize,
+    pub label: Option<usize>,
+    pub label_name: Option<String>,
+    /// `None` for plain tags.
+    pub spelling: Option<Spelling>,
+    /// The sample has labels that can only be entity labels.
+    pub has_entities: bool,
+    pub index: Option<usize>,
+    pub sentence: Option<usize>,
+    /// Label columns that the user might want instead.
+    pub alternatives: Vec<usize>,
+    pub others: Vec<Other>,
+}
+
+/// What one column's values look like.
+struct Profile {
+    name: String,
+    spelling: Option<Spelling>,
+    /// Values with a prefix or suffix, such as `B-PER`.
+    marked: usize,
+    /// Phrase chunks, which have the look of entities but are input to an entity tagger.
+    chunks: bool,
+    /// Entity labels, if only in a form that we do not read, such as `B-ORG#B-LOC`.
+    reveals_entities: bool,
+    numeric: bool,
+    blank: bool,
+}
+
+impl Profile {
+    fn new(name: String, values: &[&str]) -> Self {
+        let spelling = Spelling::detect(values);
+        let lettered = spelling.as_ref().filter(|spelling| spelling.form != Form::Bare);
+        let labels = lettered.into_iter().flat_map(|spelling| values.iter().filter_map(|value| spelling.parse(value)));
+        let kinds: Vec<_> = labels.filter(|&(letter, _)| letter != b'O').map(|(_, kind)| kind).collect();
+        let chunk_types = kinds.iter().filter(|kind| CHUNK_TYPES.iter().any(|chunk| kind.eq_ignore_ascii_case(chunk)));
+        let chunks = chunk_types.count() * 2 > kinds.len() || name.starts_with("chunk");
+        let stacked = values
+            .iter()
+            .filter(|value| value.starts_with("O#") || value.starts_with("O|") || prefixed(value).is_some());
+        let mut filled = values.iter().filter(|value| !matches!(**value, "" | UNLABELLED));
+        let blank = filled.clone().next().is_none();
+        Self {
+            reveals_entities: !chunks && (spelling.is_some() || stacked.count() * 2 > values.len()),
+            numeric: !blank
+                && filled.all(|value| is_index(value) || (value.starts_with('-') && value.parse::<f64>().is_ok())),
+            marked: kinds.len(),
+            name,
+            spelling,
+            chunks,
+            blank,
+        }
+    }
+}
+
+struct Survey<'a> {
+    sample: &'a Sample<'a>,
+    profiles: Vec<Profile>,
+    conllu: bool,
+}
+
+impl Columns {
+    pub fn choose(sample: &Sample, conllu: bool, options: &ReadOptions) -> Result<Self, Problem> {
+        let survey = Survey::new(sample, conllu);
+        let (width, profiles) = (sample.columns.len(), &survey.profiles);
+        let chosen = |column: &Option<Column>| column.as_ref().map(|column| survey.resolve(column)).transpose();
+        let wanted = chosen(&options.label_column)?;
+        let word = chosen(&options.word_column)?.unwrap_or_else(|| survey.word(wanted, options));
+        if wanted == Some(word) {
+            return Err(Problem::WordAsLabel(word + 1));
+        }
+        let (index, sentence) = survey.numbering(word);
+        let free = |&column: &usize| ![Some(word), index, sentence].contains(&Some(column));
+        let candidates: Vec<usize> = (0..width).filter(free).collect();
+        let unclaimed =
+            |&column: &usize| profiles[column].reveals_entities || !options.input_columns.contains(&(column + 1));
+        let label = wanted.or_else(|| survey.label(candidates.iter().copied().filter(unclaimed).collect(), options));
+        if label.is_none() && options.labels != Labels::Optional {
+            return Err(Problem::NoLabels);
+        }
+
+        let is_pos = |column: usize| conllu && matches!(column, UPOS | XPOS);
+        let rivals = |column: usize| {
+            label.is_some_and(|label| {
+                (profiles[column].chunks && profiles[label].chunks) || (is_pos(column) && is_pos(label))
+            })
+        };
+        let hidden = |column: usize| {
+            let profile = &profiles[column];
+            profile.reveals_entities
+                || rivals(column)
+                || is_prediction_name(&profile.name)
+                || (conllu && column == MISC)
+        };
+        let rest = candidates.iter().copied().filter(|&column| Some(column) != label);
+        let other =
+            |column| Other { number: column + 1, name: sample.names.get(column).cloned(), hidden: hidden(column) };
+        let others: Vec<_> = rest.clone().map(other).collect();
+        for &number in &options.input_columns {
+            let column = survey.resolve(&Column::Number(number))?;
+            if Some(column) == label || (column != word && hidden(column)) {
+                return Err(Problem::LabelAsInput(number));
+            }
+        }
+        let usable = |&column: &usize| {
+            !profiles[column].blank && (rivals(column) || (hidden(column) && profiles[column].spelling.is_some()))
+        };
+        Ok(Self {
+            width,
+            conllu,
+            word,
+            label,
+            label_name: label.and_then(|label| sample.name(label, conllu)).map(str::to_owned),
+            spelling: label.and_then(|label| spelling(&profiles[label], options)),
+            has_entities: label.is_some_and(|label| profiles[label].marked > 0),
+            index,
+            sentence,
+            alternatives: rest.filter(usable).collect(),
+            others,
+        })
+    }
+}
+
+fn spelling(labels: &Profile, options: &ReadOptions) -> Option<Spelling> {
+    let found = labels.spelling.clone();
+    match (options.scheme, &options.labels) {
+        (Some(Scheme::Plain), _) | (_, Labels::Predicted { spelling: None, .. }) => None,
+        (_, Labels::Predicted { spelling: gold, .. }) if labels.marked == 0 => found.or_else(|| gold.clone()),
+        (Some(Scheme::Io), _) => found.or(Some(Spelling { form: Form::Bare, ..Spelling::default() })),
+        (Some(_), _) => Some(found.filter(|found| found.form != Form::Bare).unwrap_or_default()),
+        (None, _) => found,
+    }
+}
+
+impl<'a> Survey<'a> {
+    fn new(sample: &'a Sample<'a>, conllu: bool) -> Self {
+        let profile = |(column, values): (usize, &Vec<&str>)| {
+            let name = simplify(sample.name(column, conllu).unwrap_or(""));
+            if conllu && column == MISC {
+                let labels: Vec<_> = values.iter().filter_map(|cell| misc_label(cell)).collect();
+                return Profile::new(name, &labels);
+            }
+            Profile::new(name, values)
+        };
+        Self { sample, profiles: sample.columns.iter().enumerate().map(profile).collect(), conllu }
+    }
+
+    fn resolve(&self, column: &Column) -> Result<usize, Problem> {
+        let width = self.profiles.len();
+        let found = match column {
+            Column::Number(number) => number.checked_sub(1).filter(|&column| column < width),
+            Column::Name(name) => self.profiles.iter().position(|profile| profile.name == simplify(name)),
+        };
+        found.ok_or_else(|| Problem::NoSuchColumn { column: column.to_string(), width })
+    }
+
+    /// The one of `columns` with the most telling of `names`.
+    fn named(&self, names: &[&str], columns: impl Iterator<Item = usize> + Clone) -> Option<usize> {
+        names.iter().find_map(|name| columns.clone().find(|&column| self.profiles[column].name == *name))
+    }
+
+    /// The first column that holds neither numbering nor labels.
+    fn word(&self, label: Option<usize>, options: &ReadOptions) -> usize {
+        let width = self.profiles.len();
+        let is_labels = |column: usize| self.profiles[column].spelling.is_some() || Some(column) == label;
+        let is_word = |&column: &usize| {
+            let room = column + 2 < width || (options.labels == Labels::Optional && !is_labels(width - 1));
+            let numbering = self.profiles[column].numeric || self.is_sentence_id(column);
+            !(numbering && room) && !(is_labels(column) && !is_labels(width - 1))
+        };
+        self.named(WORD_NAMES, 0..width).or_else(|| (0..width).find(is_word)).unwrap_or(0)
+    }
+
+    /// Whether most rows repeat the value above them, or leave it blank.
+    fn is_sentence_id(&self, column: usize) -> bool {
+        let values = &self.sample.columns[column];
+        let repeats = values.windows(2).filter(|pair| pair[1] == pair[0] || pair[1].is_empty()).count();
+        repeats * 2 >= values.len()
+            && values.first().is_some_and(|first| first.contains(|any: char| any.is_ascii_digit()))
+    }
+
+    /// The columns that number the tokens and the sentences.
+    fn numbering(&self, word: usize) -> (Option<usize>, Option<usize>) {
+        let width = self.profiles.len();
+        let has_header = !self.sample.names.is_empty();
+        let is_numbering = |&column: &usize| {
+            column != word
+                && if has_header { INDEX_NAMES.contains(&&*self.profiles[column].name) } else { column < word }
+        };
+        let numbering = (0..width).rev().filter(is_numbering);
+        let sentence = self.named(SENTENCE_NAMES, (0..width).filter(|&column| column != word));
+        let sentence =
+            sentence.or_else(|| numbering.clone().find(|&column| !self.conllu && self.is_sentence_id(column)));
+        (numbering.clone().find(|&column| self.profiles[column].numeric && Some(column) != sentence), sentence)
+    }
+
+    fn label(&self, mut columns: Vec<usize>, options: &ReadOptions) -> Option<usize> {
+        match &options.labels {
+            Labels::Gold | Labels::Optional => self.gold(&columns, options),
+            Labels::BesidePredictions => {
+                columns.retain(|&column| !self.profiles[column].numeric && !self.profiles[column].blank);
+                columns.pop();
+                let is_entities = self.profiles.last().is_some_and(|last| last.spelling.is_some());
+                if is_entities { self.gold(&columns, options) } else { columns.pop() }
+            }
+            Labels::Predicted { spelling, gold_width } => {
+                let same_layout = *gold_width == self.profiles.len();
+                self.predicted(&columns, spelling.as_ref(), same_layout, options)
+            }
+        }
+    }
+
+    fn gold(&self, columns: &[usize], options: &ReadOptions) -> Option<usize> {
+        let having =
+            |test: fn(&Profile) -> bool| columns.iter().copied().filter(move |&column| test(&self.profiles[column]));
+        let entities = having(|profile| profile.marked > 0 && !profile.chunks && !is_prediction_name(&profile.name));
+        if self.conllu && options.scheme.is_none_or(|scheme| scheme == Scheme::Plain) {
+            let appended = entities.clone().find(|&column| column > MISC);
+            let tags =
+                [UPOS, XPOS].into_iter().find(|column| columns.contains(column) && !self.profiles[*column].blank);
+            return appended.or(tags).or_else(|| having(|profile| profile.spelling.is_some()).next());
+        }
+        self.named(LABEL_NAMES, entities.clone())
+            .or(entities.clone().next())
+            .or_else(|| self.named(LABEL_NAMES, columns.iter().copied()))
+            .or_else(|| {
+                having(|profile| {
+                    profile.marked == 0 && profile.spelling.as_ref().is_some_and(|found| found.form == Form::Bare)
+                })
+                .next()
+            })
+            .or_else(|| having(|profile| profile.spelling.is_some() && !profile.chunks).next())
+            .or_else(|| having(|profile| profile.spelling.is_some()).next())
+            .or_else(|| self.named(POS_NAMES, columns.iter().copied()))
+            .or(columns.last().copied())
+    }
+
+    fn predicted(
+        &self,
+        columns: &[usize],
+        gold: Option<&Spelling>,
+        same_layout: bool,
+        options: &ReadOptions,
+    ) -> Option<usize> {
+        let last =
+            |test: &dyn Fn(&Profile) -> bool| columns.iter().copied().rfind(|&column| test(&self.profiles[column]));
+        let as_gold = self.gold(columns, options);
+        if let Some(named) = last(&|profile| is_prediction_name(&profile.name)) {
+            return Some(named);
+        }
+        if same_layout && (self.conllu || !self.sample.names.is_empty()) {
+            return as_gold;
+        }
+        let Some(gold) = gold else { return last(&|profile| !profile.numeric).or(as_gold) };
+        let answer = last(&|profile| profile.spelling.is_some() || (gold.form == Form::Bare && !profile.numeric))?;
+        // A file in the gold's own layout may end with nested entities, which are not its answers.
+        Some(as_gold.filter(|&outer| same_layout && self.is_nested(answer, outer)).unwrap_or(answer))
+    }
+
+    /// Whether `inner` has few entity tokens, all within the entities of `outer`.
+    fn is_nested(&self, inner: usize, outer: usize) -> bool {
+        let mut pairs = self.sample.columns[inner].iter().zip(&self.sample.columns[outer]);
+        self.profiles[inner].marked * 4 <= self.profiles[outer].marked * 3
+            && pairs.all(|(&inner, &outer)| inner == "O" || outer != "O")
+    }
+}

@@ -1,0 +1,143 @@
+//! The labels met so far: their canonical forms, their counts, and the broken ones.
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashMap;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::corpus::names::fold;
+use crate::corpus::{Label, Labels, Place, Problem, ReadOptions, Spelling, UNLABELLED, Warning, limits, normalize};
+
+/// How many broken labels are shown.
+const SHOWN: usize = 5;
+
+pub struct LabelBook {
+    strict: bool,
+    /// The labels are of no consequence, so nothing about them is an error.
+    lenient: bool,
+    file: String,
+    spelling: Option<Spelling>,
+    /// For each label as files have it, its place in `entries`. The outside label has place 0 without a look-up.
+    known: HashMap<Box<str>, usize>,
+    /// A canonical label (empty for none), and how often it came.
+    entries: Vec<(Box<str>, usize)>,
+    pub broken: usize,
+    first_broken: Vec<(Place, String)>,
+    pub last_broken: String,
+}
+
+impl LabelBook {
+    pub fn new(options: &ReadOptions) -> Self {
+        Self {
+            strict: options.strict,
+            lenient: options.labels == Labels::Optional,
+            file: String::new(),
+            spelling: None,
+            known: HashMap::new(),
+            entries: vec![("O".into(), 0)],
+            broken: 0,
+            first_broken: Vec::new(),
+            last_broken: String::new(),
+        }
+    }
+
+    /// Turns to a file that has entity labels in `spelling`, or plain tags.
+    pub fn start_file(&mut self, file: &str, spelling: Option<&Spelling>) {
+        file.clone_into(&mut self.file);
+        if self.spelling.as_ref() != spelling {
+            self.known.clear();
+            self.spelling = spelling.cloned();
+        }
+    }
+
+    /// The canonical form of `label`, which is empty for an unlabelled token.
+    #[inline]
+    pub fn read(&mut self, label: &str, line: u64) -> Result<&str, Problem> {
+        let known = if label == "O" { Some(0) } else { self.known.get(label).copied() };
+        let entry = match known {
+            Some(entry) => entry,
+            None => match self.learn(label, line)? {
+                Some(entry) => entry,
+                None => return Ok(""),
+            },
+        };
+        let (canonical, count) = &mut self.entries[entry];
+        *count += 1;
+        Ok(canonical)
+    }
+
+    /// Whether `label` is surely one, and not the second half of a word.
+    pub fn recognises(&self, label: &str) -> bool {
+        label == "O" || self.known.contains_key(label) || crate::corpus::label::prefixed(label).is_some()
+    }
+
+    #[cold]
+    fn learn(&mut self, label: &str, line: u64) -> Result<Option<usize>, Problem> {
+        let refuse = |problem| if self.lenient { Ok(None) } else { Err(problem) };
+        if label.len() > limits::LABEL_BYTES {
+            return refuse(Problem::LongLabel);
+        }
+        let is_fullwidth = |character| ('\u{ff01}'..='\u{ff5e}').contains(&character);
+        let is_typed_wide = label.contains(|character: char| is_fullwidth(character) && character.is_alphabetic());
+        let clean = if is_typed_wide { label.trim().nfkc().collect() } else { normalize(label.trim()) };
+        let canonical = match (&self.spelling, &*clean) {
+            (_, UNLABELLED) | (Some(_), "?") => Some(String::new()),
+            (Some(spelling), clean) => spelling.canonical(clean),
+            (None, clean) => Some(clean.to_owned()).filter(|tag| !tag.is_empty() && !tag.contains(char::is_control)),
+        };
+        let Some(canonical) = canonical.filter(|canonical| canonical.len() <= limits::LABEL_BYTES) else {
+            if self.strict {
+                return Err(Problem::BrokenLabel(label.to_owned()));
+            }
+            self.broken += 1;
+            label.clone_into(&mut self.last_broken);
+            if self.first_broken.len() < SHOWN {
+                self.first_broken.push((Place { file: self.file.clone(), line }, label.to_owned()));
+            }
+            return Ok(None);
+        };
+        let entry = self.entries.iter().position(|(old, _)| **old == canonical).unwrap_or(self.entries.len());
+        if entry > limits::LABELS || self.known.len() > 2 * limits::LABELS {
+            return refuse(Problem::ManyLabels);
+        }
+        if entry == self.entries.len() {
+            self.entries.push((canonical.into(), 0));
+        }
+        self.known.insert(label.into(), entry);
+        Ok(Some(entry))
+    }
+
+    pub fn warning(&self) -> Option<Warning> {
+        (self.broken > 0 && !self.lenient)
+            .then(|| Warning::BrokenLabels { count: self.broken, first: self.first_broken.clone() })
+    }
+
+    /// For each label whose type has a commoner spelling in another letter case, the label in that spelling.
+    pub fn respellings(&self, warnings: &mut Vec<Warning>) -> HashMap<Box<str>, String> {
+        let is_plain = self.spelling.is_none();
+        let kind = |label| if is_plain { label } else { Label::of(label).kind };
+        let mut groups = BTreeMap::<_, BTreeMap<&str, usize>>::new();
+        for (label, count) in self.entries.iter().filter(|(_, count)| *count > 0) {
+            *groups.entry(fold(kind(label))).or_default().entry(kind(label)).or_default() += count;
+        }
+        let mut renamed = HashMap::new();
+        for spellings in groups.values() {
+            let (&usual, &most) =
+                spellings.iter().rev().max_by_key(|(_, count)| **count).expect("a group has a member");
+            for (&other, &count) in spellings.iter().filter(|(other, _)| **other != usual) {
+                // Some sets of plain tags do tell `Np` from `NP`.
+                if is_plain && count >= 20 && count * 20 >= most {
+                    warnings.push(Warning::KeptApart { one: usual.to_owned(), other: other.to_owned() });
+                } else {
+                    warnings.push(Warning::Respelled { from: other.to_owned(), to: usual.to_owned() });
+                    renamed.insert(other, usual);
+                }
+            }
+        }
+        let respelled = self.entries.iter().filter_map(|(label, _)| {
+            let prefix = label.strip_suffix(kind(label))?;
+            Some((label.clone(), format!("{prefix}{}", renamed.get(kind(label))?)))
+        });
+        respelled.collect()
+    }
+}

@@ -1,0 +1,255 @@
+//! Recognising a table from its first lines: separator, header, columns and sentence boundaries.
+
+use std::borrow::Cow;
+
+use hashbrown::HashMap;
+
+use super::columns::{
+    Columns, LABEL_NAMES, POS_NAMES, SENTENCE_NAMES, Sample, WORD_NAMES, is_index, is_prediction_name, simplify,
+};
+use super::dialect::Dialect;
+use super::markup::{is_markup, is_metadata};
+use crate::corpus::label::prefixed;
+use crate::corpus::{Boundary, Format, Labels, Problem, ReadOptions, Separator, limits};
+
+/// The most cells that are looked at to tell what the columns hold.
+const SAMPLE_CELLS: usize = 50_000;
+/// How many lines of title may stand above a header.
+const TITLE_LINES: usize = 10;
+/// Blank lines further apart than this many tokens, on average, do not mark sentences.
+const STRAY_BLANKS: usize = 10_000;
+
+pub struct Layout {
+    pub dialect: Dialect,
+    pub columns: Columns,
+    pub boundary: Boundary,
+    /// The number of lines before the data: a header, and whatever is above it.
+    pub skip: usize,
+    /// The header row, or nothing.
+    pub header: String,
+}
+
+type Row<'a> = Vec<Cow<'a, str>>;
+
+impl Layout {
+    /// Returns `None` for a file that has no rows.
+    pub fn detect(sample: &str, suggested: Option<Format>, options: &ReadOptions) -> Result<Option<Self>, Problem> {
+        let lines = candidate_lines(sample);
+        let mut dialect = dialect(sample, &lines, suggested, options);
+        let (mut rows, mut budget) = (Vec::new(), SAMPLE_CELLS);
+        for &(number, line) in &lines {
+            let row = cells(dialect, line);
+            if row.len() > limits::COLUMNS {
+                return Err(Problem::ManyColumns);
+            }
+            budget = budget.saturating_sub(row.len());
+            rows.extend((!row.is_empty()).then_some((number, row)));
+            if budget == 0 {
+                break;
+            }
+        }
+        let header =
+            find_header(&rows, dialect, suggested).map(|at| rows.drain(..=at).next_back().expect("a header row"));
+        let names: Vec<String> = header.iter().flat_map(|(_, row)| row).map(|name| name.trim().to_owned()).collect();
+        let Some(usual) = commonest(rows.iter().map(|(_, row)| row.len())) else { return Ok(None) };
+        let mut width = names.len().max(usual);
+
+        if dialect.separator == Separator::Space
+            && header.is_none()
+            && options.separator.is_none()
+            && is_prose(&rows, width)
+        {
+            if options.labels != Labels::Optional {
+                return Err(if width == 1 { Problem::NoLabels } else { Problem::RunningText });
+            }
+            (dialect.separator, width) = (Separator::None, 1);
+        }
+        if dialect.separator.is_csv() && header.is_none() {
+            width = width.max(2);
+        }
+        let may_be_short = header.is_some() || dialect.separator.is_csv();
+        rows.retain(|(_, row)| {
+            row.len() == width || (may_be_short && row.len() < width) || dialect.separator == Separator::None
+        });
+        let column =
+            |column: usize| rows.iter().map(|(_, row)| row.get(column).map_or("", |cell| cell.trim())).collect();
+        let table = Sample { names, columns: (0..width).map(column).collect() };
+        let conllu = match options.format {
+            Some(format) => format == Format::Conllu,
+            None => header.is_none() && is_conllu(&table, dialect),
+        };
+        if conllu && width < 10 {
+            return Err(Problem::NoSuchColumn { column: "10, which CoNLL-U has".to_owned(), width });
+        }
+        let columns = Columns::choose(&table, conllu, options)?;
+        let hint_lines = usize::from(separator_hint(sample).is_some());
+        let skip = header.as_ref().map_or(hint_lines, |(number, _)| number + 1);
+        let boundary = options.sentences.unwrap_or_else(|| boundary(sample, skip, dialect, &columns, &table));
+        let header = header.and_then(|(number, _)| sample.lines().nth(number)).unwrap_or("").to_owned();
+        Ok(Some(Self { dialect, columns, boundary, skip, header }))
+    }
+
+    pub fn format(&self) -> Format {
+        match self.columns.conllu {
+            true => Format::Conllu,
+            false if self.dialect.separator.is_csv() => Format::Csv,
+            false => Format::Columns,
+        }
+    }
+}
+
+/// The lines that are surely rows, with their numbers from 0. Those that start with `#` count only if there are no others.
+fn candidate_lines(sample: &str) -> Vec<(usize, &str)> {
+    let lines = sample.lines().enumerate().skip(usize::from(separator_hint(sample).is_some()));
+    let rows = lines.filter(|(_, line)| !line.trim().is_empty() && !is_markup(line) && !is_metadata(line));
+    let is_header =
+        |line: &str| line.split(['\t', ',', ';']).skip(1).any(|name| WORD_NAMES.contains(&&*simplify(name)));
+    let sure = rows.clone().filter(|(number, line)| !line.starts_with('#') || (*number == 0 && is_header(line)));
+    let sure: Vec<_> = sure.take(SAMPLE_CELLS / 2).collect();
+    if sure.is_empty() { rows.take(SAMPLE_CELLS / 2).collect() } else { sure }
+}
+
+fn cells(dialect: Dialect, line: &str) -> Row<'_> {
+    let mut cells = Vec::new();
+    dialect.split(line, &mut cells);
+    cells.into_iter().map(|cell| dialect.value(&line[cell])).collect()
+}
+
+/// The separator that a first line such as `sep=;` names for Excel.
+fn separator_hint(sample: &str) -> Option<Separator> {
+    match sample.lines().next()?.trim_matches('"').strip_prefix("sep=")? {
+        "," => Some(Separator::Comma),
+        ";" => Some(Separator::Semicolon),
+        "\t" => Some(Separator::Tab),
+        _ => None,
+    }
+}
+
+fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, options: &ReadOptions) -> Dialect {
+    let with = |separator: Separator| {
+        let separator = char::from(separator.byte());
+        let splits = |line: &str| match separator {
+            '\t' => line.trim_end_matches([' ', '\t']).contains('\t'),
+            _ => line.len() > 1 && line.contains(separator),
+        };
+        lines.iter().filter(|(_, line)| splits(line)).count()
+    };
+    let (commas, semicolons) = (with(Separator::Comma), with(Separator::Semicolon));
+    let (csv, csv_rows) =
+        if semicolons >= commas.max(1) { (Separator::Semicolon, semicolons) } else { (Separator::Comma, commas) };
+    // In `, , O` and `1,000 NUM` the comma is a word's, so such rows alone do not make a file CSV.
+    let spaced = || {
+        lines.iter().all(|(_, line)| {
+            line.trim()
+                .rsplit_once(' ')
+                .is_some_and(|(before, last)| !before.ends_with([',', ';']) && !last.contains([',', ';']))
+        })
+    };
+    let separator = options.separator.or(separator_hint(sample)).unwrap_or_else(|| match options.format {
+        Some(Format::Conllu) => Separator::Tab,
+        _ if with(Separator::Tab) * 2 >= lines.len() => Separator::Tab,
+        Some(Format::Csv) => csv,
+        None if csv_rows * 2 > lines.len() && suggested == Some(Format::Csv) => csv,
+        None if csv_rows * 10 >= lines.len() * 9 && !spaced() => csv,
+        _ => Separator::Space,
+    });
+    let is_sheet = options.format.or(suggested) == Some(Format::Csv);
+    let quoted = separator.is_csv() || ((separator == Separator::Tab || is_sheet) && has_spreadsheet_quotes(lines));
+    Dialect { separator, quoted }
+}
+
+/// Whether quotation marks wrap cells, as when a spreadsheet saves tab-separated text, and are not tokens themselves.
+fn has_spreadsheet_quotes(lines: &[(usize, &str)]) -> bool {
+    let cells = || lines.iter().flat_map(|(_, line)| line.split('\t')).filter(|cell| !cell.is_empty());
+    let inner = |cell: &str| Some(cell.strip_prefix('"')?.strip_suffix('"')?.to_owned());
+    let wrapped: Option<Vec<_>> = cells().filter(|cell| cell.contains('"')).map(inner).collect();
+    wrapped.is_some_and(|wrapped| {
+        wrapped.iter().all(|text| !text.replace("\"\"", "").contains('"'))
+            && (wrapped.iter().any(|text| text.contains("\"\"") || text == ",")
+                || wrapped.len() * 3 > cells().count() * 2)
+    })
+}
+
+fn find_header(rows: &[(usize, Row)], dialect: Dialect, suggested: Option<Format>) -> Option<usize> {
+    let is_data = |row: &Row| {
+        is_index(&row[0]) && row.len() > 1 || row.iter().skip(1).any(|cell| cell == "O" || prefixed(cell).is_some())
+    };
+    let is_label_name = |name: &str| LABEL_NAMES.contains(&name) || is_prediction_name(name);
+    let is_sheet = dialect.separator.is_csv() || suggested == Some(Format::Csv);
+    let top = rows.iter().take(TITLE_LINES + 1).map(|(_, row)| row).take_while(|row| !is_data(row));
+    let names: Vec<Vec<String>> = top.map(|row| row.iter().map(|cell| simplify(cell)).collect()).collect();
+    let usual = commonest(rows.iter().map(|(_, row)| row.len()))?;
+    let names_columns = |names: &Vec<String>| {
+        let has = |known: &[&str]| names.iter().any(|name| known.contains(&name.as_str()));
+        let has_second = names.iter().any(|name| is_label_name(name)) || has(POS_NAMES) || has(SENTENCE_NAMES);
+        // A title such as "Word and tag list" has more words than the table has columns.
+        let fits = names.len() >= usual && (dialect.separator != Separator::Space || names.len() == usual);
+        has(WORD_NAMES) && fits && (has_second || (is_sheet && usual == 1))
+    };
+    names.iter().position(names_columns).or_else(|| {
+        // Names that we do not know: the first row is a header if its last cell cannot be one of the labels below it.
+        let last = names.first().filter(|names| names.len() == usual && usual > 1)?.last()?;
+        let below = || rows[1..].iter().filter_map(|(_, row)| row.get(usual - 1));
+        let recurs = below().any(|cell| simplify(prefixed(cell).map_or(cell, |(_, kind)| kind)) == *last);
+        let foreign = is_sheet
+            && rows[0].1[usual - 1].starts_with(char::is_alphabetic)
+            && below().any(|cell| prefixed(cell).is_some());
+        (!recurs && (foreign || matches!(last.as_str(), "tag" | "label" | "ner"))).then_some(0)
+    })
+}
+
+/// The value that comes most often, and among equals the greatest.
+fn commonest(values: impl Iterator<Item = usize>) -> Option<usize> {
+    let mut counts = HashMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|&(value, count)| (count, value)).map(|(value, _)| value)
+}
+
+/// Whether the spaces in these rows lie inside words or sentences, and separate no columns.
+fn is_prose(rows: &[(usize, Row)], width: usize) -> bool {
+    let irregular = rows.iter().filter(|(_, row)| row.len() != width).count();
+    let ends_in_label =
+        |row: &Row| row.len() > 1 && row.last().is_some_and(|cell| cell == "O" || prefixed(cell).is_some());
+    let labelled = rows.iter().filter(|(_, row)| ends_in_label(row)).count();
+    width == 1 || (irregular > 1 && irregular * 5 > rows.len() && labelled * 2 < rows.len())
+}
+
+/// Ten columns or more, with token numbers in the first and heads in the seventh.
+fn is_conllu(table: &Sample, dialect: Dialect) -> bool {
+    dialect.separator == Separator::Tab
+        && table.columns.len() >= 10
+        && table.columns[0].iter().all(|cell| is_index(cell))
+        && table.columns[6].iter().all(|cell| *cell == "_" || is_index(cell))
+}
+
+fn boundary(sample: &str, skip: usize, dialect: Dialect, columns: &Columns, table: &Sample) -> Boundary {
+    if let Some(column) = columns.sentence {
+        return Boundary::SentenceColumn(column);
+    }
+    let (mut tokens, mut breaks, mut in_gap) = (0, 0, false);
+    let separator = dialect.separator.byte();
+    for line in sample.lines().skip(skip).filter(|line| !is_metadata(line)) {
+        let is_blank = line.bytes().all(|byte| {
+            byte.is_ascii_whitespace()
+                || byte == separator
+                || (dialect.quoted && line.starts_with("\"\"") && !line.starts_with("\"\"\"") && byte == b'"')
+        });
+        if line.starts_with("<s") && is_markup(line) {
+            return Boundary::BlankLines;
+        } else if is_blank || is_markup(line) {
+            in_gap = tokens > 0;
+        } else {
+            breaks += usize::from(std::mem::take(&mut in_gap));
+            tokens += 1;
+        }
+        if breaks > 100 {
+            break;
+        }
+    }
+    let restarts = |&column: &usize| table.columns[column].iter().skip(1).any(|cell| *cell == table.columns[column][0]);
+    match columns.index {
+        _ if columns.conllu || (breaks > 0 && tokens / (breaks + 1) < STRAY_BLANKS) => Boundary::BlankLines,
+        Some(column) if restarts(&column) => Boundary::IndexColumn(column),
+        _ => Boundary::Punctuation,
+    }
+}

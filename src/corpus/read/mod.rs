@@ -1,0 +1,240 @@
+//! Reading labelled files a sentence at a time, in constant memory.
+//!
+//! The first megabyte of a file settles its layout ([`layout`], [`columns`]); the rest is held to it.
+
+mod columns;
+mod dialect;
+mod draft;
+mod labels;
+mod layout;
+mod lines;
+mod markup;
+mod summary;
+mod table;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use hashbrown::HashMap;
+
+use self::columns::Columns;
+pub(super) use self::dialect::Dialect;
+use self::labels::LabelBook;
+use self::layout::Layout;
+use self::lines::{Bytes, Lines};
+pub use self::summary::FileSummary;
+use self::table::Table;
+use super::{Boundary, Error, Format, Labels, Place, Problem, ReadOptions, Sentence, Spelling, Warning};
+
+const STANDARD_INPUT: &str = "standard input";
+
+/// The sentences of some files, in order. It ends at the first error.
+pub struct Reader {
+    options: ReadOptions,
+    /// What the caller asked for, to name it if it holds nothing.
+    request: String,
+    waiting: VecDeque<Input>,
+    current: Option<Open>,
+    book: LabelBook,
+    /// The spelling of the files so far (none for plain tags), and whether they surely have entities.
+    task: Option<(Option<Spelling>, bool)>,
+    files: Vec<FileSummary>,
+    warnings: Vec<Warning>,
+}
+
+enum Input {
+    Path(PathBuf),
+    Stream(String, Bytes),
+}
+
+struct Open {
+    lines: Lines,
+    parser: Parser,
+    broken_before: usize,
+}
+
+enum Parser {
+    Table(Table),
+}
+
+impl Reader {
+    /// Reads files, folders and `-` (standard input).
+    pub fn open(paths: &[PathBuf], options: &ReadOptions) -> Result<Self, Error> {
+        let input = |path: PathBuf| match path == Path::new("-") {
+            true => Input::Stream(STANDARD_INPUT.to_owned(), Box::new(io::stdin())),
+            false => Input::Path(path),
+        };
+        let name = |path: &PathBuf| {
+            if path == Path::new("-") { STANDARD_INPUT.to_owned() } else { path.display().to_string() }
+        };
+        let request = paths.iter().map(name).collect::<Vec<_>>().join(", ");
+        Ok(Self::new(request, list_files(paths)?.into_iter().map(input).collect(), options))
+    }
+
+    /// Reads `bytes` as a file called `name`.
+    pub fn from_bytes(name: &str, bytes: impl Read + Send + 'static, options: &ReadOptions) -> Self {
+        Self::new(name.to_owned(), [Input::Stream(name.to_owned(), Box::new(bytes))].into(), options)
+    }
+
+    fn new(request: String, waiting: VecDeque<Input>, options: &ReadOptions) -> Self {
+        let (book, options) = (LabelBook::new(options), options.clone());
+        Self { options, request, waiting, current: None, book, task: None, files: Vec::new(), warnings: Vec::new() }
+    }
+
+    pub fn options(&self) -> &ReadOptions {
+        &self.options
+    }
+
+    /// What was recognised in the files so far.
+    pub fn files(&self) -> &[FileSummary] {
+        &self.files
+    }
+
+    /// The warnings so far.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.warnings.iter().cloned().chain(self.book.warning()).collect()
+    }
+
+    pub(super) fn respellings(&self, warnings: &mut Vec<Warning>) -> HashMap<Box<str>, String> {
+        self.book.respellings(warnings)
+    }
+
+    pub(super) fn found_nothing(&self) -> Error {
+        at(&self.request, 0, Problem::Empty)
+    }
+
+    fn advance(&mut self) -> Result<Option<Sentence>, Error> {
+        loop {
+            let Some(Open { lines, parser, broken_before }) = &mut self.current else {
+                let Some(input) = self.waiting.pop_front() else { return Ok(None) };
+                self.current = self.start(input)?;
+                continue;
+            };
+            let summary = self.files.last_mut().expect("an open file has a summary");
+            let sentence = match parser {
+                Parser::Table(table) => table.next(lines, &mut self.book),
+            };
+            if let Some(sentence) = sentence.map_err(|problem| at(&summary.file, lines.number, problem))? {
+                summary.sentences += 1;
+                summary.tokens += sentence.len();
+                return Ok(Some(sentence));
+            }
+            let broken = self.book.broken - *broken_before;
+            if broken > 2
+                && broken * 2 > summary.tokens
+                && !self.book.last_broken.is_empty()
+                && self.options.labels != Labels::Optional
+            {
+                return Err(at(&summary.file, 0, Problem::MostlyBroken(self.book.last_broken.clone())));
+            }
+            self.current = None;
+        }
+    }
+
+    /// Opens a file and recognises its layout. Returns `None` if it has no tokens.
+    fn start(&mut self, input: Input) -> Result<Option<Open>, Error> {
+        let (name, bytes) = match input {
+            Input::Stream(name, bytes) => (name, Ok(bytes)),
+            Input::Path(path) => (path.display().to_string(), File::open(path).map(|file| Box::new(file) as Bytes)),
+        };
+        let lines = bytes.map_err(Problem::Io).and_then(|bytes| Lines::new(bytes, self.options.encoding));
+        let mut lines = lines.map_err(|problem| at(&name, 0, problem))?;
+        let parser = self.recognise(&name, &mut lines).map_err(|problem| at(&name, lines.number, problem))?;
+        if parser.is_none() {
+            self.warnings.push(Warning::EmptyFile { file: name });
+        }
+        Ok(parser.map(|parser| Open { lines, parser, broken_before: self.book.broken }))
+    }
+
+    fn recognise(&mut self, name: &str, lines: &mut Lines) -> Result<Option<Parser>, Problem> {
+        let live = name == STANDARD_INPUT && self.options.labels == Labels::Optional;
+        let sample = lines.sample(live)?;
+        let Some(mut layout) = Layout::detect(sample, Format::from_name(name), &self.options)? else {
+            // A sample of nothing but comments or blank lines must not hide tokens further on.
+            return if lines.has_ended() { Ok(None) } else { Err(Problem::LongPreamble) };
+        };
+        let format = layout.format();
+        let summary = self.enter(name, format, &mut layout.columns)?;
+        summary.separator = Some(layout.dialect.separator);
+        summary.header_line = (!layout.header.is_empty()).then_some(layout.skip);
+        summary.boundary = layout.boundary;
+        Ok(Some(Parser::Table(Table::new(layout, lines, self.options.keep_rows, live, !self.waiting.is_empty())?)))
+    }
+
+    /// Brings a file's labels into line with those of the files before it, and starts its summary.
+    fn enter(&mut self, name: &str, format: Format, columns: &mut Columns) -> Result<&mut FileSummary, Problem> {
+        let has_entities = columns.has_entities && columns.spelling.is_some();
+        match &self.task {
+            _ if self.options.labels == Labels::Optional => {}
+            Some((None, _)) if has_entities => return Err(Problem::MixedTasks),
+            // A short file may have too few labels to tell their spelling by.
+            Some((spelling, sure)) if !has_entities && (*sure || spelling.is_none() || columns.spelling.is_none()) => {
+                columns.spelling.clone_from(spelling);
+            }
+            _ => self.task = Some((columns.spelling.clone(), has_entities)),
+        }
+        self.book.start_file(name, columns.spelling.as_ref());
+        self.files.push(FileSummary {
+            file: name.to_owned(),
+            format,
+            separator: None,
+            header_line: None,
+            width: columns.width,
+            word_column: columns.word + 1,
+            label_column: columns.label.map(|column| column + 1),
+            label_name: columns.label_name.clone(),
+            other_label_columns: columns.alternatives.iter().map(|column| column + 1).collect(),
+            boundary: Boundary::Lines,
+            sentences: 0,
+            tokens: 0,
+        });
+        Ok(self.files.last_mut().expect("it was just added"))
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Sentence, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let result = self.advance();
+        if result.is_err() {
+            self.waiting.clear();
+            self.current = None;
+        }
+        result.transpose()
+    }
+}
+
+fn at(file: &str, line: u64, problem: Problem) -> Error {
+    Error::Input { place: Place { file: file.to_owned(), line }, problem }
+}
+
+/// The files that `paths` stand for. A folder stands for those under it, in order of name, less hidden files and
+/// those that describe a corpus, such as its README and licence.
+pub fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let is_data = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        let stem = name.split('.').next().unwrap_or("");
+        let is_about =
+            ["", "readme", "license", "licence", "copying", "citation", "changelog", "__macosx"].contains(&stem);
+        let is_clutter =
+            ["thumbs.db", "desktop.ini"].contains(&&*name) || name.starts_with("~$") || name.ends_with('~');
+        entry.depth() == 0 || !(is_about || is_clutter || name.ends_with(".md"))
+    };
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() || path == Path::new("-") {
+            files.push(path.clone());
+            continue;
+        }
+        for entry in
+            walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_data)
+        {
+            let entry = entry.map_err(|error| at(&path.display().to_string(), 0, Problem::Io(error.into())))?;
+            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
+        }
+    }
+    Ok(files)
+}

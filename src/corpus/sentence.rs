@@ -1,0 +1,202 @@
+//! A sentence: its words, their labels and any other columns, in two allocations.
+
+use std::sync::Arc;
+
+use super::echo::Echo;
+use super::{Label, Scheme, Span, Spelling, UNLABELLED, normalize, spans};
+
+#[derive(Clone, Debug)]
+pub struct Sentence {
+    /// Every cell, token after token: the word, the label (empty for none), then `shape.others`.
+    text: Box<str>,
+    /// Cell `c` is `text[bounds[c]..bounds[c + 1]]`.
+    bounds: Box<[u32]>,
+    len: u32,
+    stride: u32,
+    pub(super) shape: Arc<Shape>,
+    /// `None` for entity labels whose scheme only the whole corpus can tell.
+    pub(super) scheme: Option<Scheme>,
+    pub(super) echo: Option<Box<Echo>>,
+}
+
+/// What the sentences of a file have in common.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Shape {
+    pub spelling: Spelling,
+    pub others: Vec<Other>,
+}
+
+/// A column besides the words and the labels in use.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Other {
+    /// Its place in the file, from 1.
+    pub number: usize,
+    pub name: Option<String>,
+    /// It holds labels of some kind, so no model may read it.
+    pub hidden: bool,
+}
+
+impl Sentence {
+    /// An unlabelled sentence. Panics if a word is empty.
+    pub fn from_words(words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::labelled(words, std::iter::empty::<&str>())
+    }
+
+    /// A sentence with entity labels such as `B-PER` and `O`, or else with plain tags. `_` leaves a word unlabelled.
+    /// Panics if a word is empty.
+    pub fn labelled(
+        words: impl IntoIterator<Item = impl AsRef<str>>,
+        labels: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        let labels: Vec<_> = labels.into_iter().collect();
+        let labels = labels.iter().map(|label| Some(label.as_ref()).filter(|&label| label != UNLABELLED).unwrap_or(""));
+        let spelling = Spelling::default();
+        let canonical = |label| if matches!(label, "" | "?") { Some(String::new()) } else { spelling.canonical(label) };
+        let entities: Option<Vec<String>> = labels.clone().map(canonical).collect();
+        let scheme = entities.is_none().then_some(Scheme::Plain);
+        let mut labels = entities.unwrap_or_else(|| labels.map(str::to_owned).collect()).into_iter();
+        let mut cells = Cells::default();
+        for word in words {
+            assert!(!word.as_ref().is_empty(), "a word is never empty");
+            cells.push(&normalize(word.as_ref()));
+            cells.push(&labels.next().unwrap_or_default());
+        }
+        cells.finish(Arc::default(), scheme)
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Word `i`, in NFC and never empty.
+    #[inline]
+    pub fn word(&self, i: usize) -> &str {
+        self.cell(i, 0)
+    }
+
+    pub fn words(&self) -> impl ExactSizeIterator<Item = &str> + DoubleEndedIterator + Clone {
+        (0..self.len()).map(|i| self.word(i))
+    }
+
+    /// The canonical label of word `i`, or `None` where it is unlabelled.
+    #[inline]
+    pub fn label(&self, i: usize) -> Option<&str> {
+        Some(self.cell(i, 1)).filter(|label| !label.is_empty())
+    }
+
+    pub fn labels(&self) -> impl ExactSizeIterator<Item = Option<&str>> + Clone {
+        (0..self.len()).map(|i| self.label(i))
+    }
+
+    /// What column `number` of the file (from 1) has for word `i`. Columns of labels are never given out.
+    pub fn column(&self, i: usize, number: usize) -> Option<&str> {
+        let other = self.shape.others.iter().position(|other| other.number == number && !other.hidden)?;
+        Some(self.other(i, other))
+    }
+
+    /// Whether the labels are plain tags, which form no entities.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.scheme == Some(Scheme::Plain)
+    }
+
+    /// The scheme of the corpus that the sentence is in.
+    pub fn scheme(&self) -> Option<Scheme> {
+        self.scheme
+    }
+
+    /// How the sentence's file spells entity labels.
+    pub fn spelling(&self) -> &Spelling {
+        &self.shape.spelling
+    }
+
+    /// The entity label of word `i`, taken apart. An unlabelled word is outside.
+    #[inline]
+    pub fn entity_label(&self, i: usize) -> Label<&str> {
+        Label::of(self.cell(i, 1))
+    }
+
+    /// The entities, by conlleval's rule.
+    pub fn spans(&self) -> impl Iterator<Item = Span<&str>> {
+        spans((0..if self.is_plain() { 0 } else { self.len() }).map(|i| self.entity_label(i)))
+    }
+
+    /// Whether an unlabelled neighbour could be part of `span`: the one before it, and the one after it.
+    pub fn open_sides<Kind>(&self, span: &Span<Kind>) -> (bool, bool) {
+        let unlabelled = |i: usize| i < self.len() && self.label(i).is_none();
+        (
+            unlabelled(span.start.wrapping_sub(1)) && self.entity_label(span.start).role.is_continuation(),
+            unlabelled(span.end) && self.entity_label(span.end - 1).role.is_open(),
+        )
+    }
+
+    pub(super) fn other(&self, i: usize, other: usize) -> &str {
+        self.cell(i, 2 + other)
+    }
+
+    /// Replaces the labels for which `respell` has a new spelling.
+    pub(super) fn respell<'a>(&mut self, respell: impl Fn(&str) -> Option<&'a str>) {
+        if !self.labels().flatten().any(|label| respell(label).is_some()) {
+            return;
+        }
+        let mut cells = Cells::default();
+        for i in 0..self.len() {
+            for column in 0..self.stride as usize {
+                let cell = self.cell(i, column);
+                cells.push(if column == 1 { respell(cell).unwrap_or(cell) } else { cell });
+            }
+        }
+        (self.text, self.bounds) = (cells.text.into(), cells.bounds.into());
+    }
+
+    #[inline]
+    fn cell(&self, i: usize, column: usize) -> &str {
+        let cell = i * self.stride as usize + column;
+        &self.text[self.bounds[cell] as usize..self.bounds[cell + 1] as usize]
+    }
+}
+
+/// The cells of a sentence being built. Its buffers serve sentence after sentence.
+pub(super) struct Cells {
+    text: String,
+    bounds: Vec<u32>,
+}
+
+impl Default for Cells {
+    fn default() -> Self {
+        Self { text: String::new(), bounds: vec![0] }
+    }
+}
+
+impl Cells {
+    #[inline]
+    pub fn push(&mut self, cell: &str) {
+        self.text.push_str(cell);
+        self.bounds.push(u32::try_from(self.text.len()).expect("a sentence is under 4 GiB"));
+    }
+
+    /// The cell pushed `back` cells before the last.
+    pub fn before_last(&self, back: usize) -> &str {
+        let end = self.bounds.len() - 1 - back;
+        &self.text[self.bounds[end - 1] as usize..self.bounds[end] as usize]
+    }
+
+    /// The memory that the cells take.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + size_of_val(&self.bounds[..])
+    }
+
+    pub fn finish(&mut self, shape: Arc<Shape>, scheme: Option<Scheme>) -> Sentence {
+        let stride = 2 + shape.others.len() as u32;
+        let (text, bounds) = (self.text.as_str().into(), self.bounds.as_slice().into());
+        let len = (self.bounds.len() as u32 - 1) / stride;
+        self.text.clear();
+        self.bounds.truncate(1);
+        Sentence { text, bounds, len, stride, shape, scheme, echo: None }
+    }
+}

@@ -1,0 +1,213 @@
+//! The tags that a model predicts, and the way between them and the user's labels.
+//!
+//! Plain tags are numbered as they come. For entities, tag 0 is `O`, and each type then has a block of tags: begin
+//! and inside, and in BIOES also end and single. New types only append, so old tags keep their numbers.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Corpus, Error, Label, Names, Role, Scheme, Sentence, Span, Spelling, limits, spans, with_adjacency};
+
+/// The scheme that a model works in, whatever its files use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum InnerScheme {
+    #[default]
+    Bio,
+    Bioes,
+}
+
+/// The roles in a type's block of tags, in order.
+const ROLES: [Role; 4] = [Role::Begin, Role::Inside, Role::End, Role::Single];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Stored", into = "Stored")]
+pub struct TagSet {
+    scheme: Scheme,
+    inner: InnerScheme,
+    spelling: Spelling,
+    /// The entity types, or the plain tags.
+    kinds: Names,
+    /// For each tag, its name in the inner scheme.
+    names: Vec<String>,
+    /// For each entity type, the user's label for each of `ROLES`.
+    labels: Vec<[String; 4]>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    scheme: Scheme,
+    inner: InnerScheme,
+    spelling: Spelling,
+    names: Vec<String>,
+}
+
+impl TagSet {
+    pub fn new(corpus: &Corpus, inner: InnerScheme) -> Self {
+        let mut kinds = Names::default();
+        for kind in corpus.kinds() {
+            kinds.add(kind);
+        }
+        Self::build(corpus.scheme, inner, corpus.spelling.clone(), kinds)
+    }
+
+    /// Appends the tags that `corpus` adds. Labels come out in its scheme and spelling from now on.
+    pub fn extend(&mut self, corpus: &Corpus) -> Result<(), Error> {
+        let found = corpus.kinds();
+        if found.is_empty() {
+            return Ok(());
+        }
+        if self.is_plain() != (corpus.scheme == Scheme::Plain) {
+            let task = |plain| if plain { "plain tags" } else { "entities" };
+            return Err(Error::OtherTask { model: task(self.is_plain()), data: task(!self.is_plain()) });
+        }
+        let mut names = self.kinds.list().to_vec();
+        for &kind in &found {
+            match self.kinds.find(kind).map(|old| &mut names[old as usize]) {
+                Some(old) if old == kind => {}
+                Some(old) if !found.contains(&old.as_str()) => kind.clone_into(old),
+                _ => names.push(kind.to_owned()),
+            }
+        }
+        *self =
+            Stored { scheme: corpus.scheme, inner: self.inner, spelling: corpus.spelling.clone(), names }.try_into()?;
+        Ok(())
+    }
+
+    fn build(scheme: Scheme, inner: InnerScheme, spelling: Spelling, kinds: Names) -> Self {
+        let mut set = Self { scheme, inner, spelling, kinds, names: Vec::new(), labels: Vec::new() };
+        if set.is_plain() {
+            set.names = set.kinds.list().to_vec();
+            return set;
+        }
+        set.names.push("O".to_owned());
+        for kind in set.kinds.list() {
+            let name = |&role| Spelling::default().spell(Scheme::Bioes.letter(role), kind);
+            set.names.extend(ROLES[..set.block() as usize].iter().map(name));
+            set.labels.push(ROLES.map(|role| set.spelling.spell(scheme.letter(role), kind)));
+        }
+        set
+    }
+
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Only plain tags from a corpus without a single label make an empty set.
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// The tag's name in the inner scheme.
+    pub fn name(&self, tag: u32) -> &str {
+        &self.names[tag as usize]
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.scheme == Scheme::Plain
+    }
+
+    /// The scheme in which [`decode`](Self::decode) writes.
+    pub fn scheme(&self) -> Scheme {
+        self.scheme
+    }
+
+    /// The entity types, or the plain tags.
+    pub fn kinds(&self) -> &[String] {
+        self.kinds.list()
+    }
+
+    /// Whether `next` may come after `previous`, where `None` is the edge of the sentence.
+    pub fn may_follow(&self, previous: Option<u32>, next: Option<u32>) -> bool {
+        if self.is_plain() {
+            return true;
+        }
+        let (previous, next) = (self.label(previous.unwrap_or(0)), self.label(next.unwrap_or(0)));
+        let must_continue =
+            next.role.is_continuation() || (self.inner == InnerScheme::Bioes && previous.role.is_open());
+        !must_continue || next.continues(&previous)
+    }
+
+    /// The gold tags, through which a legal path always exists. `None` allows any tag: the token is unlabelled, its
+    /// label is not in this set, or its tag depends on what an unlabelled neighbour is.
+    pub fn encode(&self, sentence: &Sentence) -> Vec<Option<u32>> {
+        if self.is_plain() {
+            return sentence.labels().map(|label| self.kinds.find(label?)).collect();
+        }
+        let mut tags: Vec<_> =
+            sentence.labels().map(|label| label.filter(|_| !sentence.is_plain()).map(|_| 0)).collect();
+        let inner = if self.inner == InnerScheme::Bio { Scheme::Iob2 } else { Scheme::Bioes };
+        for mut span in sentence.spans() {
+            let (tokens, kind) = (span.start..span.end, self.kinds.find(span.kind));
+            let (open_before, open_after) = sentence.open_sides(&span);
+            // Where first tokens are marked, `_ I-PER` says that the entity has already begun.
+            let begun = open_before && sentence.scheme().is_some_and(Scheme::marks_starts);
+            span.start -= usize::from(begun);
+            for i in tokens.clone() {
+                tags[i] = kind.map(|kind| 1 + kind * self.block() + inner.role(&span, i, false) as u32);
+            }
+            if open_before && !begun {
+                tags[tokens.start] = None;
+            }
+            if open_after && inner.marks_ends() {
+                tags[tokens.end - 1] = None;
+            }
+        }
+        tags
+    }
+
+    /// The labels for `tags`, in the user's scheme and spelling. An illegal sequence is read by conlleval's rule.
+    pub fn decode(&self, tags: &[u32]) -> Vec<&str> {
+        if self.is_plain() {
+            return tags.iter().map(|&tag| self.name(tag)).collect();
+        }
+        let mut labels = vec![self.spelling.outside.as_str(); tags.len()];
+        for (span, adjacent) in with_adjacency(spans(tags.iter().map(|&tag| self.label(tag)))) {
+            for (i, label) in labels.iter_mut().enumerate().take(span.end).skip(span.start) {
+                *label = &self.labels[span.kind as usize][self.scheme.role(&span, i, adjacent) as usize];
+            }
+        }
+        labels
+    }
+
+    /// The entities in `tags`, by conlleval's rule. Plain tags have none.
+    pub fn spans(&self, tags: &[u32]) -> Vec<Span<&str>> {
+        let tags = if self.is_plain() { &[] } else { tags };
+        spans(tags.iter().map(|&tag| self.label(tag)))
+            .map(|Span { start, end, kind }| Span { start, end, kind: self.kinds()[kind as usize].as_str() })
+            .collect()
+    }
+
+    /// The role and the type number of an entity tag.
+    pub fn label(&self, tag: u32) -> Label<u32> {
+        match tag.checked_sub(1) {
+            None => Label { role: Role::Outside, kind: 0 },
+            Some(tag) => Label { role: ROLES[(tag % self.block()) as usize], kind: tag / self.block() },
+        }
+    }
+
+    fn block(&self) -> u32 {
+        if self.inner == InnerScheme::Bio { 2 } else { 4 }
+    }
+}
+
+impl From<TagSet> for Stored {
+    fn from(set: TagSet) -> Self {
+        Self { names: set.kinds().to_vec(), scheme: set.scheme, inner: set.inner, spelling: set.spelling }
+    }
+}
+
+impl TryFrom<Stored> for TagSet {
+    type Error = Error;
+
+    fn try_from(Stored { scheme, inner, spelling, names }: Stored) -> Result<Self, Error> {
+        let require = |holds: bool, otherwise| if holds { Ok(()) } else { Err(Error::TagSet(otherwise)) };
+        let printable = |name: &String| name.len() <= limits::LABEL_BYTES && !name.contains(char::is_control);
+        require(names.len() <= limits::LABELS, "it has more labels than the limit")?;
+        require(names.iter().chain([&spelling.outside]).all(printable), "a label is too long or not printable")?;
+        require(!spelling.outside.is_empty() && matches!(spelling.joiner, '-' | '_'), "its spelling is unknown")?;
+        require(scheme != Scheme::Plain || !(names.is_empty() || names.contains(&String::new())), "a tag is missing")?;
+        let mut kinds = Names::default();
+        require(names.iter().enumerate().all(|(i, name)| kinds.add(name) as usize == i), "a label is repeated")?;
+        Ok(Self::build(scheme, inner, spelling, kinds))
+    }
+}
