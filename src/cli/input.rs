@@ -82,6 +82,6 @@ pub fn describe(files: &[FileSummary], scheme: Option<Scheme>, column_option: &s
     }
 }
 
-pub fn warn(warnings: &[Warning]) {
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+pub fn warn<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {
+    warnings.into_iter().for_each(|warning| eprintln!("warning: {warning}"));
 }

@@ -63,11 +63,12 @@ impl Corpus {
         kinds
     }
 
-    /// How to read a system's answers to this corpus.
-    pub fn predicted_labels(&self) -> Labels {
+    /// How to read a system's answers to this corpus, which may be `beside` its labels in the same file.
+    pub fn predicted_labels(&self, beside: bool) -> Labels {
+        let file = self.files.first().filter(|_| !beside);
         Labels::Predicted {
             spelling: (self.scheme != Scheme::Plain).then(|| self.spelling.clone()),
-            gold_width: self.files.first().map_or(0, |file| file.width),
+            gold_layout: file.and_then(|file| Some((file.width, file.label_column?))),
         }
     }
 

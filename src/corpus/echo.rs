@@ -19,6 +19,8 @@ pub(super) struct Echo {
     pub source: Arc<Source>,
     /// The sentence is the first of its file.
     pub first: bool,
+    /// The value in the sentence column, or nothing.
+    pub id: String,
 }
 
 /// Offsets into [`Echo::text`] for one token.
@@ -96,11 +98,11 @@ impl Echo {
                 if row.label.is_empty() { Ok(()) } else { dialect.write_cell(out, label) }
             },
         )?;
-        // Sentences that were told apart by punctuation or by number may now have other neighbours.
+        // Sentences that were told apart by punctuation or by token numbers may now have other neighbours.
         let after_rows = &self.text[self.rows.last().map_or(0, |row| row.tail.end)..];
         let is_blank =
             |line: &str| line.bytes().all(|byte| byte.is_ascii_whitespace() || byte == dialect.separator.byte());
-        if after_rows.lines().skip(1).any(is_blank) { Ok(()) } else { out.write_all(b"\n") }
+        if !self.id.is_empty() || after_rows.lines().skip(1).any(is_blank) { Ok(()) } else { out.write_all(b"\n") }
     }
 
     fn splice<'a, W: Write>(

@@ -1,5 +1,6 @@
 //! Files, tag schemes, spans, and the splitting and normalising of text.
 
+mod audit;
 mod collection;
 mod echo;
 mod error;
@@ -12,7 +13,10 @@ mod read;
 mod scheme;
 mod sentence;
 mod tagset;
+mod tokenize;
+mod write;
 
+pub use audit::{Audit, Finding, Index, Overlap};
 pub use collection::{Corpus, deal};
 pub use echo::write_tagged;
 pub use error::{Error, Place, Problem, Warning};
@@ -24,3 +28,5 @@ pub use read::{FileSummary, Reader, list_files};
 pub use scheme::{Scheme, Span, spans, with_adjacency};
 pub use sentence::Sentence;
 pub use tagset::{InnerScheme, TagSet};
+pub use tokenize::{Splitting, tokenize};
+pub use write::{WriteError, Writer};

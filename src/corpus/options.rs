@@ -45,8 +45,9 @@ pub enum Labels {
     Optional,
     /// The gold labels of a file that also has predictions in its last label column.
     BesidePredictions,
-    /// A system's answers to a gold file with this spelling (none for plain tags) and this many columns.
-    Predicted { spelling: Option<Spelling>, gold_width: usize },
+    /// A system's answers to a gold file with this spelling (none for plain tags). `gold_layout` is that file's number of
+    /// columns and its label column, in case the answers have the same layout.
+    Predicted { spelling: Option<Spelling>, gold_layout: Option<(usize, usize)> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]

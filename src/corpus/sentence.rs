@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::echo::Echo;
-use super::{Label, Scheme, Span, Spelling, UNLABELLED, normalize, spans};
+use super::{Label, Place, Scheme, Span, Spelling, UNLABELLED, normalize, spans, with_adjacency};
 
 #[derive(Clone, Debug)]
 pub struct Sentence {
@@ -13,6 +13,8 @@ pub struct Sentence {
     bounds: Box<[u32]>,
     len: u32,
     stride: u32,
+    /// The line of the first token.
+    pub(super) line: u64,
     pub(super) shape: Arc<Shape>,
     /// `None` for entity labels whose scheme only the whole corpus can tell.
     pub(super) scheme: Option<Scheme>,
@@ -22,6 +24,7 @@ pub struct Sentence {
 /// What the sentences of a file have in common.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shape {
+    pub file: String,
     pub spelling: Spelling,
     pub others: Vec<Other>,
 }
@@ -34,6 +37,8 @@ pub(super) struct Other {
     pub name: Option<String>,
     /// It holds labels of some kind, so no model may read it.
     pub hidden: bool,
+    /// Its values look like entity labels, as chunks do too.
+    pub entities: bool,
 }
 
 impl Sentence {
@@ -135,6 +140,34 @@ impl Sentence {
         )
     }
 
+    /// The entity labels as `scheme` would have them. `None` where the word is unlabelled, or where its label there
+    /// depends on what an unlabelled neighbour is.
+    pub fn in_scheme(&self, scheme: Scheme) -> Vec<Option<Label<&str>>> {
+        let mut labels: Vec<_> =
+            self.labels().map(|label| label.filter(|_| !self.is_plain()).map(|_| Label::of("O"))).collect();
+        for (mut span, adjacent) in with_adjacency(self.spans()) {
+            let (tokens, (open_before, open_after)) = (span.start..span.end, self.open_sides(&span));
+            // Where first tokens are marked, `_ I-PER` says that the entity has already begun.
+            let begun = open_before && self.scheme.is_some_and(Scheme::marks_starts);
+            span.start -= usize::from(begun);
+            for i in tokens.clone() {
+                labels[i] = Some(Label { role: scheme.role(&span, i, adjacent), kind: span.kind });
+            }
+            if open_before && !begun && scheme.marks_starts() {
+                labels[tokens.start] = None;
+            }
+            if open_after && scheme.marks_ends() {
+                labels[tokens.end - 1] = None;
+            }
+        }
+        labels
+    }
+
+    /// Where the sentence's first token is.
+    pub fn place(&self) -> Place {
+        Place { file: self.shape.file.clone(), line: self.line }
+    }
+
     pub(super) fn other(&self, i: usize, other: usize) -> &str {
         self.cell(i, 2 + other)
     }
@@ -197,6 +230,6 @@ impl Cells {
         let len = (self.bounds.len() as u32 - 1) / stride;
         self.text.clear();
         self.bounds.truncate(1);
-        Sentence { text, bounds, len, stride, shape, scheme, echo: None }
+        Sentence { text, bounds, len, stride, line: 0, shape, scheme, echo: None }
     }
 }

@@ -133,26 +133,12 @@ impl TagSet {
         if self.is_plain() {
             return sentence.labels().map(|label| self.kinds.find(label?)).collect();
         }
-        let mut tags: Vec<_> =
-            sentence.labels().map(|label| label.filter(|_| !sentence.is_plain()).map(|_| 0)).collect();
         let inner = if self.inner == InnerScheme::Bio { Scheme::Iob2 } else { Scheme::Bioes };
-        for mut span in sentence.spans() {
-            let (tokens, kind) = (span.start..span.end, self.kinds.find(span.kind));
-            let (open_before, open_after) = sentence.open_sides(&span);
-            // Where first tokens are marked, `_ I-PER` says that the entity has already begun.
-            let begun = open_before && sentence.scheme().is_some_and(Scheme::marks_starts);
-            span.start -= usize::from(begun);
-            for i in tokens.clone() {
-                tags[i] = kind.map(|kind| 1 + kind * self.block() + inner.role(&span, i, false) as u32);
-            }
-            if open_before && !begun {
-                tags[tokens.start] = None;
-            }
-            if open_after && inner.marks_ends() {
-                tags[tokens.end - 1] = None;
-            }
-        }
-        tags
+        let tag = |Label { role, kind }| match role {
+            Role::Outside => Some(0),
+            role => Some(1 + self.kinds.find(kind)? * self.block() + role as u32),
+        };
+        sentence.in_scheme(inner).into_iter().map(|label| tag(label?)).collect()
     }
 
     /// The labels for `tags`, in the user's scheme and spelling. An illegal sequence is read by conlleval's rule.

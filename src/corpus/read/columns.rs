@@ -47,6 +47,7 @@ pub const SENTENCE_NAMES: &[&str] = &[
     "sent",
     "sid",
 ];
+const DOCUMENT_NAMES: &[&str] = &["docid", "documentid", "doc", "document", "file", "filename"];
 const INDEX_NAMES: &[&str] = &["id", "index", "idx", "no", "tokenid", "wordid", "position", ""];
 const CONLLU_NAMES: [&str; 10] = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"];
 const CHUNK_TYPES: &[&str] = &["NP", "VP", "PP", "AP", "RP", "ADJP", "ADVP", "SBAR", "PRT", "VGF", "CCP", "JJP"];
@@ -63,6 +64,11 @@ pub fn simplify(name: &str) -> String {
 pub fn is_prediction_name(simplified: &str) -> bool {
     simplified == "pred"
         || ["predicted", "prediction", "predtag", "predlabel"].iter().any(|name| simplified.starts_with(name))
+}
+
+/// Whether a column with this name would be taken for the words, the labels or the numbering.
+pub fn is_reserved_name(name: &str) -> bool {
+    [WORD_NAMES, LABEL_NAMES, SENTENCE_NAMES, INDEX_NAMES].iter().any(|names| names.contains(&&*simplify(name)))
 }
 
 /// Whether a cell is a token number: `7`, or in CoNLL-U also `7-8` and `7.1`.
@@ -104,6 +110,7 @@ pub struct Columns {
     pub has_entities: bool,
     pub index: Option<usize>,
     pub sentence: Option<usize>,
+    pub document: Option<usize>,
     /// Label columns that the user might want instead.
     pub alternatives: Vec<usize>,
     pub others: Vec<Other>,
@@ -189,8 +196,12 @@ impl Columns {
                 || (conllu && column == MISC)
         };
         let rest = candidates.iter().copied().filter(|&column| Some(column) != label);
-        let other =
-            |column| Other { number: column + 1, name: sample.names.get(column).cloned(), hidden: hidden(column) };
+        let other = |column| Other {
+            number: column + 1,
+            name: sample.names.get(column).cloned(),
+            hidden: hidden(column),
+            entities: profiles[column].spelling.is_some(),
+        };
         let others: Vec<_> = rest.clone().map(other).collect();
         for &number in &options.input_columns {
             let column = survey.resolve(&Column::Number(number))?;
@@ -211,6 +222,7 @@ impl Columns {
             has_entities: label.is_some_and(|label| profiles[label].marked > 0),
             index,
             sentence,
+            document: survey.named(DOCUMENT_NAMES, 0..width),
             alternatives: rest.filter(usable).collect(),
             others,
         })
@@ -294,14 +306,14 @@ impl<'a> Survey<'a> {
         match &options.labels {
             Labels::Gold | Labels::Optional => self.gold(&columns, options),
             Labels::BesidePredictions => {
-                columns.retain(|&column| !self.profiles[column].numeric && !self.profiles[column].blank);
-                columns.pop();
-                let is_entities = self.profiles.last().is_some_and(|last| last.spelling.is_some());
-                if is_entities { self.gold(&columns, options) } else { columns.pop() }
+                let gold = self.gold(&columns, options)?;
+                // Plain tags are in the last column, unless the column before it has the same kind of tags.
+                let is_last = columns.pop() == Some(gold) && self.profiles[gold].marked == 0;
+                Some(columns.pop().filter(|&before| is_last && self.shares_values(gold, before)).unwrap_or(gold))
             }
-            Labels::Predicted { spelling, gold_width } => {
-                let same_layout = *gold_width == self.profiles.len();
-                self.predicted(&columns, spelling.as_ref(), same_layout, options)
+            Labels::Predicted { spelling, gold_layout } => {
+                let same = gold_layout.filter(|&(width, _)| width == self.profiles.len()).map(|(_, number)| number - 1);
+                self.predicted(&columns, spelling.as_ref(), same.filter(|column| columns.contains(column)), options)
             }
         }
     }
@@ -312,9 +324,8 @@ impl<'a> Survey<'a> {
         let entities = having(|profile| profile.marked > 0 && !profile.chunks && !is_prediction_name(&profile.name));
         if self.conllu && options.scheme.is_none_or(|scheme| scheme == Scheme::Plain) {
             let appended = entities.clone().find(|&column| column > MISC);
-            let tags =
-                [UPOS, XPOS].into_iter().find(|column| columns.contains(column) && !self.profiles[*column].blank);
-            return appended.or(tags).or_else(|| having(|profile| profile.spelling.is_some()).next());
+            let is_filled = |column: &usize| columns.contains(column) && !self.profiles[*column].blank;
+            return appended.or([UPOS, MISC, XPOS].into_iter().find(is_filled));
         }
         self.named(LABEL_NAMES, entities.clone())
             .or(entities.clone().next())
@@ -331,26 +342,40 @@ impl<'a> Survey<'a> {
             .or(columns.last().copied())
     }
 
+    /// `same` is the gold's label column, where this file has as many columns.
     fn predicted(
         &self,
         columns: &[usize],
         gold: Option<&Spelling>,
-        same_layout: bool,
+        same: Option<usize>,
         options: &ReadOptions,
     ) -> Option<usize> {
         let last =
             |test: &dyn Fn(&Profile) -> bool| columns.iter().copied().rfind(|&column| test(&self.profiles[column]));
-        let as_gold = self.gold(columns, options);
         if let Some(named) = last(&|profile| is_prediction_name(&profile.name)) {
             return Some(named);
         }
-        if same_layout && (self.conllu || !self.sample.names.is_empty()) {
-            return as_gold;
+        if self.conllu && self.profiles.len() == CONLLU_NAMES.len() {
+            let is_wanted = |&column: &usize| self.profiles[column].spelling.is_some() == gold.is_some();
+            return same.or_else(|| [UPOS, MISC].into_iter().find(is_wanted));
         }
-        let Some(gold) = gold else { return last(&|profile| !profile.numeric).or(as_gold) };
+        if let Some(named) = self.gold(columns, options).filter(|_| same.is_some() && !self.sample.names.is_empty()) {
+            return Some(named);
+        }
+        let Some(gold) = gold else {
+            let answer = last(&|profile| !profile.numeric).or(columns.last().copied())?;
+            return Some(same.filter(|_| self.profiles[answer].marked > 0).unwrap_or(answer));
+        };
         let answer = last(&|profile| profile.spelling.is_some() || (gold.form == Form::Bare && !profile.numeric))?;
         // A file in the gold's own layout may end with nested entities, which are not its answers.
-        Some(as_gold.filter(|&outer| same_layout && self.is_nested(answer, outer)).unwrap_or(answer))
+        Some(same.filter(|&outer| self.is_nested(answer, outer)).unwrap_or(answer))
+    }
+
+    /// Whether most of the values in `column` are in `other` too.
+    fn shares_values(&self, column: usize, other: usize) -> bool {
+        let (values, known) =
+            (&self.sample.columns[column], hashbrown::HashSet::<_>::from_iter(&self.sample.columns[other]));
+        values.iter().filter(|value| known.contains(value)).count() * 2 > values.len()
     }
 
     /// Whether `inner` has few entity tokens, all within the entities of `outer`.

@@ -10,6 +10,10 @@ use crate::corpus::{Problem, Scheme, Sentence, limits, normalize};
 pub struct Draft {
     cells: Cells,
     pub tokens: usize,
+    /// The line of the first token.
+    line: u64,
+    /// The value in the sentence column, where there is one.
+    pub id: String,
     shape: Arc<Shape>,
     scheme: Option<Scheme>,
     /// The lines so far, if they are being kept.
@@ -21,18 +25,21 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(columns: &Columns, source: Option<Source>) -> Self {
+    pub fn new(file: &str, columns: &Columns, source: Option<Source>) -> Self {
         let spelling = columns.spelling.clone().unwrap_or_default();
         Self {
             cells: Cells::default(),
             tokens: 0,
-            shape: Arc::new(Shape { spelling, others: columns.others.clone() }),
+            line: 0,
+            id: String::new(),
+            shape: Arc::new(Shape { file: file.to_owned(), spelling, others: columns.others.clone() }),
             scheme: (columns.label.is_some() && columns.spelling.is_none()).then_some(Scheme::Plain),
             echo: source.map(|source| Echo {
                 text: String::new(),
                 rows: Vec::new(),
                 source: Arc::new(source),
                 first: true,
+                id: String::new(),
             }),
             bytes: 0,
             end: 0,
@@ -41,7 +48,7 @@ impl Draft {
 
     /// Starts a token. A cell for each of the other columns must follow.
     #[inline]
-    pub fn push_token(&mut self, word: &str, label: &str) -> Result<(), Problem> {
+    pub fn push_token(&mut self, word: &str, label: &str, line: u64) -> Result<(), Problem> {
         if word.is_empty() {
             return Err(Problem::EmptyWord);
         } else if word.len() > limits::TOKEN_BYTES {
@@ -51,6 +58,9 @@ impl Draft {
         }
         self.cells.push(&normalize(word));
         self.cells.push(label);
+        if self.tokens == 0 {
+            self.line = line;
+        }
         self.tokens += 1;
         Ok(())
     }
@@ -68,10 +78,7 @@ impl Draft {
     /// Adds a line, with the offsets within it if it is a token's row.
     #[inline]
     pub fn push_line(&mut self, line: &str, row: Option<Row>) -> Result<(), Problem> {
-        self.bytes += line.len() + 1;
-        if self.bytes > limits::SENTENCE_BYTES {
-            return Err(Problem::LongSentence);
-        }
+        self.count_bytes(line)?;
         if let Some(Echo { text, rows, .. }) = &mut self.echo {
             let shift = |range: std::ops::Range<usize>| text.len() + range.start..text.len() + range.end;
             rows.extend(row.map(|row| Row { label: shift(row.label), tail: shift(row.tail), ..row }));
@@ -79,6 +86,13 @@ impl Draft {
             text.push('\n');
         }
         Ok(())
+    }
+
+    /// Counts a line against the limit, so that no input goes on for ever without a sentence.
+    #[inline]
+    pub fn count_bytes(&mut self, line: &str) -> Result<(), Problem> {
+        self.bytes += line.len() + 1;
+        if self.bytes > limits::SENTENCE_BYTES { Err(Problem::LongSentence) } else { Ok(()) }
     }
 
     /// Makes the lines so far part of this sentence.
@@ -93,12 +107,14 @@ impl Draft {
             return None;
         }
         let mut sentence = self.cells.finish(self.shape.clone(), self.scheme);
+        sentence.line = self.line;
         sentence.echo = self.echo.as_mut().map(|echo| {
             let own = Echo {
                 text: echo.text[..self.end].to_owned(),
                 rows: echo.rows.clone(),
                 source: echo.source.clone(),
                 first: echo.first,
+                id: self.id.clone(),
             };
             echo.text.drain(..self.end);
             echo.rows.clear();

@@ -41,6 +41,10 @@ impl LabelBook {
         }
     }
 
+    pub fn is_lenient(&self) -> bool {
+        self.lenient
+    }
+
     /// Turns to a file that has entity labels in `spelling`, or plain tags.
     pub fn start_file(&mut self, file: &str, spelling: Option<&Spelling>) {
         file.clone_into(&mut self.file);

@@ -173,3 +173,9 @@ impl Read for Unpacker {
         Ok(read)
     }
 }
+
+/// `line` without the byte-order mark that joining files leaves inside one. A token that is only that mark stays.
+#[inline]
+pub fn without_stray_mark(line: &str) -> &str {
+    line.strip_prefix('\u{feff}').filter(|rest| !rest.starts_with([' ', '\t', ',', ';'])).unwrap_or(line)
+}

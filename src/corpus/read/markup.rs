@@ -3,6 +3,8 @@
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::corpus::label::prefixed;
+
 const ELEMENTS: [&str; 8] = ["s", "p", "doc", "document", "text", "title", "editor", "?xml"];
 
 /// Whether a line marks a document or a sentence: `-DOCSTART-`, `<s>`, `<title>…</title>`.
@@ -22,8 +24,11 @@ pub fn is_markup(line: &str) -> bool {
 #[inline]
 pub fn is_metadata(line: &str) -> bool {
     let Some(rest) = line.strip_prefix("# ") else { return false };
-    rest.split_once(['=', ':'])
-        .is_some_and(|(key, _)| key.starts_with(char::is_alphabetic) && !key.contains(['\t', '-']))
+    let has_key =
+        rest.split_once(['=', ':']).is_some_and(|(key, _)| key.starts_with(char::is_alphabetic) && !key.contains('-'));
+    let ends_in_label =
+        || rest.rsplit([' ', ',', ';']).next().is_some_and(|last| last == "O" || prefixed(last).is_some());
+    has_key && !rest.contains('\t') && (rest.contains(" =") || !ends_in_label())
 }
 
 /// Whether a token is made of full stops, question marks or exclamation marks, in any script.

@@ -2,13 +2,16 @@
 //!
 //! The first megabyte of a file settles its layout ([`layout`], [`columns`]); the rest is held to it.
 
+mod annotated;
 mod columns;
 mod dialect;
 mod draft;
+mod json;
 mod labels;
 mod layout;
 mod lines;
 mod markup;
+mod records;
 mod summary;
 mod table;
 
@@ -20,10 +23,13 @@ use std::path::{Path, PathBuf};
 use hashbrown::HashMap;
 
 use self::columns::Columns;
+pub(super) use self::columns::is_reserved_name;
 pub(super) use self::dialect::Dialect;
 use self::labels::LabelBook;
 use self::layout::Layout;
 use self::lines::{Bytes, Lines};
+pub(super) use self::markup::is_markup;
+use self::records::{Keys, Records, is_json};
 pub use self::summary::FileSummary;
 use self::table::Table;
 use super::{Boundary, Error, Format, Labels, Place, Problem, ReadOptions, Sentence, Spelling, Warning};
@@ -57,6 +63,7 @@ struct Open {
 
 enum Parser {
     Table(Table),
+    Json(Records),
 }
 
 impl Reader {
@@ -115,11 +122,15 @@ impl Reader {
             let summary = self.files.last_mut().expect("an open file has a summary");
             let sentence = match parser {
                 Parser::Table(table) => table.next(lines, &mut self.book),
+                Parser::Json(records) => records.next(lines, &mut self.book),
             };
             if let Some(sentence) = sentence.map_err(|problem| at(&summary.file, lines.number, problem))? {
                 summary.sentences += 1;
                 summary.tokens += sentence.len();
                 return Ok(Some(sentence));
+            }
+            if let Parser::Json(Records { nested: Some((count, line)), .. }) = *parser {
+                self.warnings.push(Warning::NestedSpans { count, first: Place { file: summary.file.clone(), line } });
             }
             let broken = self.book.broken - *broken_before;
             if broken > 2
@@ -151,6 +162,15 @@ impl Reader {
     fn recognise(&mut self, name: &str, lines: &mut Lines) -> Result<Option<Parser>, Problem> {
         let live = name == STANDARD_INPUT && self.options.labels == Labels::Optional;
         let sample = lines.sample(live)?;
+        let suggests_json = || {
+            is_json(sample)
+                || (Format::from_name(name) == Some(Format::Jsonl) && sample.trim_start().starts_with(['{', '[']))
+        };
+        if self.options.format.map_or_else(suggests_json, Format::is_json) {
+            let mut keys = Keys::detect(sample, &self.options)?;
+            self.enter(name, keys.format(), &mut keys.columns)?;
+            return Ok(Some(Parser::Json(Records::new(keys, name, self.options.keep_rows))));
+        }
         let Some(mut layout) = Layout::detect(sample, Format::from_name(name), &self.options)? else {
             // A sample of nothing but comments or blank lines must not hide tokens further on.
             return if lines.has_ended() { Ok(None) } else { Err(Problem::LongPreamble) };
@@ -160,7 +180,14 @@ impl Reader {
         summary.separator = Some(layout.dialect.separator);
         summary.header_line = (!layout.header.is_empty()).then_some(layout.skip);
         summary.boundary = layout.boundary;
-        Ok(Some(Parser::Table(Table::new(layout, lines, self.options.keep_rows, live, !self.waiting.is_empty())?)))
+        Ok(Some(Parser::Table(Table::new(
+            layout,
+            name,
+            lines,
+            self.options.keep_rows,
+            live,
+            !self.waiting.is_empty(),
+        )?)))
     }
 
     /// Brings a file's labels into line with those of the files before it, and starts its summary.

@@ -26,6 +26,13 @@ pub struct FileSummary {
     pub tokens: usize,
 }
 
+impl FileSummary {
+    /// Whether the rows of the two files could be in one file.
+    pub fn has_columns_of(&self, other: &Self) -> bool {
+        (self.width, self.word_column, self.label_column) == (other.width, other.word_column, other.label_column)
+    }
+}
+
 /// The layout, without the file's name and counts.
 impl fmt::Display for FileSummary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -7,7 +7,7 @@ use super::dialect::Dialect;
 use super::draft::Draft;
 use super::labels::LabelBook;
 use super::layout::Layout;
-use super::lines::Lines;
+use super::lines::{Lines, without_stray_mark};
 use super::markup::{is_closing, is_final_punctuation, is_markup, is_metadata};
 use crate::corpus::echo::{Row, Source};
 use crate::corpus::{Boundary, Label, Problem, Sentence, Separator, limits};
@@ -25,8 +25,9 @@ pub struct Table {
     /// The last tokens were final punctuation, and perhaps closing brackets.
     after_stop: bool,
     in_quotation: bool,
-    /// The last value in the sentence column, and the last token number.
+    /// The last values in the sentence, document and index columns.
     sentence_id: String,
+    document_id: String,
     index: Option<u64>,
     /// Hand a sentence over at its blank line, without waiting for more input.
     live: bool,
@@ -37,6 +38,7 @@ pub struct Table {
 impl Table {
     pub fn new(
         layout: Layout,
+        file: &str,
         lines: &mut Lines,
         keep_rows: bool,
         live: bool,
@@ -50,13 +52,14 @@ impl Table {
         head.truncate(if layout.header.is_empty() { 0 } else { head.trim_end_matches(['\n', ' ', separator]).len() });
         let source = keep_rows.then_some(Source::Table { dialect: layout.dialect, head });
         Ok(Self {
-            draft: Draft::new(&layout.columns, source),
+            draft: Draft::new(file, &layout.columns, source),
             layout,
             cells: Vec::new(),
             after_break: false,
             after_stop: false,
             in_quotation: false,
             sentence_id: String::new(),
+            document_id: String::new(),
             index: None,
             live,
             followed,
@@ -127,7 +130,8 @@ impl Table {
         }
         if line == self.layout.header {
             self.after_break = true;
-            return Ok(None);
+            self.sentence_id.clear();
+            return self.draft.count_bytes(line).map(|()| None);
         }
         if (line.starts_with('#') && self.is_comment(line, book)) || self.is_not_a_word(line) {
             return self.draft.push_line(line, None).map(|()| None);
@@ -152,7 +156,10 @@ impl Table {
             Some((_, cell)) => (book.read(&dialect.value(&line[cell.clone()]), number)?, cell),
         };
         let finished = if self.starts_sentence(line, &word, label) { self.draft.finish() } else { None };
-        self.draft.push_token(&word, label)?;
+        if self.draft.tokens == 0 {
+            self.draft.id.clone_from(&self.sentence_id);
+        }
+        self.draft.push_token(&word, label, number)?;
         for other in &self.layout.columns.others {
             self.draft.push_other(&dialect.value(&line[self.cells[other.number - 1].clone()]));
         }
@@ -169,12 +176,18 @@ impl Table {
         match self.layout.boundary {
             Boundary::BlankLines | Boundary::Lines => after_break,
             Boundary::SentenceColumn(column) => {
-                let id = cell(column);
-                let is_new = !id.is_empty() && id != self.sentence_id;
-                if is_new {
-                    self.sentence_id = id.into_owned();
-                }
-                is_new
+                // Some files give the value only on a sentence's first row, and some count again in each document.
+                let changes = |column: usize, last: &mut String| {
+                    let value = cell(column);
+                    let is_new = !value.is_empty() && value != *last;
+                    if is_new {
+                        *last = value.into_owned();
+                    }
+                    is_new
+                };
+                let document = self.layout.columns.document;
+                changes(column, &mut self.sentence_id)
+                    | document.is_some_and(|column| changes(column, &mut self.document_id))
             }
             Boundary::IndexColumn(column) => {
                 let index = cell(column).parse().ok();
@@ -272,10 +285,4 @@ impl Table {
         };
         Err(Problem::Ragged { found, expected, separator: dialect.separator.plural(), advice })
     }
-}
-
-/// `line` without the byte-order mark that joining files leaves inside one. A token that is only that mark stays.
-#[inline]
-fn without_stray_mark(line: &str) -> &str {
-    line.strip_prefix('\u{feff}').filter(|rest| !rest.starts_with([' ', '\t', ',', ';'])).unwrap_or(line)
 }

@@ -1,0 +1,121 @@
+//! `engine convert`: the same sentences in another format or scheme.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use nishan::corpus::{Corpus, Format, ReadOptions, Scheme, Sentence, WriteError, Writer, list_files, with_adjacency};
+use nishan::files::write_atomically;
+
+use super::input::{self, InputArgs};
+
+/// Writes labelled files in another format or tag scheme
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or folders, joined in order
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// File to write, compressed if its name ends in .gz [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+/// How to write a corpus.
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// Format to write [default: the one that the output's name suggests, or else the input's]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    to: Option<Format>,
+    /// Tag scheme to write [default: the input's]
+    #[arg(long, value_name = "SCHEME", ignore_case = true)]
+    to_scheme: Option<Scheme>,
+    /// Replace output files that exist
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let path = args.out.as_deref().filter(|&path| path != Path::new("-"));
+    args.output.require_free(path.as_slice(), &args.files)?;
+    let corpus = read(&args.input, &args.files)?;
+    let suggested = path.and_then(|path| Format::from_name(&path.to_string_lossy()));
+    let writer = args.output.writer(&corpus, args.output.format(&corpus, suggested))?;
+    let sentences: Vec<_> = corpus.sentences.iter().collect();
+    if let Some(path) = path {
+        return save(&writer, path, &sentences);
+    }
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    writer.write(&mut out, &sentences)?;
+    Ok(out.flush()?)
+}
+
+/// Reads a corpus that is to be written again.
+pub fn read(input: &InputArgs, paths: &[PathBuf]) -> anyhow::Result<Corpus> {
+    input::read_with(paths, &ReadOptions { keep_rows: true, ..input.options() }, "--label-column")
+}
+
+pub fn save(writer: &Writer, path: &Path, sentences: &[&Sentence]) -> anyhow::Result<()> {
+    let saved = write_atomically(path, |out| -> Result<(), WriteError> {
+        if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+            return writer.write(out, sentences);
+        }
+        let mut packed = BufWriter::new(GzEncoder::new(out, Compression::default()));
+        writer.write(&mut packed, sentences)?;
+        packed.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
+        Ok(())
+    });
+    saved.with_context(|| format!("cannot write {}", path.display()))
+}
+
+impl OutputArgs {
+    pub fn format(&self, corpus: &Corpus, suggested: Option<Format>) -> Format {
+        let own = corpus.files.first().map_or(Format::Columns, |file| file.format);
+        // A name cannot tell the two kinds of JSON Lines apart.
+        self.to.or(suggested.filter(|suggested| !(suggested.is_json() && own.is_json()))).unwrap_or(own)
+    }
+
+    /// A writer, after a warning of anything that it cannot carry over.
+    pub fn writer<'a>(&self, corpus: &'a Corpus, format: Format) -> anyhow::Result<Writer<'a>> {
+        let writer = Writer::new(corpus, format, self.to_scheme)?;
+        let dropped: Vec<_> = writer.dropped_columns().iter().map(usize::to_string).collect();
+        if !dropped.is_empty() {
+            eprintln!("warning: these columns are not carried over: {}", dropped.join(", "));
+        }
+        if self.to_scheme == Some(Scheme::Io) {
+            let spans = corpus.sentences.iter().flat_map(|sentence| with_adjacency(sentence.spans()));
+            match spans.filter(|(_, adjacent)| *adjacent).count() {
+                0 => {}
+                count => eprintln!("warning: IO cannot keep neighbours of one type apart, so entities merge: {count}"),
+            }
+        }
+        Ok(writer)
+    }
+
+    /// Refuses outputs that are inputs, and without `--force` any that exist.
+    pub fn require_free(&self, outputs: &[impl AsRef<Path>], inputs: &[PathBuf]) -> anyhow::Result<()> {
+        let inputs = list_files(inputs)?;
+        for output in outputs.iter().map(AsRef::as_ref).filter(|output| output.exists()) {
+            let is_output = |input: &PathBuf| match input.to_str() {
+                Some("-") => same_file::Handle::stdin().ok() == same_file::Handle::from_path(output).ok(),
+                _ => same_file::is_same_file(input, output).unwrap_or(false),
+            };
+            if !output.is_file() {
+                bail!("{} is not a regular file\nhelp: name a file to write", output.display());
+            } else if inputs.iter().any(is_output) {
+                bail!("{} is one of the inputs\nhelp: write to another place", output.display());
+            } else if !self.force {
+                bail!(
+                    "{} already exists\nhelp: write to another place, or give --force to replace it",
+                    output.display()
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! From text with character spans, as annotation tools export it, to tokens with labels.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
+
+use super::json::Json;
+use crate::corpus::{Problem, Splitting, UNLABELLED, tokenize};
+
+const SPAN_KEYS: &[&str] = &["spans", "entities", "ents", "label", "labels", "annotations"];
+
+pub struct Annotated<'a> {
+    pub words: Vec<Cow<'a, str>>,
+    /// In IOB2.
+    pub labels: Vec<Cow<'a, str>>,
+    /// How many spans were left out for lying inside another.
+    pub nested: usize,
+}
+
+struct Mark<'a> {
+    /// As the file has them, in code points.
+    start: usize,
+    end: usize,
+    /// Without any white space at the edges.
+    bytes: Range<usize>,
+    label: &'a str,
+}
+
+impl Mark<'_> {
+    fn fault(&self, cause: String, advice: &'static str) -> Problem {
+        Problem::Span { start: self.start, end: self.end, cause, advice }
+    }
+}
+
+pub fn text_of<'a>(record: &'a Json) -> Option<&'a str> {
+    record
+        .get(&["data"])
+        .into_iter()
+        .chain([record])
+        .flat_map(|holder| holder.all(&["text", "content", "sentence"]))
+        .find_map(Json::text)
+}
+
+/// The record's list of spans. Label Studio keeps it two levels down.
+pub fn spans_of<'a>(record: &'a Json<'a>) -> Option<&'a [Json<'a>]> {
+    let lists = || record.all(SPAN_KEYS).filter_map(Json::list);
+    let list = lists()
+        .find(|list| list.first().is_some_and(|first| first.cell().is_none()))
+        .or_else(|| lists().find(|list| list.is_empty()))?;
+    Some(list.first().and_then(|first| first.get(&["result"])?.list()).unwrap_or(list))
+}
+
+/// Labels the record's own `tokens`, or else the words that are found in `text`.
+pub fn annotate<'a>(
+    text: &'a str,
+    tokens: Option<Vec<Cow<'a, str>>>,
+    spans: &'a [Json<'a>],
+) -> Result<Annotated<'a>, Problem> {
+    let offsets: Vec<usize> = match spans.is_empty() || text.is_ascii() {
+        true => Vec::new(),
+        false => text.char_indices().map(|(at, _)| at).chain([text.len()]).collect(),
+    };
+    let byte = |offset: usize| {
+        if offsets.is_empty() { (offset <= text.len()).then_some(offset) } else { offsets.get(offset).copied() }
+    };
+    let is_relation = |span: &Json| span.get(&["from_id"]).is_some();
+    let mut marks = spans
+        .iter()
+        .filter(|span| !is_relation(span))
+        .map(|span| mark(span, text, byte))
+        .collect::<Result<Vec<_>, _>>()?;
+    let nested = keep_outermost(&mut marks)?;
+    let ranges = match &tokens {
+        Some(tokens) => locate(tokens, text)?,
+        None => split(text, &marks),
+    };
+    let mut labels = vec![Cow::Borrowed("O"); ranges.len()];
+    for mark in &marks {
+        let inside = ranges.partition_point(|word| word.end <= mark.bytes.start)
+            ..ranges.partition_point(|word| word.start < mark.bytes.end);
+        for i in inside.clone() {
+            let word = trimmed(text, ranges[i].clone());
+            if word.start < mark.bytes.start || word.end > mark.bytes.end {
+                let advice = "make it cover whole tokens; offsets count code points from 0, and the end is exclusive";
+                return Err(mark.fault(format!("cuts the token {:?}", excerpt(&text[word])), advice));
+            }
+            let prefix = if i == inside.start { "B-" } else { "I-" };
+            labels[i] = if matches!(mark.label, UNLABELLED | "?") {
+                UNLABELLED.into()
+            } else {
+                [prefix, mark.label].concat().into()
+            };
+        }
+    }
+    let words = tokens.unwrap_or_else(|| ranges.into_iter().map(|word| text[word].into()).collect());
+    Ok(Annotated { words, labels, nested })
+}
+
+/// Reads `[start, end, label]`, or an object with such keys.
+fn mark<'a>(span: &'a Json<'a>, text: &str, byte: impl Fn(usize) -> Option<usize>) -> Result<Mark<'a>, Problem> {
+    let span = span.get(&["value"]).filter(|value| value.cell().is_none()).unwrap_or(span);
+    let field = |place: usize, keys: &[&str]| span.list().map_or_else(|| span.get(keys), |fields| fields.get(place));
+    let start = field(0, &["start_offset", "start_char", "start", "begin"]).and_then(Json::offset);
+    let end = field(1, &["end_offset", "end_char", "end"]).and_then(Json::offset);
+    let label = field(2, &["label", "labels", "type", "entity_group", "entity", "tag"]);
+    let label = label.and_then(|label| label.list().map_or(Some(label), <[_]>::first)?.text());
+    let (Some(start), Some(end), Some(label)) = (start, end, label) else {
+        return Err(Problem::Record("a span lacks a start, an end or the name of a label".to_owned()));
+    };
+    let mut mark = Mark { start, end, bytes: 0..0, label };
+    let counting = "offsets count code points from 0, not bytes or UTF-16 units, and the end is exclusive";
+    let Some((from, to)) = byte(start).zip(byte(end)) else {
+        return Err(mark.fault(format!("runs past the text, which has {} characters", text.chars().count()), counting));
+    };
+    mark.bytes = trimmed(text, from..to.max(from));
+    if mark.bytes.is_empty() {
+        return Err(mark.fault("covers no word".to_owned(), counting));
+    }
+    let covered = &text[mark.bytes.clone()];
+    match span.get(&["text"]).and_then(Json::text) {
+        Some(said) if said.trim() != covered => {
+            Err(mark.fault(format!("covers {:?}, not {:?}", excerpt(covered), excerpt(said)), counting))
+        }
+        _ => Ok(mark),
+    }
+}
+
+/// Puts the marks in order and drops repeats and those inside another. Returns how many were inside another.
+fn keep_outermost(marks: &mut Vec<Mark>) -> Result<usize, Problem> {
+    marks.sort_by_key(|mark| (mark.bytes.start, std::cmp::Reverse(mark.bytes.end)));
+    let (mut kept, mut nested) = (Vec::<Mark>::with_capacity(marks.len()), 0);
+    for mark in marks.drain(..) {
+        match kept.last().filter(|last| mark.bytes.start < last.bytes.end) {
+            None => kept.push(mark),
+            Some(last) if last.bytes == mark.bytes && last.label == mark.label => {}
+            Some(last) if mark.bytes.end <= last.bytes.end && last.bytes != mark.bytes => nested += 1,
+            Some(last) => {
+                let cause = format!("overlaps the span {}..{}", last.start, last.end);
+                return Err(mark.fault(cause, "a token can have only one label; shorten or remove one of the two"));
+            }
+        }
+    }
+    *marks = kept;
+    Ok(nested)
+}
+
+/// Where each of `tokens` lies in `text`.
+fn locate(tokens: &[Cow<str>], text: &str) -> Result<Vec<Range<usize>>, Problem> {
+    let mut at = 0;
+    let find = |token: &Cow<str>| {
+        let rest = &text[at..];
+        let gap = if rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(&**token)) {
+            Some(1)
+        } else {
+            rest.find(&**token)
+        };
+        let gap = if rest.starts_with(&**token) { Some(0) } else { gap };
+        let start =
+            at + gap.ok_or_else(|| Problem::Record(format!("the token {:?} is not in the text", excerpt(token))))?;
+        at = start + token.len();
+        Ok(start..at)
+    };
+    tokens.iter().map(find).collect()
+}
+
+/// The words of `text`. One such as `York-based` is split where a span ends at its punctuation.
+fn split(text: &str, marks: &[Mark]) -> Vec<Range<usize>> {
+    let is_wordy = |any: char| any.is_alphanumeric() || any.general_category_group() == GeneralCategoryGroup::Mark;
+    let is_seam = |&at: &usize| !(text[..at].ends_with(is_wordy) && text[at..].starts_with(is_wordy));
+    let mut seams = marks.iter().flat_map(|mark| [mark.bytes.start, mark.bytes.end]).filter(is_seam).peekable();
+    let mut words = Vec::new();
+    for mut word in tokenize(text, Splitting::Raw).flatten() {
+        while let Some(seam) = seams.next_if(|&seam| seam < word.end) {
+            if seam > word.start {
+                words.push(word.start..seam);
+                word.start = seam;
+            }
+        }
+        words.push(word);
+    }
+    words
+}
+
+fn trimmed(text: &str, range: Range<usize>) -> Range<usize> {
+    let rest = text[range.clone()].trim_start();
+    let start = range.end - rest.len();
+    start..start + rest.trim_end().len()
+}
+
+fn excerpt(text: &str) -> &str {
+    &text[..text.floor_char_boundary(80)]
+}
