@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
+use foldhash::quality::FixedState;
 use hashbrown::{HashMap, HashTable, hash_table::Entry};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Corpus, Place, Scheme, Sentence, Warning, with_adjacency};
@@ -61,10 +62,13 @@ pub struct Overlap {
 }
 
 /// A corpus's words and sentences, ready to be looked up.
+///
+/// Words are known by a 64-bit hash alone, which saves a cache miss for each token. Among ten million different words,
+/// the chance that a count is off by one is 3 in a million.
 pub struct Index<'a> {
     corpus: &'a Corpus,
-    hasher: RandomState,
-    words: HashMap<&'a str, usize>,
+    /// Each word's hash and count.
+    words: HashTable<(u64, usize)>,
     /// The first sentence with each sequence of words, and its hash.
     sentences: HashTable<(u64, &'a Sentence)>,
     /// Each later one, and that first one.
@@ -73,21 +77,33 @@ pub struct Index<'a> {
 
 impl<'a> Index<'a> {
     pub fn new(corpus: &'a Corpus) -> Self {
-        let (hasher, mut words, mut repeats) = (RandomState::default(), HashMap::new(), Vec::new());
-        let mut sentences = HashTable::<(u64, &Sentence)>::with_capacity(corpus.sentences.len());
-        let count_words =
-            || corpus.sentences.iter().flat_map(Sentence::words).for_each(|word| *words.entry(word).or_default() += 1);
-        let find_repeats = || {
-            for sentence in &corpus.sentences {
-                let hash = hash_words(&hasher, sentence);
-                match sentences.entry(hash, |(_, old)| old.words().eq(sentence.words()), |&(hash, _)| hash) {
-                    Entry::Occupied(first) => repeats.push((sentence, first.get().1)),
-                    Entry::Vacant(slot) => drop(slot.insert((hash, sentence))),
-                }
-            }
+        let count = |words: &mut HashTable<(u64, usize)>, word: u64, times: usize| {
+            words.entry(word, |old| old.0 == word, |old| old.0).or_insert((word, 0)).get_mut().1 += times;
         };
-        rayon::join(count_words, find_repeats);
-        Self { corpus, hasher, words, sentences, repeats }
+        let count_words = |(sentences, hashes): (&[Sentence], &mut [u64])| {
+            let (mut words, mut buffer) = (HashTable::new(), Vec::new());
+            for (sentence, hash) in sentences.iter().zip(hashes) {
+                *hash = hash_words(sentence, &mut buffer);
+                buffer.iter().for_each(|&word| count(&mut words, word, 1));
+            }
+            words
+        };
+        let mut hashes = vec![0; corpus.sentences.len()];
+        let share = hashes.len().div_ceil(rayon::current_num_threads()).max(1000);
+        let counted = corpus.sentences.par_chunks(share).zip(hashes.par_chunks_mut(share)).map(count_words);
+        let words = counted.reduce_with(|mut words, more| {
+            more.into_iter().for_each(|(word, times)| count(&mut words, word, times));
+            words
+        });
+
+        let (mut sentences, mut repeats) = (HashTable::<(u64, &Sentence)>::with_capacity(hashes.len()), Vec::new());
+        for (sentence, hash) in corpus.sentences.iter().zip(hashes) {
+            match sentences.entry(hash, |old| is_same(old, hash, sentence), |old| old.0) {
+                Entry::Occupied(first) => repeats.push((sentence, first.get().1)),
+                Entry::Vacant(slot) => drop(slot.insert((hash, sentence))),
+            }
+        }
+        Self { corpus, words: words.unwrap_or_default(), sentences, repeats }
     }
 
     pub fn audit(&self) -> Audit {
@@ -146,14 +162,13 @@ impl<'a> Index<'a> {
 
     /// How much of this corpus is in `other`.
     pub fn overlap(&self, other: &Index) -> Overlap {
+        let mut buffer = Vec::new();
         let is_shared = |sentence: &&Sentence| {
-            other
-                .sentences
-                .find(hash_words(&other.hasher, sentence), |(_, old)| old.words().eq(sentence.words()))
-                .is_some()
+            let hash = hash_words(sentence, &mut buffer);
+            other.sentences.find(hash, |old| is_same(old, hash, sentence)).is_some()
         };
-        let unknown_tokens =
-            self.words.iter().filter(|(word, _)| !other.words.contains_key(*word)).map(|(_, count)| count).sum();
+        let unknown = self.words.iter().filter(|(word, _)| other.words.find(*word, |old| old.0 == *word).is_none());
+        let unknown_tokens = unknown.map(|(_, count)| count).sum();
         Overlap {
             shared_sentences: self.corpus.sentences.iter().filter(is_shared).count(),
             unknown_tokens,
@@ -162,10 +177,16 @@ impl<'a> Index<'a> {
     }
 }
 
-fn hash_words(hasher: &RandomState, sentence: &Sentence) -> u64 {
-    let mut state = hasher.build_hasher();
-    sentence.words().for_each(|word| word.hash(&mut state));
-    state.finish()
+/// Puts the hash of each word in `words`, and returns the hash of them all.
+fn hash_words(sentence: &Sentence, words: &mut Vec<u64>) -> u64 {
+    let hasher = FixedState::default();
+    words.clear();
+    words.extend(sentence.words().map(|word| hasher.hash_one(word)));
+    hasher.hash_one(words)
+}
+
+fn is_same(&(old_hash, old): &(u64, &Sentence), hash: u64, sentence: &Sentence) -> bool {
+    old_hash == hash && old.words().eq(sentence.words())
 }
 
 fn show(sentence: &Sentence, i: usize) -> String {

@@ -15,19 +15,30 @@ pub fn normalize(text: &str) -> Cow<'_, str> {
 }
 
 fn normalize_beyond_latin(text: &str) -> Cow<'_, str> {
-    let inert = &*INERT;
-    let is_inert = |character: char| inert.get(character as usize).is_some_and(|&inert| inert);
-    if text.chars().all(is_inert) || is_nfc_quick(text.chars()) == IsNormalized::Yes {
+    let inert = &**INERT;
+    // Each character is judged by its first two bytes, with no decoding and no branch.
+    let pairs = text.as_bytes().windows(2).map(|pair| usize::from(u16::from_be_bytes([pair[0], pair[1]])));
+    if pairs.fold(true, |all, pair| all & inert[pair]) || is_nfc_quick(text.chars()) == IsNormalized::Yes {
         Cow::Borrowed(text)
     } else {
         Cow::Owned(text.nfc().collect())
     }
 }
 
-/// For the alphabets, up to general punctuation: whether a character stays as it is whatever its neighbours.
-/// One load from here replaces two searches of Unicode's tables.
-static INERT: LazyLock<Vec<bool>> = LazyLock::new(|| {
+/// For each pair of bytes: false if it may start a character that NFC changes, or that changes its neighbours.
+/// Characters of three and four bytes share a pair with others, and only the alphabets are looked into.
+static INERT: LazyLock<Box<[bool; 1 << 16]>> = LazyLock::new(|| {
+    let mut inert = Box::new([true; 1 << 16]);
+    inert[0xe000..].fill(false);
     let is_inert =
         |character| canonical_combining_class(character) == 0 && is_nfc_quick(once(character)) == IsNormalized::Yes;
-    ('\0'..'\u{2070}').map(is_inert).collect()
+    let pair = |character: char| {
+        let mut bytes = [0; 4];
+        character.encode_utf8(&mut bytes);
+        usize::from(u16::from_be_bytes([bytes[0], bytes[1]]))
+    };
+    let looked_into = '\u{80}'..'\u{2000}';
+    looked_into.clone().for_each(|character| inert[pair(character)] = true);
+    looked_into.filter(|&character| !is_inert(character)).for_each(|character| inert[pair(character)] = false);
+    inert
 });

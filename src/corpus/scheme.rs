@@ -31,16 +31,21 @@ pub struct Span<Kind> {
     pub kind: Kind,
 }
 
-/// The entities in a sequence of labels, by conlleval's rule, under which every sequence has a reading.
+/// The entities among `len` labels, by conlleval's rule, under which every sequence has a reading.
 pub fn spans<Kind: Copy + PartialEq>(
-    labels: impl IntoIterator<Item = Label<Kind>>,
+    len: usize,
+    label: impl Fn(usize) -> Label<Kind>,
 ) -> impl Iterator<Item = Span<Kind>> {
-    let mut labels = labels.into_iter().enumerate().peekable();
+    let mut end = 0;
     std::iter::from_fn(move || {
-        let (start, mut last) = labels.find(|(_, label)| label.role != Role::Outside)?;
-        let mut end = start + 1;
-        while let Some((_, label)) = labels.next_if(|(_, label)| label.continues(&last)) {
-            (last, end) = (label, end + 1);
+        let mut start = end;
+        while start < len && label(start).role == Role::Outside {
+            start += 1;
+        }
+        let mut last = (start < len).then(|| label(start))?;
+        end = start + 1;
+        while let Some(next) = (end < len).then(|| label(end)).filter(|next| next.continues(&last)) {
+            (last, end) = (next, end + 1);
         }
         Some(Span { start, end, kind: last.kind })
     })
@@ -55,7 +60,7 @@ impl Scheme {
             if sentence.is_plain() {
                 return Self::Plain;
             }
-            let letter = |i| sentence.label(i).map_or(b'O', |label| label.as_bytes()[0]);
+            let letter = |i| sentence.letter(i);
             for (span, adjacent) in with_adjacency(sentence.spans()) {
                 (span.start..span.end).for_each(|i| letters[usize::from(letter(i))] += 1);
                 entities += 1;

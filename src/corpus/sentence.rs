@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::echo::Echo;
-use super::{Label, Place, Scheme, Span, Spelling, UNLABELLED, normalize, spans, with_adjacency};
+use super::{Label, Place, Role, Scheme, Span, Spelling, UNLABELLED, normalize, spans, with_adjacency};
 
 #[derive(Clone, Debug)]
 pub struct Sentence {
@@ -79,7 +79,7 @@ impl Sentence {
     }
 
     /// Word `i`, in NFC and never empty.
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, i: usize) -> &str {
         self.cell(i, 0)
     }
@@ -89,7 +89,7 @@ impl Sentence {
     }
 
     /// The canonical label of word `i`, or `None` where it is unlabelled.
-    #[inline]
+    #[inline(always)]
     pub fn label(&self, i: usize) -> Option<&str> {
         Some(self.cell(i, 1)).filter(|label| !label.is_empty())
     }
@@ -121,14 +121,25 @@ impl Sentence {
     }
 
     /// The entity label of word `i`, taken apart. An unlabelled word is outside.
-    #[inline]
+    #[inline(always)]
     pub fn entity_label(&self, i: usize) -> Label<&str> {
-        Label::of(self.cell(i, 1))
+        match self.letter(i) {
+            b'O' => Label { role: Role::Outside, kind: "" },
+            _ => Label::of(self.cell(i, 1)),
+        }
+    }
+
+    /// The first byte of the label of word `i`, and `O` where it has none.
+    #[inline(always)]
+    pub(super) fn letter(&self, i: usize) -> u8 {
+        let cell = i * self.stride as usize + 1;
+        if self.bounds[cell] == self.bounds[cell + 1] { b'O' } else { self.text.as_bytes()[self.bounds[cell] as usize] }
     }
 
     /// The entities, by conlleval's rule.
     pub fn spans(&self) -> impl Iterator<Item = Span<&str>> {
-        spans((0..if self.is_plain() { 0 } else { self.len() }).map(|i| self.entity_label(i)))
+        let end = if self.is_plain() { 0 } else { self.len() };
+        spans(end, |i| self.entity_label(i))
     }
 
     /// Whether an unlabelled neighbour could be part of `span`: the one before it, and the one after it.
@@ -187,7 +198,7 @@ impl Sentence {
         (self.text, self.bounds) = (cells.text.into(), cells.bounds.into());
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&self, i: usize, column: usize) -> &str {
         let cell = i * self.stride as usize + column;
         &self.text[self.bounds[cell] as usize..self.bounds[cell + 1] as usize]

@@ -147,7 +147,7 @@ impl TagSet {
             return tags.iter().map(|&tag| self.name(tag)).collect();
         }
         let mut labels = vec![self.spelling.outside.as_str(); tags.len()];
-        for (span, adjacent) in with_adjacency(spans(tags.iter().map(|&tag| self.label(tag)))) {
+        for (span, adjacent) in with_adjacency(spans(tags.len(), |i| self.label(tags[i]))) {
             for (i, label) in labels.iter_mut().enumerate().take(span.end).skip(span.start) {
                 *label = &self.labels[span.kind as usize][self.scheme.role(&span, i, adjacent) as usize];
             }
@@ -158,7 +158,7 @@ impl TagSet {
     /// The entities in `tags`, by conlleval's rule. Plain tags have none.
     pub fn spans(&self, tags: &[u32]) -> Vec<Span<&str>> {
         let tags = if self.is_plain() { &[] } else { tags };
-        spans(tags.iter().map(|&tag| self.label(tag)))
+        spans(tags.len(), |i| self.label(tags[i]))
             .map(|Span { start, end, kind }| Span { start, end, kind: self.kinds()[kind as usize].as_str() })
             .collect()
     }

@@ -139,7 +139,7 @@ impl Scorer<'_> {
             let mut unsure: Vec<bool> = truth.iter().map(Option::is_none).collect();
             let is_open =
                 |span: &Span<u32>| self.scheme != Scheme::Plain && sentence.open_sides(span) != (false, false);
-            spans(truth.iter().map(|label| label.unwrap_or(OUTSIDE)))
+            spans(truth.len(), |i| truth[i].unwrap_or(OUTSIDE))
                 .filter(is_open)
                 .for_each(|span| unsure[span.start..span.end].fill(true));
             gold.retain(|span| !unsure[span.start]);
@@ -170,7 +170,7 @@ impl Scorer<'_> {
     fn entities(&self, labels: &[Option<Label<u32>>]) -> Vec<Span<u32>> {
         let label = |i: usize| labels[i].unwrap_or(OUTSIDE);
         let is_lenient = self.mode == Mode::Conlleval || self.scheme == Scheme::Plain;
-        with_adjacency(spans((0..labels.len()).map(label)))
+        with_adjacency(spans(labels.len(), label))
             .filter(|(span, adjacent)| is_lenient || self.scheme.is_well_formed(span, *adjacent, |i| label(i).role))
             .map(|(span, _)| span)
             .collect()

@@ -22,7 +22,7 @@ struct Mark<'a> {
     /// As the file has them, in code points.
     start: usize,
     end: usize,
-    /// Without any white space at the edges.
+
     bytes: Range<usize>,
     label: &'a str,
 }
@@ -68,7 +68,7 @@ pub fn annotate<'a>(
     let mut marks = spans
         .iter()
         .filter(|span| !is_relation(span))
-        .map(|span| mark(span, text, byte))
+        .map(|span| mark(span, text, byte, tokens.is_none()))
         .collect::<Result<Vec<_>, _>>()?;
     let nested = keep_outermost(&mut marks)?;
     let ranges = match &tokens {
@@ -79,6 +79,9 @@ pub fn annotate<'a>(
     for mark in &marks {
         let inside = ranges.partition_point(|word| word.end <= mark.bytes.start)
             ..ranges.partition_point(|word| word.start < mark.bytes.end);
+        if inside.is_empty() {
+            return Err(mark.fault("covers no token".to_owned(), "move it onto a token, or remove it"));
+        }
         for i in inside.clone() {
             let word = trimmed(text, ranges[i].clone());
             if word.start < mark.bytes.start || word.end > mark.bytes.end {
@@ -97,8 +100,13 @@ pub fn annotate<'a>(
     Ok(Annotated { words, labels, nested })
 }
 
-/// Reads `[start, end, label]`, or an object with such keys.
-fn mark<'a>(span: &'a Json<'a>, text: &str, byte: impl Fn(usize) -> Option<usize>) -> Result<Mark<'a>, Problem> {
+/// Reads `[start, end, label]`, or an object with such keys. White space is trimmed unless it may be a token.
+fn mark<'a>(
+    span: &'a Json<'a>,
+    text: &str,
+    byte: impl Fn(usize) -> Option<usize>,
+    trims: bool,
+) -> Result<Mark<'a>, Problem> {
     let span = span.get(&["value"]).filter(|value| value.cell().is_none()).unwrap_or(span);
     let field = |place: usize, keys: &[&str]| span.list().map_or_else(|| span.get(keys), |fields| fields.get(place));
     let start = field(0, &["start_offset", "start_char", "start", "begin"]).and_then(Json::offset);
@@ -113,11 +121,11 @@ fn mark<'a>(span: &'a Json<'a>, text: &str, byte: impl Fn(usize) -> Option<usize
     let Some((from, to)) = byte(start).zip(byte(end)) else {
         return Err(mark.fault(format!("runs past the text, which has {} characters", text.chars().count()), counting));
     };
-    mark.bytes = trimmed(text, from..to.max(from));
+    mark.bytes = if trims { trimmed(text, from..to.max(from)) } else { from..to.max(from) };
     if mark.bytes.is_empty() {
         return Err(mark.fault("covers no word".to_owned(), counting));
     }
-    let covered = &text[mark.bytes.clone()];
+    let covered = text[mark.bytes.clone()].trim();
     match span.get(&["text"]).and_then(Json::text) {
         Some(said) if said.trim() != covered => {
             Err(mark.fault(format!("covers {:?}, not {:?}", excerpt(covered), excerpt(said)), counting))

@@ -270,11 +270,13 @@ impl<'a> Survey<'a> {
     /// The first column that holds neither numbering nor labels.
     fn word(&self, label: Option<usize>, options: &ReadOptions) -> usize {
         let width = self.profiles.len();
-        let is_labels = |column: usize| self.profiles[column].spelling.is_some() || Some(column) == label;
+        let is_labels = |column: usize| self.profiles[column].spelling.is_some();
         let is_word = |&column: &usize| {
             let room = column + 2 < width || (options.labels == Labels::Optional && !is_labels(width - 1));
             let numbering = self.profiles[column].numeric || self.is_sentence_id(column);
-            !(numbering && room) && !(is_labels(column) && !is_labels(width - 1))
+            let values = &self.sample.columns[column];
+            let leads_with_labels = self.profiles[column].marked > 0 && values.contains(&"O") && !is_labels(width - 1);
+            !(numbering && room || leads_with_labels || Some(column) == label)
         };
         self.named(WORD_NAMES, 0..width).or_else(|| (0..width).find(is_word)).unwrap_or(0)
     }

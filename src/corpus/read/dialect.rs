@@ -9,6 +9,9 @@ use std::ops::Range;
 
 use crate::corpus::{Separator, limits};
 
+/// How many lines a quoted cell, such as a remark, may run over.
+pub const CELL_LINES: usize = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Dialect {
     pub separator: Separator,
@@ -25,16 +28,49 @@ impl Dialect {
     /// limit on columns. Returns false if a quoted cell is still open at the end of the line.
     #[inline]
     pub fn split(self, line: &str, cells: &mut Vec<Range<usize>>) -> bool {
-        let (bytes, separator) = (line.as_bytes(), self.separator.byte());
-        let end_of = |from: usize, test: &dyn Fn(u8) -> bool| {
-            bytes[from..].iter().position(|&byte| test(byte)).map_or(bytes.len(), |length| from + length)
+        self.split_tidy(line.as_bytes(), cells) || self.split_any(line.as_bytes(), cells)
+    }
+
+    /// Nearly every row has one separator between cells, and no quotation marks or spaces to take off. This finds the
+    /// separators of such a row eight bytes at a time, and returns false for any other.
+    #[inline]
+    fn split_tidy(self, bytes: &[u8], cells: &mut Vec<Range<usize>>) -> bool {
+        let separator = self.separator.byte();
+        let untidy = if self.quoted { b'"' } else { b'\t' };
+        let mut start = 0;
+        let mut close = |end: usize, cells: &mut Vec<Range<usize>>| {
+            let is_tidy =
+                start < end && bytes[start] != b' ' && bytes[end - 1] != b' ' && cells.len() < limits::COLUMNS;
+            cells.push(start..end);
+            start = end + 1;
+            is_tidy
         };
+        cells.clear();
+        for at in (0..bytes.len()).step_by(8) {
+            let word = load(bytes, at);
+            if untidy != separator && matches(word, untidy) != 0 {
+                return false;
+            }
+            let mut separators = matches(word, separator);
+            while separators != 0 {
+                if !close(at + separators.trailing_zeros() as usize / 8, cells) {
+                    return false;
+                }
+                separators &= separators - 1;
+            }
+        }
+        close(bytes.len(), cells)
+    }
+
+    fn split_any(self, bytes: &[u8], cells: &mut Vec<Range<usize>>) -> bool {
+        let separator = self.separator.byte();
+        let is_blank = |byte: u8| byte == b' ' || byte == b'\t';
         cells.clear();
         let (mut at, mut filled) = (0, 0);
         while at < bytes.len() && filled <= limits::COLUMNS {
             let start = match self.separator {
-                Separator::Space | Separator::None => end_of(at, &|byte| byte != b' ' && byte != b'\t'),
-                _ => end_of(at, &|byte| byte != b' '),
+                Separator::Space | Separator::None => find(bytes, at, |byte| !is_blank(byte)),
+                _ => find(bytes, at, |byte| byte != b' '),
             };
             let mut unquoted = start;
             if self.quoted && bytes.get(start) == Some(&b'"') {
@@ -45,8 +81,8 @@ impl Dialect {
                 }
             }
             let stop = match self.separator {
-                Separator::Space => end_of(start, &|byte| byte == b' ' || byte == b'\t'),
-                _ => end_of(unquoted, &|byte| byte == separator),
+                Separator::Space => find(bytes, start, is_blank),
+                _ => find(bytes, unquoted, |byte| byte == separator),
             };
             let end = start + bytes[start..stop].iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1);
             let is_empty = start == end || (self.quoted && &bytes[start..end] == b"\"\"");
@@ -64,11 +100,12 @@ impl Dialect {
     }
 
     /// The text that a cell stands for.
-    #[inline]
+    #[inline(always)]
     pub fn value(self, cell: &str) -> Cow<'_, str> {
-        if !self.quoted {
-            return cell.into();
-        }
+        if self.quoted && cell.starts_with(['"', '\'']) { self.unquote(cell) } else { cell.into() }
+    }
+
+    fn unquote(self, cell: &str) -> Cow<'_, str> {
         let inner = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
         let text = inner.unwrap_or(cell);
         let text = text.strip_prefix('\'').filter(|rest| self.separator.is_csv() && is_formula(rest)).unwrap_or(text);
@@ -97,6 +134,33 @@ impl Dialect {
 /// in front gets one more, so that reading can always take one off.
 fn is_formula(text: &str) -> bool {
     text.trim_start_matches('\'').trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r'])
+}
+
+/// The eight bytes from `at`, with zeros past the end.
+#[inline(always)]
+fn load(bytes: &[u8], at: usize) -> u64 {
+    let rest = &bytes[at..];
+    match (rest.first_chunk(), bytes.last_chunk(), rest.first_chunk().zip(rest.last_chunk())) {
+        (Some(&next), ..) => u64::from_le_bytes(next),
+        (_, Some(&last), _) => u64::from_le_bytes(last) >> (8 * (8 - rest.len())),
+        (.., Some((&low, &high))) => {
+            u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << (8 * (rest.len() - 4))
+        }
+        _ => rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
+}
+
+/// The top bit of each byte of `word` that equals `byte`.
+#[inline(always)]
+fn matches(word: u64, byte: u8) -> u64 {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let difference = word ^ u64::from_ne_bytes([byte; 8]);
+    !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
+}
+
+/// The first place from `from` on whose byte passes `test`, or the end.
+fn find(bytes: &[u8], from: usize, test: impl Fn(u8) -> bool) -> usize {
+    bytes[from..].iter().position(|&byte| test(byte)).map_or(bytes.len(), |length| from + length)
 }
 
 fn closing_quote(bytes: &[u8], open: usize) -> Option<usize> {

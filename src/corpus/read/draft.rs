@@ -47,7 +47,7 @@ impl Draft {
     }
 
     /// Starts a token. A cell for each of the other columns must follow.
-    #[inline]
+    #[inline(always)]
     pub fn push_token(&mut self, word: &str, label: &str, line: u64) -> Result<(), Problem> {
         if word.is_empty() {
             return Err(Problem::EmptyWord);
@@ -76,7 +76,7 @@ impl Draft {
     }
 
     /// Adds a line, with the offsets within it if it is a token's row.
-    #[inline]
+    #[inline(always)]
     pub fn push_line(&mut self, line: &str, row: Option<Row>) -> Result<(), Problem> {
         self.count_bytes(line)?;
         if let Some(Echo { text, rows, .. }) = &mut self.echo {

@@ -55,7 +55,7 @@ impl LabelBook {
     }
 
     /// The canonical form of `label`, which is empty for an unlabelled token.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, label: &str, line: u64) -> Result<&str, Problem> {
         let known = if label == "O" { Some(0) } else { self.known.get(label).copied() };
         let entry = match known {

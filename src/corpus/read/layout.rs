@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::columns::{
     Columns, LABEL_NAMES, POS_NAMES, SENTENCE_NAMES, Sample, WORD_NAMES, is_index, is_prediction_name, simplify,
 };
-use super::dialect::Dialect;
+use super::dialect::{CELL_LINES, Dialect};
 use super::markup::{is_markup, is_metadata};
 use crate::corpus::label::prefixed;
 use crate::corpus::{Boundary, Format, Labels, Problem, ReadOptions, Separator, limits};
@@ -98,15 +98,39 @@ impl Layout {
     }
 }
 
-/// The lines that are surely rows, with their numbers from 0. Those that start with `#` count only if there are no others.
+/// The lines that are surely rows, with their numbers from 0. Those that start with `# ` count only if there are no others.
 fn candidate_lines(sample: &str) -> Vec<(usize, &str)> {
-    let lines = sample.lines().enumerate().skip(usize::from(separator_hint(sample).is_some()));
+    let lines = logical_lines(sample).skip(usize::from(separator_hint(sample).is_some()));
     let rows = lines.filter(|(_, line)| !line.trim().is_empty() && !is_markup(line) && !is_metadata(line));
     let is_header =
         |line: &str| line.split(['\t', ',', ';']).skip(1).any(|name| WORD_NAMES.contains(&&*simplify(name)));
-    let sure = rows.clone().filter(|(number, line)| !line.starts_with('#') || (*number == 0 && is_header(line)));
+    let sure = rows.clone().filter(|(number, line)| !line.starts_with("# ") || (*number == 0 && is_header(line)));
     let sure: Vec<_> = sure.take(SAMPLE_CELLS / 2).collect();
     if sure.is_empty() { rows.take(SAMPLE_CELLS / 2).collect() } else { sure }
+}
+
+/// The lines with their numbers, where a quoted cell of CSV joins the lines that it runs over.
+fn logical_lines(sample: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
+    let (mut rest, mut next) = (sample, 0);
+    std::iter::from_fn(move || {
+        let mut ends = memchr::memchr_iter(b'\n', rest.as_bytes());
+        let (number, mut end) = (next, ends.next()?);
+        let is_open = |end: usize| memchr::memchr_iter(b'"', &rest.as_bytes()[..end]).count() % 2 == 1;
+        let opens_text = |(at, _): (usize, &str)| {
+            rest[..at].ends_with([',', ';']) && !rest[at + 1..].starts_with([' ', '\t', ',', ';'])
+        };
+        if is_open(end) && !rest[..end].contains('\t') && rest[..end].match_indices('"').any(opens_text) {
+            let closing = ends
+                .take(CELL_LINES)
+                .zip(1..)
+                .take_while(|&(end, _)| end <= limits::TOKEN_BYTES)
+                .find(|&(end, _)| !is_open(end));
+            (end, next) = closing.map_or((end, next), |(end, more)| (end, next + more));
+        }
+        let line = &rest[..end];
+        (rest, next) = (&rest[end + 1..], next + 1);
+        Some((number, line))
+    })
 }
 
 fn cells(dialect: Dialect, line: &str) -> Row<'_> {
@@ -126,31 +150,27 @@ fn separator_hint(sample: &str) -> Option<Separator> {
 }
 
 fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, options: &ReadOptions) -> Dialect {
+    // A row of bare separators may be an empty row of a sheet or a lone comma, so it proves nothing.
+    let telling: Vec<_> =
+        lines.iter().map(|&(_, line)| line).filter(|line| !line.trim_matches([',', ';']).is_empty()).collect();
     let with = |separator: Separator| {
-        let separator = char::from(separator.byte());
-        let splits = |line: &str| match separator {
-            '\t' => line.trim_end_matches([' ', '\t']).contains('\t'),
-            _ => line.len() > 1 && line.contains(separator),
-        };
-        lines.iter().filter(|(_, line)| splits(line)).count()
+        telling.iter().filter(|line| line.trim_end_matches([' ', '\t']).contains(char::from(separator.byte()))).count()
     };
     let (commas, semicolons) = (with(Separator::Comma), with(Separator::Semicolon));
     let (csv, csv_rows) =
         if semicolons >= commas.max(1) { (Separator::Semicolon, semicolons) } else { (Separator::Comma, commas) };
     // In `, , O` and `1,000 NUM` the comma is a word's, so such rows alone do not make a file CSV.
-    let spaced = || {
-        lines.iter().all(|(_, line)| {
-            line.trim()
-                .rsplit_once(' ')
-                .is_some_and(|(before, last)| !before.ends_with([',', ';']) && !last.contains([',', ';']))
-        })
+    let is_spaced = |line: &&str| {
+        let ends_cell =
+            |before: &str| before.rsplit(' ').next().is_some_and(|cell| cell.len() > 1 && cell.ends_with([',', ';']));
+        line.trim().rsplit_once(' ').is_some_and(|(before, last)| !ends_cell(before) && !last.contains([',', ';']))
     };
     let separator = options.separator.or(separator_hint(sample)).unwrap_or_else(|| match options.format {
         Some(Format::Conllu) => Separator::Tab,
-        _ if with(Separator::Tab) * 2 >= lines.len() => Separator::Tab,
+        _ if with(Separator::Tab) * 2 >= telling.len() => Separator::Tab,
         Some(Format::Csv) => csv,
-        None if csv_rows * 2 > lines.len() && suggested == Some(Format::Csv) => csv,
-        None if csv_rows * 10 >= lines.len() * 9 && !spaced() => csv,
+        None if csv_rows * 2 > telling.len() && suggested == Some(Format::Csv) => csv,
+        None if csv_rows * 3 >= telling.len() * 2 && !telling.iter().all(is_spaced) => csv,
         _ => Separator::Space,
     });
     let is_sheet = options.format.or(suggested) == Some(Format::Csv);
@@ -227,13 +247,10 @@ fn boundary(sample: &str, skip: usize, dialect: Dialect, columns: &Columns, tabl
         return Boundary::SentenceColumn(column);
     }
     let (mut tokens, mut breaks, mut in_gap) = (0, 0, false);
-    let separator = dialect.separator.byte();
-    for line in sample.lines().skip(skip).filter(|line| !is_metadata(line)) {
-        let is_blank = line.bytes().all(|byte| {
-            byte.is_ascii_whitespace()
-                || byte == separator
-                || (dialect.quoted && line.starts_with("\"\"") && !line.starts_with("\"\"\"") && byte == b'"')
-        });
+    let mut cells = Vec::new();
+    for (_, line) in logical_lines(sample).filter(|(number, line)| *number >= skip && !is_metadata(line)) {
+        let is_blank =
+            (dialect.split(line, &mut cells) && cells.is_empty()) || (columns.width > 1 && line.trim().is_empty());
         if line.starts_with("<s") && is_markup(line) {
             return Boundary::BlankLines;
         } else if is_blank || is_markup(line) {

@@ -15,6 +15,18 @@ const BLOCK: usize = 64 << 10;
 /// How much of a file is looked at to recognise its layout.
 const SAMPLE: usize = 1 << 20;
 
+/// Undoes gzip, and turns text in `encoding` or with a byte-order mark into UTF-8. Other bytes pass unchanged.
+pub fn unpack(source: Bytes, encoding: Option<&'static Encoding>) -> Result<Bytes, Problem> {
+    let mut source = BufReader::with_capacity(BLOCK, source);
+    let source: Bytes = match source.fill_buf().map_err(Problem::Io)? {
+        [0x1f, 0x8b, ..] => Box::new(Unpacker { decoder: MultiGzDecoder::new(source.take(u64::MAX)), unpacked: 0 }),
+        _ => Box::new(source),
+    };
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(Box::new(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(source)))
+}
+
+/// Checked UTF-8 lines, whatever their line ends.
 pub struct Lines {
     source: Bytes,
     encoding: Option<&'static Encoding>,
@@ -30,15 +42,8 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(source: Bytes, encoding: Option<&'static Encoding>) -> Result<Self, Problem> {
-        let mut source = BufReader::with_capacity(BLOCK, source);
-        let source: Bytes = match source.fill_buf().map_err(Problem::Io)? {
-            [0x1f, 0x8b, ..] => Box::new(Unpacker { decoder: MultiGzDecoder::new(source.take(u64::MAX)), unpacked: 0 }),
-            _ => Box::new(source),
-        };
         let encoding = encoding.filter(|&encoding| encoding != UTF_8);
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let source =
-            Box::new(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(source));
+        let source = unpack(source, encoding)?;
         Ok(Self { source, encoding, text: String::new(), at: 0, partial: Vec::new(), ended: false, number: 0 })
     }
 
@@ -61,6 +66,7 @@ impl Lines {
 
     /// The next line, without its line end.
     #[inline]
+    #[allow(clippy::should_implement_trait, reason = "an iterator cannot lend its own buffer")]
     pub fn next(&mut self) -> Result<Option<&str>, Problem> {
         while self.is_drained() {
             if self.ended {

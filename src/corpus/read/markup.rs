@@ -9,10 +9,13 @@ const ELEMENTS: [&str; 8] = ["s", "p", "doc", "document", "text", "title", "edit
 
 /// Whether a line marks a document or a sentence: `-DOCSTART-`, `<s>`, `<title>…</title>`.
 /// Any other line that starts with `<`, and any with a label after it, is a token.
-#[inline]
+#[inline(always)]
 pub fn is_markup(line: &str) -> bool {
-    let Some(rest) = line.strip_prefix('<') else { return line.starts_with("-DOCSTART-") };
-    let name = rest.trim_start_matches('/').split(['>', ' ']).next().unwrap_or("");
+    line.starts_with("-DOCSTART-") || (line.starts_with('<') && is_element(line))
+}
+
+fn is_element(line: &str) -> bool {
+    let name = line[1..].trim_start_matches('/').split(['>', ' ']).next().unwrap_or("");
     let line = line.trim_end_matches([' ', '\t', ',', ';']);
     let is_heading = matches!(name, "title" | "editor") && line.split(' ').count() > 2 && !line.ends_with(" O");
     ELEMENTS.iter().any(|element| name.eq_ignore_ascii_case(element))

@@ -27,7 +27,8 @@ pub(super) use self::columns::is_reserved_name;
 pub(super) use self::dialect::Dialect;
 use self::labels::LabelBook;
 use self::layout::Layout;
-use self::lines::{Bytes, Lines};
+use self::lines::Bytes;
+pub use self::lines::{Lines, unpack};
 pub(super) use self::markup::is_markup;
 use self::records::{Keys, Records, is_json};
 pub use self::summary::FileSummary;
@@ -69,15 +70,8 @@ enum Parser {
 impl Reader {
     /// Reads files, folders and `-` (standard input).
     pub fn open(paths: &[PathBuf], options: &ReadOptions) -> Result<Self, Error> {
-        let input = |path: PathBuf| match path == Path::new("-") {
-            true => Input::Stream(STANDARD_INPUT.to_owned(), Box::new(io::stdin())),
-            false => Input::Path(path),
-        };
-        let name = |path: &PathBuf| {
-            if path == Path::new("-") { STANDARD_INPUT.to_owned() } else { path.display().to_string() }
-        };
-        let request = paths.iter().map(name).collect::<Vec<_>>().join(", ");
-        Ok(Self::new(request, list_files(paths)?.into_iter().map(input).collect(), options))
+        let request = paths.iter().map(|path| name_of(path)).collect::<Vec<_>>().join(", ");
+        Ok(Self::new(request, list_files(paths)?.into_iter().map(Input::Path).collect(), options))
     }
 
     /// Reads `bytes` as a file called `name`.
@@ -148,7 +142,7 @@ impl Reader {
     fn start(&mut self, input: Input) -> Result<Option<Open>, Error> {
         let (name, bytes) = match input {
             Input::Stream(name, bytes) => (name, Ok(bytes)),
-            Input::Path(path) => (path.display().to_string(), File::open(path).map(|file| Box::new(file) as Bytes)),
+            Input::Path(path) => open(&path),
         };
         let lines = bytes.map_err(Problem::Io).and_then(|bytes| Lines::new(bytes, self.options.encoding));
         let mut lines = lines.map_err(|problem| at(&name, 0, problem))?;
@@ -232,6 +226,18 @@ impl Iterator for Reader {
         }
         result.transpose()
     }
+}
+
+/// A file, or standard input for `-`, with its name for messages.
+pub fn open(path: &Path) -> (String, io::Result<Bytes>) {
+    match path == Path::new("-") {
+        true => (name_of(path), Ok(Box::new(io::stdin()))),
+        false => (name_of(path), File::open(path).map(|file| Box::new(file) as Bytes)),
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { STANDARD_INPUT.to_owned() } else { path.display().to_string() }
 }
 
 fn at(file: &str, line: u64, problem: Problem) -> Error {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::columns::{MISC, misc_label};
-use super::dialect::Dialect;
+use super::dialect::{CELL_LINES, Dialect};
 use super::draft::Draft;
 use super::labels::LabelBook;
 use super::layout::Layout;
@@ -11,9 +11,6 @@ use super::lines::{Lines, without_stray_mark};
 use super::markup::{is_closing, is_final_punctuation, is_markup, is_metadata};
 use crate::corpus::echo::{Row, Source};
 use crate::corpus::{Boundary, Label, Problem, Sentence, Separator, limits};
-
-/// How many lines a quoted cell, such as a remark, may run over.
-const CELL_LINES: usize = 100;
 
 pub struct Table {
     layout: Layout,
