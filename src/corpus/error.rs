@@ -84,6 +84,10 @@ pub enum Problem {
     )]
     MostlyBroken(String),
     #[error(
+        "most rows have an empty label\nhelp: write O for a token outside any entity, and _ for one that is not labelled"
+    )]
+    MostlyEmpty,
+    #[error(
         "this file has entity labels, but the files before it have plain tags\nhelp: read them separately, or pick a column with --label-column"
     )]
     MixedTasks,

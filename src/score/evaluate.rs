@@ -98,6 +98,9 @@ pub fn evaluate_with_seen(
         guess.extend(labels.iter().map(AsRef::as_ref).map(|label| match is_outside(label) {
             true => Some(OUTSIDE),
             false => *predicted_labels.entry(label).or_insert_with(|| {
+                if let Some(&same) = gold_labels.get(label) {
+                    return Some(same);
+                }
                 let Label { role, kind } = if is_plain { whole(label) } else { parse(label, sentence.spelling())? };
                 Some(if role == Role::Outside { OUTSIDE } else { Label { role, kind: kinds.find_or_add(kind) } })
             }),

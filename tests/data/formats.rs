@@ -202,3 +202,11 @@ fn the_shortcuts_in_normalising_agree_with_full_composition() {
         }
     }
 }
+
+#[test]
+fn plain_tags_are_found_before_the_words_and_before_a_constant_column() {
+    let rows = |row: fn(usize, &str) -> String| (0..60).map(|i| row(i, ["NOUN", "VERB"][i % 2])).collect::<String>();
+    let expected = shown(&read(rows(|i, tag| format!("w{i}\t{tag}\n"))));
+    assert_eq!(shown(&read(rows(|i, tag| format!("{tag}\tw{i}\n")))), expected);
+    assert_eq!(shown(&read(rows(|i, tag| format!("w{i}\t{tag}\tchecked\n")))), expected);
+}

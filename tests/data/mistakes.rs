@@ -34,6 +34,7 @@ fn faults_are_named_with_their_line_and_a_fix() {
         (gzip(b"a\tO\nb\tO\n")[..16].into(), "file: the gzip data is damaged"),
         ("\n\n".into(), "file: there are no tokens"),
         ("word,tag\n".into(), "file: there are no tokens"),
+        ("word,tag\nAl,B-PER\nb,\nc,\nd,\n".into(), "file: most rows have an empty label"),
         ("just\nwords\n".into(), "file: found no column of labels"),
         ("Some running text.\nIt has no labels at all.\nNone here.\n".into(), "file: this looks like running text"),
         (format!("{good}{{\"tokens\":[\"a\"],\n").into(), "file:2: this line is not valid JSON"),

@@ -1,5 +1,7 @@
 //! Which column holds what, judged from a sample of rows and from the header if there is one.
 
+use hashbrown::HashSet;
+
 use crate::corpus::label::prefixed;
 use crate::corpus::sentence::Other;
 use crate::corpus::{Column, Form, Labels, Problem, ReadOptions, Scheme, Spelling, UNLABELLED};
@@ -275,7 +277,14 @@ impl<'a> Survey<'a> {
             let room = column + 2 < width || (options.labels == Labels::Optional && !is_labels(width - 1));
             let numbering = self.profiles[column].numeric || self.is_sentence_id(column);
             let values = &self.sample.columns[column];
-            let leads_with_labels = self.profiles[column].marked > 0 && values.contains(&"O") && !is_labels(width - 1);
+            let has_entities = self.profiles[column].marked > 0 && values.contains(&"O");
+            let has_tags = || {
+                width == 2
+                    && self.is_capitals(column)
+                    && !self.is_capitals(1)
+                    && self.distinct(column).len() * 2 < self.distinct(1).len()
+            };
+            let leads_with_labels = !is_labels(width - 1) && (has_entities || has_tags());
             !(numbering && room || leads_with_labels || Some(column) == label)
         };
         self.named(WORD_NAMES, 0..width).or_else(|| (0..width).find(is_word)).unwrap_or(0)
@@ -341,6 +350,8 @@ impl<'a> Survey<'a> {
             .or_else(|| having(|profile| profile.spelling.is_some() && !profile.chunks).next())
             .or_else(|| having(|profile| profile.spelling.is_some()).next())
             .or_else(|| self.named(POS_NAMES, columns.iter().copied()))
+            // A column with one value throughout, such as an annotator's name, has nothing to predict.
+            .or_else(|| columns.iter().copied().rfind(|&column| self.distinct(column).len() > 1))
             .or(columns.last().copied())
     }
 
@@ -373,11 +384,21 @@ impl<'a> Survey<'a> {
         Some(same.filter(|&outer| self.is_nested(answer, outer)).unwrap_or(answer))
     }
 
+    /// Whether most values start with a capital from A to Z, as tags tend to.
+    fn is_capitals(&self, column: usize) -> bool {
+        let values = &self.sample.columns[column];
+        values.iter().filter(|value| value.starts_with(|first: char| first.is_ascii_uppercase())).count() * 2
+            > values.len()
+    }
+
+    fn distinct(&self, column: usize) -> HashSet<&'a str> {
+        self.sample.columns[column].iter().copied().collect()
+    }
+
     /// Whether most of the values in `column` are in `other` too.
     fn shares_values(&self, column: usize, other: usize) -> bool {
-        let (values, known) =
-            (&self.sample.columns[column], hashbrown::HashSet::<_>::from_iter(&self.sample.columns[other]));
-        values.iter().filter(|value| known.contains(value)).count() * 2 > values.len()
+        let (values, known) = (&self.sample.columns[column], self.distinct(other));
+        values.iter().filter(|value| known.contains(*value)).count() * 2 > values.len()
     }
 
     /// Whether `inner` has few entity tokens, all within the entities of `outer`.

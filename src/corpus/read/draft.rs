@@ -70,6 +70,11 @@ impl Draft {
         self.cells.push(&normalize(cell));
     }
 
+    /// Whether the file has had no token yet.
+    pub fn is_first(&self) -> bool {
+        self.line == 0
+    }
+
     /// The label of the last token.
     pub fn last_label(&self) -> &str {
         self.cells.before_last(self.shape.others.len())

@@ -180,14 +180,12 @@ fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, opt
 
 /// Whether quotation marks wrap cells, as when a spreadsheet saves tab-separated text, and are not tokens themselves.
 fn has_spreadsheet_quotes(lines: &[(usize, &str)]) -> bool {
-    let cells = || lines.iter().flat_map(|(_, line)| line.split('\t')).filter(|cell| !cell.is_empty());
-    let inner = |cell: &str| Some(cell.strip_prefix('"')?.strip_suffix('"')?.to_owned());
-    let wrapped: Option<Vec<_>> = cells().filter(|cell| cell.contains('"')).map(inner).collect();
-    wrapped.is_some_and(|wrapped| {
-        wrapped.iter().all(|text| !text.replace("\"\"", "").contains('"'))
-            && (wrapped.iter().any(|text| text.contains("\"\"") || text == ",")
-                || wrapped.len() * 3 > cells().count() * 2)
-    })
+    let cells = lines.iter().flat_map(|(_, line)| line.split('\t')).filter(|cell| !cell.is_empty());
+    let quoted = cells.clone().filter(|cell| cell.contains('"'));
+    let inner = quoted.clone().filter_map(|cell| cell.strip_prefix('"')?.strip_suffix('"'));
+    let wrapped: Vec<_> = inner.filter(|text| !text.replace("\"\"", "").contains('"')).collect();
+    let needs_quotes = |text: &&str| text.contains('"') || *text == ",";
+    wrapped.len() * 3 > cells.count() * 2 || (wrapped.len() == quoted.count() && wrapped.iter().any(needs_quotes))
 }
 
 fn find_header(rows: &[(usize, Row)], dialect: Dialect, suggested: Option<Format>) -> Option<usize> {

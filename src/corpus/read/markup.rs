@@ -16,7 +16,7 @@ pub fn is_markup(line: &str) -> bool {
 
 fn is_element(line: &str) -> bool {
     let name = line[1..].trim_start_matches('/').split(['>', ' ']).next().unwrap_or("");
-    let line = line.trim_end_matches([' ', '\t', ',', ';']);
+    let line = line.trim_end_matches([' ', '\t']).trim_end_matches([',', ';']);
     let is_heading = matches!(name, "title" | "editor") && line.split(' ').count() > 2 && !line.ends_with(" O");
     ELEMENTS.iter().any(|element| name.eq_ignore_ascii_case(element))
         && !line.contains('\t')

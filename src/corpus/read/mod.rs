@@ -127,12 +127,13 @@ impl Reader {
                 self.warnings.push(Warning::NestedSpans { count, first: Place { file: summary.file.clone(), line } });
             }
             let broken = self.book.broken - *broken_before;
-            if broken > 2
-                && broken * 2 > summary.tokens
-                && !self.book.last_broken.is_empty()
-                && self.options.labels != Labels::Optional
-            {
-                return Err(at(&summary.file, 0, Problem::MostlyBroken(self.book.last_broken.clone())));
+            if broken > 2 && broken * 2 > summary.tokens && self.options.labels != Labels::Optional {
+                let example = self.book.last_broken.clone();
+                return Err(at(
+                    &summary.file,
+                    0,
+                    if example.is_empty() { Problem::MostlyEmpty } else { Problem::MostlyBroken(example) },
+                ));
             }
             self.current = None;
         }

@@ -205,7 +205,7 @@ impl Records {
                 let cell = |column: usize| table[column].get(i).map_or("", |cell| cell);
                 let label = labels.get(i).map_or(Ok(""), |label| book.read(label, number))?;
                 self.draft.push_token(cell(columns.word), label, number)?;
-                columns.others.iter().for_each(|other| self.draft.push_other(cell(other.number - 1)));
+                columns.others.iter().for_each(|other| self.draft.push_other(cell(other.number - 1).trim_matches(' ')));
             }
             if self.draft.tokens == 0 {
                 self.draft.count_bytes(line)?;

@@ -275,6 +275,9 @@ impl Table {
             return Ok(expected - found);
         }
         let advice = match dialect.separator {
+            _ if found < expected && self.draft.is_first() => {
+                "is the label missing? A title needs \"# \" in front, or a header row below it"
+            }
             _ if found < expected => "is the label missing?",
             Separator::Space => "if a word has a space in it, separate the columns with tabs",
             Separator::Comma | Separator::Semicolon => "a word that has one in it needs quotation marks around it",
