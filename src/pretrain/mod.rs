@@ -1,1 +1,88 @@
-//! Turns raw text into features for a tagger.
+//! Turns raw text into features for a tagger: GloVe and fastText vectors, and Brown clusters.
+//!
+//! [`Text::read`] goes through the input once, and each method then trains on the result, on all the threads of the
+//! current rayon pool.
+
+pub mod brown;
+mod descent;
+pub mod fasttext;
+pub mod glove;
+mod pairs;
+mod spool;
+mod table;
+mod text;
+mod vocabulary;
+
+use std::fmt::Display;
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+pub use self::descent::Descent;
+pub use self::text::{Level, Reading, Text};
+
+/// Bytes for counting, unless a setting says otherwise.
+pub const DEFAULT_MEMORY: usize = 1 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] io::Error),
+    #[error("{name} is {value}\nhelp: choose a value from {range}")]
+    Setting { name: &'static str, value: String, range: String },
+    #[error(
+        "fewer than two different words occur {min_count} times or more in the text\n\
+         help: give more text, or lower --min-count"
+    )]
+    TooFewWords { min_count: u64 },
+    #[error("the text has more than 4 billion different words\nhelp: clean it, or raise --memory")]
+    TooManyWords,
+    #[error(
+        "no two words of the vocabulary occur together in a sentence\n\
+         help: give running text rather than a word a line, or lower --min-count"
+    )]
+    NoContext,
+    #[error("training diverged by epoch {epoch}\nhelp: try a --learning-rate below {learning_rate}")]
+    Diverged { epoch: usize, learning_rate: f32 },
+    #[error(
+        "there is not enough memory for {rows} vectors of {columns} numbers\n\
+         help: raise --min-count, or lower --dimensions"
+    )]
+    OutOfMemory { rows: usize, columns: usize },
+    #[error(
+        "{}: cannot keep working files here: {cause}\nhelp: choose a folder with room to spare with --scratch",
+        folder.display()
+    )]
+    Scratch { folder: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Vectors(#[from] crate::vectors::Invalid),
+}
+
+fn check<T: PartialOrd + Display>(name: &'static str, value: T, range: RangeInclusive<T>) -> Result<(), Error> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::Setting { name, value: value.to_string(), range: format!("{} to {}", range.start(), range.end()) })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Its steps are bytes of text, whose total is not known ahead.
+    Reading,
+    Counting,
+    Training,
+    Clustering,
+}
+
+/// Hears how a run is going, from any thread.
+pub trait Progress: Sync {
+    fn start(&self, _stage: Stage, _steps: u64) {}
+    fn advance(&self, _steps: u64) {}
+    /// Epochs count from 1, and `loss` is the epoch's mean.
+    fn epoch(&self, _epoch: usize, _loss: f64) {}
+}
+
+/// Ignores all progress.
+pub struct Silent;
+
+impl Progress for Silent {}

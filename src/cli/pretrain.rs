@@ -1,0 +1,357 @@
+//! `engine pretrain`: vectors and clusters from raw text.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+use flate2::{Compression, write::GzEncoder};
+use indicatif::{ProgressBar, ProgressStyle};
+use nishan::corpus::Splitting;
+use nishan::files::write_atomically;
+use nishan::pretrain::{self, Descent, Level, Progress, Reading, Stage, Text, brown, fasttext, glove};
+use nishan::vectors::{Architecture, Format, NGramHashing, Training, Vectors};
+
+/// Learns word vectors, character vectors or clusters from raw text
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    method: Method,
+}
+
+#[derive(clap::Subcommand)]
+enum Method {
+    /// Vectors fitted to how often words occur together
+    Glove(GloveArgs),
+    /// Vectors built from character n-grams, by skip-gram or CBOW
+    Fasttext(FastTextArgs),
+    /// A binary tree of word classes, written as lines of path, word and count
+    Brown(BrownArgs),
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// Raw text, plain or gzipped; - is standard input
+    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
+    text: Vec<PathBuf>,
+    /// Where to write the result; a name that ends in .gz is compressed
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// The text already has a sentence a line and spaces between its words
+    #[arg(long, alias = "tokenised")]
+    tokenized: bool,
+    /// What gets a vector or a cluster
+    #[arg(long, value_enum, default_value_t = LevelName::Word)]
+    level: LevelName,
+    /// Leave out words seen fewer times than this [default: 5]
+    #[arg(long, value_name = "N")]
+    min_count: Option<u64>,
+    /// Remove these words, listed one a line, from the text
+    #[arg(long, value_name = "FILE")]
+    stop_words: Option<PathBuf>,
+    /// [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Memory for counting words and pairs, in MiB
+    #[arg(long, value_name = "MIB", default_value_t = (pretrain::DEFAULT_MEMORY >> 20) as u32)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    memory: u32,
+    /// The folder for working files [default: that of --out]
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LevelName {
+    Word,
+    #[value(alias = "character")]
+    Char,
+}
+
+#[derive(clap::Args)]
+struct VectorArgs {
+    /// Numbers in a vector [default: 100 for words, 64 for characters]
+    #[arg(long, value_name = "N")]
+    dimensions: Option<usize>,
+    /// Words of context on each side [default: 10 for glove, 5 for fasttext]
+    #[arg(long, value_name = "N")]
+    window: Option<usize>,
+    /// [default: 25 for glove, 5 for fasttext]
+    #[arg(long, value_name = "N")]
+    epochs: Option<usize>,
+    /// [default: 0.05]
+    #[arg(long, value_name = "RATE")]
+    learning_rate: Option<f32>,
+    /// With --threads 1, the same seed gives the same file
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// [default: word2vec-text; for a name that ends in .bin, fasttext from fasttext and word2vec-binary from glove]
+    #[arg(long, value_enum)]
+    format: Option<FormatName>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum FormatName {
+    Word2vecText,
+    Word2vecBinary,
+    Glove,
+    Fasttext,
+}
+
+#[derive(clap::Args)]
+struct GloveArgs {
+    #[command(flatten)]
+    common: Common,
+    /// Start from the settings of the Sindhi NER paper; other options override them
+    #[arg(long, value_parser = ["sdglove"], ignore_case = true)]
+    recipe: Option<String>,
+    #[command(flatten)]
+    vectors: VectorArgs,
+    /// Pairs seen this often or more get full weight [default: 10]
+    #[arg(long, value_name = "COUNT")]
+    x_max: Option<f32>,
+}
+
+#[derive(clap::Args)]
+struct FastTextArgs {
+    #[command(flatten)]
+    common: Common,
+    /// Start from the settings of the Sindhi NER paper; other options override them
+    #[arg(long, value_parser = ["sdfasttext"], ignore_case = true)]
+    recipe: Option<String>,
+    #[command(flatten)]
+    vectors: VectorArgs,
+    /// Train CBOW rather than skip-gram
+    #[arg(long)]
+    cbow: bool,
+    /// Wrong words drawn for each right one [default: 5]
+    #[arg(long, value_name = "N")]
+    negatives: Option<usize>,
+    /// Thin out words above this share of the text; 0 keeps all [default: 0.0001 for words, 0.001 for characters]
+    #[arg(long, value_name = "SHARE")]
+    subsample: Option<f64>,
+    /// Characters in the shortest n-gram [default: 3]
+    #[arg(long, value_name = "N")]
+    min_ngram: Option<usize>,
+    /// Characters in the longest n-gram; 0 for none [default: 6 for words, 0 for characters]
+    #[arg(long, value_name = "N")]
+    max_ngram: Option<usize>,
+    /// Rows that n-grams are hashed into [default: 2000000]
+    #[arg(long, value_name = "N")]
+    buckets: Option<usize>,
+}
+
+#[derive(clap::Args)]
+struct BrownArgs {
+    #[command(flatten)]
+    common: Common,
+    /// Leaves of the tree
+    #[arg(long, value_name = "N", default_value_t = brown::Settings::default().clusters)]
+    clusters: usize,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let (Method::Glove(GloveArgs { common, .. })
+    | Method::Fasttext(FastTextArgs { common, .. })
+    | Method::Brown(BrownArgs { common, .. })) = &args.method;
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(common.threads.map_or(0, usize::from)).build()?;
+    let (started, bar) = (Instant::now(), Bar::new());
+    threads.install(|| match &args.method {
+        Method::Glove(args) => args.run(&bar),
+        Method::Fasttext(args) => args.run(&bar),
+        Method::Brown(args) => args.run(&bar),
+    })?;
+    bar.say(format_args!("wrote {} in {:.1} s", common.out.display(), started.elapsed().as_secs_f64()));
+    Ok(())
+}
+
+impl GloveArgs {
+    fn run(&self, bar: &Bar) -> anyhow::Result<()> {
+        let level = self.common.level();
+        let recipe = if self.recipe.is_some() { glove::Settings::sindhi(level) } else { glove::Settings::new(level) };
+        let settings = glove::Settings {
+            descent: self.vectors.over(recipe.descent),
+            x_max: self.x_max.unwrap_or(recipe.x_max),
+            memory: self.common.memory(),
+        };
+        settings.check().unwrap_or_else(|error| bad_usage(error));
+        if self.vectors.format == Some(FormatName::Fasttext) {
+            bad_usage("GloVe vectors have no fastText format\nhelp: word2vec-text is the same as fastText's .vec");
+        }
+        if self.recipe.is_some() && self.common.stop_words.is_none() {
+            bar.say("warning: SdGloVe was trained without stop words; give a list of them with --stop-words");
+        }
+        let text = self.common.read(None, bar)?;
+        self.vectors.write(&self.common, &glove::train(&text, &settings, bar)?, None)
+    }
+}
+
+impl FastTextArgs {
+    fn run(&self, bar: &Bar) -> anyhow::Result<()> {
+        let (recipe, min_count) = match self.recipe {
+            Some(_) => (fasttext::Settings::sindhi(self.common.level()), Some(fasttext::Settings::SINDHI_MIN_COUNT)),
+            None => (fasttext::Settings::new(self.common.level()), None),
+        };
+        let hashing = recipe.ngrams.unwrap_or(NGramHashing { longest: 0, ..NGramHashing::default() });
+        let hashing = NGramHashing {
+            shortest: self.min_ngram.unwrap_or(hashing.shortest),
+            longest: self.max_ngram.unwrap_or(hashing.longest),
+            buckets: self.buckets.unwrap_or(hashing.buckets),
+        };
+        let settings = fasttext::Settings {
+            descent: self.vectors.over(recipe.descent),
+            architecture: if self.cbow { Architecture::Cbow } else { recipe.architecture },
+            negatives: self.negatives.unwrap_or(recipe.negatives),
+            subsample: self.subsample.unwrap_or(recipe.subsample),
+            ngrams: (hashing.longest > 0).then_some(hashing),
+        };
+        settings.check().unwrap_or_else(|error| bad_usage(error));
+        let text = self.common.read(min_count, bar)?;
+        let (vectors, training) = fasttext::train(&text, &settings, bar)?;
+        self.vectors.write(&self.common, &vectors, Some(&training))
+    }
+}
+
+impl BrownArgs {
+    fn run(&self, bar: &Bar) -> anyhow::Result<()> {
+        let settings = brown::Settings { clusters: self.clusters, memory: self.common.memory() };
+        settings.check().unwrap_or_else(|error| bad_usage(error));
+        let text = self.common.read(None, bar)?;
+        if text.words().len() < self.clusters {
+            bar.say("warning: there are fewer words than clusters, so each word has a cluster to itself");
+        }
+        let clusters = brown::train(&text, &settings, bar)?;
+        self.common.write(|mut out| brown::write_paths(&clusters, &text, &mut out))
+    }
+}
+
+fn bad_usage(message: impl std::fmt::Display) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).exit()
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
+impl Common {
+    fn level(&self) -> Level {
+        match self.level {
+            LevelName::Word => Level::Word,
+            LevelName::Char => Level::Character,
+        }
+    }
+
+    fn memory(&self) -> usize {
+        (self.memory as usize) << 20
+    }
+
+    /// Finds out before the work, rather than after it, whether `--out` can be written. Returns its folder.
+    fn check_out(&self) -> anyhow::Result<PathBuf> {
+        let out = self.out.display();
+        ensure!(!self.out.is_dir(), "{out}: this is a folder\nhelp: give --out the name of a file");
+        if let Ok(existing) = self.out.canonicalize() {
+            let mut inputs = self.text.iter().chain(&self.stop_words).flat_map(|input| input.canonicalize());
+            ensure!(inputs.all(|input| input != existing), "{out}: this is an input\nhelp: give --out another name");
+        }
+        let folder = std::path::absolute(&self.out)?.with_file_name("");
+        if let Err(cause) = tempfile::tempfile_in(&folder) {
+            anyhow::bail!("{out}: cannot write here: {}\nhelp: give --out a folder that exists", cause.kind());
+        }
+        Ok(folder)
+    }
+
+    fn read(&self, recipe_min_count: Option<u64>, bar: &Bar) -> anyhow::Result<Text> {
+        let folder = self.check_out()?;
+        let usual = Reading::default();
+        let mut reading = Reading {
+            splitting: if self.tokenized { Splitting::Spaces } else { Splitting::Raw },
+            level: self.level(),
+            min_count: self.min_count.or(recipe_min_count).unwrap_or(usual.min_count),
+            memory: self.memory(),
+            // The system's temporary folder is often held in memory.
+            scratch: self.scratch.clone().unwrap_or(folder),
+            ..usual
+        };
+        if let Some(list) = &self.stop_words {
+            reading.read_stop_words(list)?;
+        }
+        let text = Text::read(&self.text, &reading, bar)?;
+        bar.say(format_args!("read {} tokens; the vocabulary has {}", text.tokens(), text.words().len()));
+        if text.overflowed() {
+            bar.say("warning: too many different words to count them all, so some rare ones are lost; raise --memory");
+        }
+        Ok(text)
+    }
+
+    fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+        write_atomically(&self.out, |file| {
+            if !has_extension(&self.out, "gz") {
+                return write(file);
+            }
+            let mut compressed = io::BufWriter::new(GzEncoder::new(file, Compression::fast()));
+            write(&mut compressed)?;
+            compressed.into_inner()?.try_finish()
+        })
+        .with_context(|| format!("{}: cannot write the result", self.out.display()))
+    }
+}
+
+impl VectorArgs {
+    fn over(&self, recipe: Descent) -> Descent {
+        Descent {
+            dimensions: self.dimensions.unwrap_or(recipe.dimensions),
+            window: self.window.unwrap_or(recipe.window),
+            epochs: self.epochs.unwrap_or(recipe.epochs),
+            learning_rate: self.learning_rate.unwrap_or(recipe.learning_rate),
+            seed: self.seed,
+        }
+    }
+
+    fn write(&self, common: &Common, vectors: &Vectors, training: Option<&Training>) -> anyhow::Result<()> {
+        let name = if has_extension(&common.out, "gz") { common.out.with_extension("") } else { common.out.clone() };
+        let by_name = if has_extension(&name, "bin") { FormatName::Fasttext } else { FormatName::Word2vecText };
+        let format = match self.format.unwrap_or(by_name) {
+            FormatName::Word2vecText => Format::Word2vecText,
+            FormatName::Word2vecBinary => Format::Word2vecBinary,
+            FormatName::Glove => Format::Glove,
+            FormatName::Fasttext => training.map_or(Format::Word2vecBinary, Format::FastText),
+        };
+        common.write(|mut out| vectors.write(format, &mut out))
+    }
+}
+
+/// A progress bar where standard error is a terminal, and a line an epoch everywhere.
+struct Bar(ProgressBar);
+
+impl Bar {
+    fn new() -> Self {
+        Self(ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear))
+    }
+
+    /// A closed standard error is no reason to lose a run.
+    fn say(&self, line: impl std::fmt::Display) {
+        let _ = self.0.suspend(|| writeln!(io::stderr(), "{line}"));
+    }
+}
+
+impl Progress for Bar {
+    fn start(&self, stage: Stage, steps: u64) {
+        let template = match stage {
+            Stage::Reading => "reading {bytes} ({bytes_per_sec})",
+            _ => "{msg} {wide_bar} {percent:>3}%, {eta} left",
+        };
+        self.0.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+        self.0.set_length(steps);
+        self.0.reset();
+        self.0.set_message(format!("{stage:?}").to_lowercase());
+    }
+
+    fn advance(&self, steps: u64) {
+        self.0.inc(steps);
+    }
+
+    fn epoch(&self, epoch: usize, loss: f64) {
+        self.say(format_args!("epoch {epoch}: loss {loss:.4}"));
+    }
+}

@@ -1,0 +1,265 @@
+//! Raw text as a vocabulary and an array of word indices on disk, so that it is split and hashed once however many
+//! epochs follow, and can come from a pipe.
+
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+
+use super::spool::{Spool, Spooled};
+use super::vocabulary::{Counter, Vocabulary};
+use super::{DEFAULT_MEMORY, Error, Progress, Stage};
+use crate::corpus::{Splitting, normalize, tokenize};
+use crate::vectors::Words;
+
+/// Stands for a word outside the vocabulary.
+pub const RARE: u32 = u32::MAX - 1;
+/// Follows each sentence.
+const END: u32 = u32::MAX;
+
+/// Longer sentences are cut, so that no thread's work or memory depends on how the text is laid out.
+const MAX_SENTENCE: usize = 1000;
+/// Longer words are noise, such as encoded images, and would each bring thousands of n-grams.
+const MAX_WORD_BYTES: usize = 256;
+const TOKENS_PER_CHUNK: usize = 1 << 12;
+const BYTES_PER_BLOCK: usize = 1 << 19;
+
+/// What gets a vector or a cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Level {
+    #[default]
+    Word,
+    /// The code points of the normalised words. Context runs on from one word to the next.
+    Character,
+}
+
+impl Level {
+    pub(super) fn choose<T>(self, word: T, character: T) -> T {
+        if self == Self::Word { word } else { character }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub splitting: Splitting,
+    pub level: Level,
+    /// Words seen less often are left out.
+    pub min_count: u64,
+    /// Words that are removed from the text, so that their neighbours become adjacent.
+    pub stop_words: Words,
+    /// Bytes for counting words, beyond which the rarest are forgotten.
+    pub memory: usize,
+    /// The folder for working files.
+    pub scratch: PathBuf,
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self {
+            splitting: Splitting::Raw,
+            level: Level::Word,
+            min_count: 5,
+            stop_words: Words::default(),
+            memory: DEFAULT_MEMORY,
+            scratch: std::env::temp_dir(),
+        }
+    }
+}
+
+impl Reading {
+    /// Adds the words of a list, which has one a line. An entry of several words stands for them joined with `_`.
+    pub fn read_stop_words(&mut self, path: &Path) -> Result<(), Error> {
+        for line in std::fs::read_to_string(path)?.lines() {
+            let word = line.split_whitespace().collect::<Vec<_>>().join("_");
+            self.stop_words.insert(normalize(&word).into());
+        }
+        Ok(())
+    }
+}
+
+pub struct Text {
+    vocabulary: Vocabulary,
+    indices: Spooled<u32>,
+    /// Where each chunk of whole sentences starts in `indices`, and where the last one ends.
+    chunk_starts: Vec<usize>,
+    tokens: u64,
+    scratch: PathBuf,
+}
+
+impl Text {
+    /// Reads the files one after another.
+    pub fn read(paths: &[PathBuf], reading: &Reading, progress: &dyn Progress) -> Result<Self, Error> {
+        let mut builder = Builder::new(reading)?;
+        progress.start(Stage::Reading, 0);
+        let mut blocks = vec![String::new()];
+        for path in paths {
+            for line in std::io::BufReader::new(std::fs::File::open(path)?).lines() {
+                let line = line?;
+                let block = blocks.last_mut().expect("there is always a block to fill");
+                block.extend([&line, "\n"]);
+                if block.len() >= BYTES_PER_BLOCK {
+                    progress.advance(block.len() as u64);
+                    if blocks.len() == 2 * rayon::current_num_threads() {
+                        builder.add(&std::mem::take(&mut blocks))?;
+                    }
+                    blocks.push(String::new());
+                }
+            }
+        }
+        builder.add(&blocks)?;
+        builder.finish()
+    }
+
+    /// The vocabulary, the most frequent word first.
+    pub fn words(&self) -> &Words {
+        &self.vocabulary.words
+    }
+
+    pub fn counts(&self) -> &[u64] {
+        &self.vocabulary.counts
+    }
+
+    /// The length of the text, with its rare words but without its stop words.
+    pub fn tokens(&self) -> u64 {
+        self.tokens
+    }
+
+    /// Whether rare words were forgotten while counting, for want of memory.
+    pub fn overflowed(&self) -> bool {
+        self.vocabulary.overflowed
+    }
+
+    pub(super) fn scratch(&self) -> &Path {
+        &self.scratch
+    }
+
+    pub(super) fn chunk_count(&self) -> usize {
+        self.chunk_starts.len() - 1
+    }
+
+    /// Each word is an index into `words`, or [`RARE`].
+    pub(super) fn sentences(&self, chunk: usize) -> impl Iterator<Item = &[u32]> {
+        self.indices[self.chunk_starts[chunk]..self.chunk_starts[chunk + 1] - 1].split(|&index| index == END)
+    }
+}
+
+/// Some lines, split by one thread and numbered with a vocabulary of their own.
+struct Block {
+    counts: IndexMap<Box<str>, u64, foldhash::fast::RandomState>,
+    numbers: Vec<u32>,
+}
+
+impl Block {
+    fn new(lines: &str, reading: &Reading) -> Self {
+        let mut block = Self { counts: IndexMap::default(), numbers: Vec::new() };
+        // Each spelling is normalised and looked up once, to give a range of `units`.
+        let (mut spellings, mut units) = (foldhash::HashMap::default(), Vec::new());
+        let mut numbers = Vec::new();
+        for sentence in tokenize(lines, reading.splitting) {
+            numbers.clear();
+            for word in sentence {
+                let own = spellings.entry(&lines[word]).or_insert_with_key(|word| {
+                    let start = units.len();
+                    block.number_units(&normalize(word), reading, &mut units);
+                    start..units.len()
+                });
+                numbers.extend_from_slice(&units[own.clone()]);
+            }
+            for &number in numbers.iter().filter(|&&number| number != RARE) {
+                block.counts[number as usize] += 1;
+            }
+            for piece in numbers.chunks(MAX_SENTENCE) {
+                block.numbers.extend_from_slice(piece);
+                block.numbers.push(END);
+            }
+        }
+        block
+    }
+
+    /// Appends what `word` adds to the text: nothing, itself, or its characters.
+    fn number_units(&mut self, word: &str, reading: &Reading, units: &mut Vec<u32>) {
+        let mut number = |unit: &str| {
+            self.counts.get_index_of(unit).unwrap_or_else(|| self.counts.insert_full(unit.into(), 0).0) as u32
+        };
+        match reading.level {
+            _ if reading.stop_words.contains(word) => {}
+            Level::Word if word.len() > MAX_WORD_BYTES => units.push(RARE),
+            Level::Word => units.push(number(word)),
+            Level::Character => units.extend(word.split_inclusive(|_| true).map(number)),
+        }
+    }
+}
+
+struct Builder<'a> {
+    reading: &'a Reading,
+    counter: Counter,
+    numbers: Spool<u32>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(reading: &'a Reading) -> Result<Self, Error> {
+        Ok(Self { reading, counter: Counter::new(reading.memory), numbers: Spool::new(&reading.scratch)? })
+    }
+
+    fn add(&mut self, blocks: &[String]) -> Result<(), Error> {
+        let blocks: Vec<_> = blocks.par_iter().map(|lines| Block::new(lines, self.reading)).collect();
+        for Block { counts, mut numbers } in blocks {
+            let shared = counts.iter().map(|(word, &count)| self.counter.add(word, count));
+            let shared = shared.collect::<Result<Vec<_>, _>>()?;
+            numbers.iter_mut().filter(|number| **number < RARE).for_each(|number| *number = shared[*number as usize]);
+            self.numbers.extend(&numbers)?;
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<Text, Error> {
+        let (vocabulary, index_of) = self.counter.finish(self.reading.min_count)?;
+        let mut indices = self.numbers.finish()?;
+        let renumber = |numbers: &mut [u32]| {
+            let tokens = numbers.iter_mut().filter(|number| **number != END);
+            tokens.map(|number| *number = index_of.get(number).copied().unwrap_or(RARE)).fold(0, |count, ()| count + 1)
+        };
+        let tokens = indices.par_chunks_mut(1 << 16).map(renumber).sum();
+        let next_start = |&start: &usize| {
+            let cut = (start < indices.len()).then(|| (start + TOKENS_PER_CHUNK).min(indices.len() - 1))?;
+            indices[cut..].iter().position(|&index| index == END).map(|end| cut + end + 1)
+        };
+        let chunk_starts = std::iter::successors(Some(0), next_start).collect();
+        Ok(Text { vocabulary, indices, chunk_starts, tokens, scratch: self.reading.scratch.clone() })
+    }
+}
+
+#[cfg(test)]
+impl Text {
+    pub(super) fn of(lines: &str) -> Self {
+        let reading = Reading { min_count: 1, splitting: Splitting::Spaces, ..Reading::default() };
+        let mut builder = Builder::new(&reading).unwrap();
+        builder.add(&[lines.to_owned()]).unwrap();
+        builder.finish().unwrap()
+    }
+
+    pub(super) fn random(words: usize, tokens: usize, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let token = |_| format!("w{}{}", random.usize(..words), if random.u8(..10) == 0 { '\n' } else { ' ' });
+        Self::of(&(0..tokens).map(token).collect::<String>())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_hold_every_token_once_even_of_one_endless_sentence() {
+        for text in [Text::random(50, 30_000, 2), Text::of(&"a b c ".repeat(10_000))] {
+            let mut counts = vec![0; text.words().len()];
+            for sentence in (0..text.chunk_count()).flat_map(|chunk| text.sentences(chunk)) {
+                assert!((1..=MAX_SENTENCE).contains(&sentence.len()));
+                sentence.iter().for_each(|&word| counts[word as usize] += 1);
+            }
+            assert!(text.chunk_count() > 1);
+            assert_eq!((text.tokens(), &counts[..]), (30_000, text.counts()));
+        }
+    }
+}
