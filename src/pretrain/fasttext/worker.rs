@@ -100,6 +100,7 @@ impl<S: Simd> Worker<'_, S> {
             }
             self.prefetch_group(0);
             self.hold(word, own);
+            self.prefetch_word(words.get(position + 1));
             for first in (0..self.targets.len()).step_by(group) {
                 self.prefetch_group(first + group);
                 self.predict(first, own);
@@ -123,6 +124,7 @@ impl<S: Simd> Worker<'_, S> {
             self.prefetch_group(0);
             if let Some(&entering) = words.get(position + window) {
                 self.hold(entering, held(position + window));
+                self.prefetch_word(words.get(position + window + 1));
             }
             let context = self.context(position, words.len());
             let share = 1.0 / context.clone().map(size).sum::<f32>();
@@ -168,6 +170,13 @@ impl<S: Simd> Worker<'_, S> {
     fn prefetch_group(&self, first: usize) {
         for row in self.targets.iter().skip(first).take(self.steps.len()) {
             prefetch(row);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_word(&self, word: Option<&u32>) {
+        for &row in word.map_or(&[][..], |&word| self.model.parts.of(word)) {
+            prefetch(self.model.input.row(row));
         }
     }
 
