@@ -4,7 +4,7 @@
 use std::io::{self, BufRead, Read, Write};
 
 use super::file::{Header, Problem};
-use super::{MAX_WORD_BYTES, Rows, Vectors};
+use super::{MAX_WORD_BYTES, Rows, Vectors, decode_word};
 
 /// `input` is just past the header.
 pub fn read(input: &mut impl BufRead, header: Header) -> Result<Vectors, Problem> {
@@ -14,7 +14,7 @@ pub fn read(input: &mut impl BufRead, header: Header) -> Result<Vectors, Problem
         read_word(input, b' ', &mut word)?;
         read_floats(input, &mut values)?;
         // word2vec ends each row with a line break, and gensim does not.
-        rows.push(word.strip_prefix(b"\n").unwrap_or(&word), &values);
+        rows.push(decode_word(word.strip_prefix(b"\n").unwrap_or(&word)), &values);
     }
     let mut rest = Vec::new();
     input.take(16).read_to_end(&mut rest)?;

@@ -15,7 +15,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use super::binary::{read_floats, read_word, write_floats};
 use super::file::Problem;
-use super::{MAX_BUCKETS, MAX_DIMENSIONS, NGramHashing, NGrams, Rows, Vectors};
+use super::{MAX_BUCKETS, MAX_DIMENSIONS, NGramHashing, NGrams, Rows, Vectors, decode_word};
 
 pub const MAGIC: i32 = 793_712_314;
 const VERSION: i32 = 12;
@@ -88,7 +88,7 @@ pub fn read(input: &mut impl BufRead) -> Result<Vectors, Problem> {
         read_word(input, 0, &mut word)?;
         let _count_and_kind: [u8; 9] = bytes(input)?;
         if entry < words {
-            admitted.push(rows.admit(&word));
+            admitted.push(rows.words.insert(decode_word(&word)));
             spellings.extend(admitted[entry].then(|| word.as_slice().into()));
         }
     }

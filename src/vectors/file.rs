@@ -134,7 +134,7 @@ impl Vectors {
     }
 }
 
-fn read(mut input: impl BufRead) -> Result<Vectors, Problem> {
+fn read(mut input: impl BufRead + Send) -> Result<Vectors, Problem> {
     let mut start = Vec::new();
     input.by_ref().take(text::MAX_LINE_BYTES).read_to_end(&mut start)?;
     if start.starts_with(&fasttext::MAGIC.to_le_bytes()) {

@@ -100,6 +100,11 @@ impl Vectors {
     }
 }
 
+/// word2vec and fastText cut long words at a byte, so published files do hold broken characters.
+fn decode_word(word: &[u8]) -> Box<str> {
+    normalize(&String::from_utf8_lossy(word)).into()
+}
+
 /// Rows as a file gives them. Memory follows the rows really read, never a count that a header claims.
 struct Rows {
     words: Words,
@@ -113,13 +118,8 @@ impl Rows {
     }
 
     /// Of two spellings of one word the first stays, since files list the more frequent first.
-    fn admit(&mut self, word: &[u8]) -> bool {
-        // word2vec and fastText cut long words at a byte, so published files do hold broken characters.
-        self.words.insert(normalize(&String::from_utf8_lossy(word)).into())
-    }
-
-    fn push(&mut self, word: &[u8], values: &[f32]) {
-        if self.admit(word) {
+    fn push(&mut self, word: Box<str>, values: &[f32]) {
+        if self.words.insert(word) {
             self.matrix.extend_from_slice(values);
         }
     }

@@ -2,68 +2,125 @@
 //! GloVe does not.
 
 use std::io::{self, BufRead, Read, Write};
+use std::mem::swap;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::file::{Header, Problem};
-use super::{MAX_DIMENSIONS, Rows, Vectors};
+use super::{MAX_DIMENSIONS, Rows, Vectors, decode_word};
 
 /// Lines are read this many bytes at a time and parsed on all threads.
-const BLOCK_BYTES: u64 = 1 << 22;
+const BLOCK_BYTES: u64 = 1 << 21;
 pub const MAX_LINE_BYTES: u64 = 1 << 20;
 
-pub fn read(input: &mut impl BufRead) -> Result<Vectors, Problem> {
-    let (mut header, mut rows) = (None, None);
-    let (mut block, mut values) = (Vec::new(), Vec::new());
-    let (mut lines_read, mut rows_read) = (0, 0);
+/// Reading one block, parsing the one before it and storing the one before that all go on at once.
+pub fn read(input: &mut (impl BufRead + Send)) -> Result<Vectors, Problem> {
+    let mut source = Source { input, lines_read: 0 };
+    let (mut block, mut next) = (Block::default(), Block::default());
+    if !source.fill(&mut block)? {
+        return Err(Problem::Empty);
+    }
+    let (number, first) = block.line(0);
+    let header = Header::parse(first).map_err(|problem| problem.at(number))?;
+    let dimensions = match header.map_or_else(|| trailing_numbers(first), |header| header.dimensions) {
+        0 => return Err(Problem::NoNumbers.at(number)),
+        dimensions @ 1..=MAX_DIMENSIONS => dimensions,
+        dimensions => return Err(Problem::Dimensions(dimensions).at(number)),
+    };
+    block.lines.drain(..usize::from(header.is_some()));
+
+    let (mut rows, mut found) = (Rows::new(dimensions), 0);
+    let (mut parsed, mut previous) = (Parsed::default(), Parsed::default());
     loop {
-        block.clear();
-        if input.take(BLOCK_BYTES).read_to_end(&mut block)? == 0 {
+        let ((more, ()), outcome) = rayon::join(
+            || rayon::join(|| source.fill(&mut next), || previous.store(&mut rows)),
+            || parsed.fill(&block, dimensions),
+        );
+        outcome?;
+        found += parsed.words.len();
+        if !more? {
+            parsed.store(&mut rows);
             break;
         }
-        input.take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut block)?;
-        let (mut lines, mut start) = (Vec::new(), 0);
-        for end in memchr::memchr_iter(b'\n', &block).chain((!block.ends_with(b"\n")).then_some(block.len())) {
-            lines_read += 1;
-            if (end - start) as u64 > MAX_LINE_BYTES {
-                return Err(Problem::LongLine.at(lines_read));
-            }
-            lines.extend(Some((lines_read, block[start..end].trim_ascii_end())).filter(|(_, line)| !line.is_empty()));
-            start = end + 1;
-        }
-        let rows = match (&mut rows, lines.first()) {
-            (Some(rows), _) => rows,
-            (None, None) => continue,
-            (None, Some(&(number, first))) => {
-                header = Header::parse(first)?;
-                lines.drain(..usize::from(header.is_some()));
-                let dimensions = header.map_or_else(|| trailing_numbers(first), |header| header.dimensions);
-                match dimensions {
-                    0 => return Err(Problem::NoNumbers.at(number)),
-                    1..=MAX_DIMENSIONS => rows.insert(Rows::new(dimensions)),
-                    _ => return Err(Problem::Dimensions(dimensions).at(number)),
-                }
-            }
-        };
-        // A line too short for its numbers would otherwise reserve room out of all proportion to the file.
-        let dimensions = rows.dimensions;
-        if let Some(short) = lines.iter().position(|(_, line)| line.len() < 2 * dimensions) {
-            lines.truncate(short + 1);
-        }
-        values.resize(lines.len() * dimensions, 0.0);
-        let parse = |(&(number, line), values)| parse_row(line, values).map_err(|problem| problem.at(number));
-        let words: Vec<_> = lines.par_iter().zip(values.par_chunks_exact_mut(dimensions)).map(parse).collect();
-        for (word, values) in words.into_iter().zip(values.chunks_exact(dimensions)) {
-            rows.push(word?, values);
-        }
-        rows_read += lines.len();
+        swap(&mut block, &mut next);
+        swap(&mut parsed, &mut previous);
     }
-    match (header, rows) {
-        (Some(Header { words, .. }), _) if words != rows_read => {
-            Err(Problem::Count { announced: words, found: rows_read })
+    match header {
+        Some(header) if header.words != found => Err(Problem::Count { announced: header.words, found }),
+        _ => Ok(rows.finish(None)?),
+    }
+}
+
+struct Source<R> {
+    input: R,
+    lines_read: usize,
+}
+
+#[derive(Default)]
+struct Block {
+    bytes: Vec<u8>,
+    /// The number and the place of each line that is not blank.
+    lines: Vec<(usize, Range<usize>)>,
+}
+
+impl Block {
+    fn line(&self, index: usize) -> (usize, &[u8]) {
+        let (number, place) = self.lines[index].clone();
+        (number, &self.bytes[place])
+    }
+}
+
+impl<R: BufRead> Source<R> {
+    /// Whether any line was left.
+    fn fill(&mut self, Block { bytes, lines }: &mut Block) -> Result<bool, Problem> {
+        lines.clear();
+        while lines.is_empty() {
+            bytes.clear();
+            if self.input.by_ref().take(BLOCK_BYTES).read_to_end(bytes)? == 0 {
+                return Ok(false);
+            }
+            self.input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', bytes)?;
+            let mut start = 0;
+            for end in memchr::memchr_iter(b'\n', bytes).chain((!bytes.ends_with(b"\n")).then_some(bytes.len())) {
+                self.lines_read += 1;
+                if (end - start) as u64 > MAX_LINE_BYTES {
+                    return Err(Problem::LongLine.at(self.lines_read));
+                }
+                let length = bytes[start..end].trim_ascii_end().len();
+                lines.extend((length > 0).then_some((self.lines_read, start..start + length)));
+                start = end + 1;
+            }
         }
-        (_, Some(rows)) => Ok(rows.finish(None)?),
-        (_, None) => Err(Problem::Empty),
+        Ok(true)
+    }
+}
+
+#[derive(Default)]
+struct Parsed {
+    words: Vec<Box<str>>,
+    /// [words, dimensions]
+    values: Vec<f32>,
+}
+
+impl Parsed {
+    fn fill(&mut self, block: &Block, dimensions: usize) -> Result<(), Problem> {
+        // Parsing stops at a line too short for its numbers, as many such would take room out of all proportion.
+        let short = block.lines.iter().position(|(_, place)| place.len() < 2 * dimensions);
+        self.values.resize(short.map_or(block.lines.len(), |short| short + 1) * dimensions, 0.0);
+        let parse = |(index, values)| {
+            let (number, line) = block.line(index);
+            parse_row(line, values).map(decode_word).map_err(|problem| problem.at(number))
+        };
+        let words: Vec<_> = self.values.par_chunks_exact_mut(dimensions).enumerate().map(parse).collect();
+        self.words = words.into_iter().collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    fn store(&mut self, rows: &mut Rows) {
+        for (word, values) in self.words.drain(..).zip(self.values.chunks_exact(rows.dimensions)) {
+            rows.push(word, values);
+        }
     }
 }
 
