@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use flate2::{Compression, write::GzEncoder};
 use indicatif::{ProgressBar, ProgressStyle};
-use nishan::corpus::Splitting;
+use nishan::corpus::{Splitting, list_files};
 use nishan::files::write_atomically;
 use nishan::pretrain::{self, Descent, Level, Progress, Reading, Stage, Text, brown, fasttext, glove};
 use nishan::vectors::{Architecture, Format, NGramHashing, Training, Vectors};
@@ -32,7 +32,7 @@ enum Method {
 
 #[derive(clap::Args)]
 struct Common {
-    /// Raw text, plain or gzipped; - is standard input
+    /// Files or folders of raw text, plain or gzipped; - is standard input
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     text: Vec<PathBuf>,
     /// Where to write the result; a name that ends in .gz is compressed
@@ -41,6 +41,9 @@ struct Common {
     /// The text already has a sentence a line and spaces between its words
     #[arg(long, alias = "tokenised")]
     tokenized: bool,
+    /// Encoding of text without a byte-order mark, such as windows-1256 [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = super::input::encoding)]
+    encoding: Option<&'static encoding_rs::Encoding>,
     /// What gets a vector or a cluster
     #[arg(long, value_enum, default_value_t = LevelName::Word)]
     level: LevelName,
@@ -251,7 +254,8 @@ impl Common {
         let out = self.out.display();
         ensure!(!self.out.is_dir(), "{out}: this is a folder\nhelp: give --out the name of a file");
         if let Ok(existing) = self.out.canonicalize() {
-            let mut inputs = self.text.iter().chain(&self.stop_words).flat_map(|input| input.canonicalize());
+            let texts = list_files(&self.text)?;
+            let mut inputs = texts.iter().chain(&self.stop_words).flat_map(|input| input.canonicalize());
             ensure!(inputs.all(|input| input != existing), "{out}: this is an input\nhelp: give --out another name");
         }
         let folder = std::path::absolute(&self.out)?.with_file_name("");
@@ -265,6 +269,7 @@ impl Common {
         let folder = self.check_out()?;
         let usual = Reading::default();
         let mut reading = Reading {
+            encoding: self.encoding,
             splitting: if self.tokenized { Splitting::Spaces } else { Splitting::Raw },
             level: self.level(),
             min_count: self.min_count.or(recipe_min_count).unwrap_or(usual.min_count),

@@ -20,6 +20,7 @@ use std::path::PathBuf;
 
 pub use self::descent::Descent;
 pub use self::text::{Level, Reading, Text};
+use crate::corpus;
 
 /// Bytes for counting, unless a setting says otherwise.
 pub const DEFAULT_MEMORY: usize = 1 << 30;
@@ -27,7 +28,12 @@ pub const DEFAULT_MEMORY: usize = 1 << 30;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Input(#[from] io::Error),
+    Input(#[from] corpus::Error),
+    #[error(
+        "{0}: this line is over the limit of {limit} MiB\nhelp: break it up, for instance with `fold -s -w 100000`",
+        limit = corpus::limits::LINE_BYTES >> 20
+    )]
+    LongLine(corpus::Place),
     #[error("{name} is {value}\nhelp: choose a value from {range}")]
     Setting { name: &'static str, value: String, range: String },
     #[error(

@@ -1,16 +1,16 @@
 //! Raw text as a vocabulary and an array of word indices on disk, so that it is split and hashed once however many
 //! epochs follow, and can come from a pipe.
 
-use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
+use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::spool::{Spool, Spooled};
 use super::vocabulary::{Counter, Vocabulary};
 use super::{DEFAULT_MEMORY, Error, Progress, Stage};
-use crate::corpus::{Splitting, normalize, tokenize};
+use crate::corpus::{self, Lines, Place, Problem, Splitting, list_files, normalize, tokenize};
 use crate::vectors::Words;
 
 /// Stands for a word outside the vocabulary.
@@ -42,6 +42,8 @@ impl Level {
 
 #[derive(Clone, Debug)]
 pub struct Reading {
+    /// That of text without a byte-order mark, if it is not UTF-8.
+    pub encoding: Option<&'static Encoding>,
     pub splitting: Splitting,
     pub level: Level,
     /// Words seen less often are left out.
@@ -57,6 +59,7 @@ pub struct Reading {
 impl Default for Reading {
     fn default() -> Self {
         Self {
+            encoding: None,
             splitting: Splitting::Raw,
             level: Level::Word,
             min_count: 5,
@@ -70,11 +73,32 @@ impl Default for Reading {
 impl Reading {
     /// Adds the words of a list, which has one a line. An entry of several words stands for them joined with `_`.
     pub fn read_stop_words(&mut self, path: &Path) -> Result<(), Error> {
-        for line in std::fs::read_to_string(path)?.lines() {
+        for_each_line(path, self.encoding, |line| {
             let word = line.split_whitespace().collect::<Vec<_>>().join("_");
             self.stop_words.insert(normalize(&word).into());
+            Ok(())
+        })
+    }
+}
+
+fn for_each_line(
+    path: &Path,
+    encoding: Option<&'static Encoding>,
+    mut visit: impl FnMut(&str) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let (file, bytes) = corpus::open(path);
+    let at = |line, problem| match (Place { file: file.clone(), line }, problem) {
+        (place, Problem::LongLine) => Error::LongLine(place),
+        (place, problem) => corpus::Error::Input { place, problem }.into(),
+    };
+    let lines = bytes.map_err(Problem::Io).and_then(|bytes| Lines::new(bytes, encoding));
+    let mut lines = lines.map_err(|problem| at(0, problem))?;
+    loop {
+        match lines.next() {
+            Ok(Some(line)) => visit(line)?,
+            Ok(None) => return Ok(()),
+            Err(problem) => return Err(at(lines.number, problem)),
         }
-        Ok(())
     }
 }
 
@@ -88,16 +112,15 @@ pub struct Text {
 }
 
 impl Text {
-    /// Reads the files one after another.
+    /// Reads files, folders and `-` (standard input), one after another.
     pub fn read(paths: &[PathBuf], reading: &Reading, progress: &dyn Progress) -> Result<Self, Error> {
         let mut builder = Builder::new(reading)?;
         progress.start(Stage::Reading, 0);
         let mut blocks = vec![String::new()];
-        for path in paths {
-            for line in std::io::BufReader::new(std::fs::File::open(path)?).lines() {
-                let line = line?;
+        for path in list_files(paths)? {
+            for_each_line(&path, reading.encoding, |line| {
                 let block = blocks.last_mut().expect("there is always a block to fill");
-                block.extend([&line, "\n"]);
+                block.extend([line, "\n"]);
                 if block.len() >= BYTES_PER_BLOCK {
                     progress.advance(block.len() as u64);
                     if blocks.len() == 2 * rayon::current_num_threads() {
@@ -105,7 +128,8 @@ impl Text {
                     }
                     blocks.push(String::new());
                 }
-            }
+                Ok(())
+            })?;
         }
         builder.add(&blocks)?;
         builder.finish()

@@ -1,9 +1,10 @@
 //! Tells the formats of vector files apart, and says what is wrong with a bad one.
 
 use std::io::{self, BufRead, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Invalid, MAX_DIMENSIONS, Training, Vectors, binary, fasttext, text};
+use crate::corpus;
 
 /// A format to write.
 #[derive(Clone, Copy, Debug)]
@@ -19,9 +20,9 @@ pub enum Format<'a> {
 
 /// A file that could not be read as vectors.
 #[derive(Debug, thiserror::Error)]
-#[error("{}{}{problem}", path.display(), if matches!(problem, Problem::At(..)) { ":" } else { ": " })]
+#[error("{file}{}{problem}", if matches!(problem, Problem::At(..)) { ":" } else { ": " })]
 pub struct ReadError {
-    path: PathBuf,
+    file: String,
     problem: Problem,
 }
 
@@ -29,8 +30,8 @@ pub struct ReadError {
 pub(super) enum Problem {
     #[error("{0}: {1}")]
     At(usize, Box<Problem>),
-    #[error("{0}")]
-    Io(io::Error),
+    #[error(transparent)]
+    Source(#[from] corpus::Problem),
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error("there are no vectors in this file\nhelp: give a GloVe, word2vec or fastText file")]
@@ -85,7 +86,10 @@ impl Problem {
 
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::UnexpectedEof { Self::CutShort } else { Self::Io(error) }
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => Self::CutShort,
+            _ => Self::Source(error.downcast().unwrap_or_else(corpus::Problem::Io)),
+        }
     }
 }
 
@@ -110,10 +114,11 @@ impl Header {
 }
 
 impl Vectors {
-    /// Reads any of the formats, whatever the file is called.
+    /// Reads any of the formats, plain or gzipped, whatever the file is called. `-` is standard input.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
-        let input = std::fs::File::open(path).map(io::BufReader::new).map_err(Problem::from);
-        input.and_then(read).map_err(|problem| ReadError { path: path.to_owned(), problem })
+        let (file, bytes) = corpus::open(path);
+        let unpack_and_read = || read(io::BufReader::with_capacity(1 << 16, corpus::unpack(bytes?, None)?));
+        unpack_and_read().map_err(|problem| ReadError { file, problem })
     }
 
     /// Fails with [`io::ErrorKind::InvalidInput`] on a word that other programs would not read back.
