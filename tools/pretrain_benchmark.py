@@ -77,7 +77,7 @@ def run_nishan(engine: Path, settings: Settings, seed: int, out: Path) -> Timing
 
 def run_fasttext(settings: Settings, _seed: int, out: Path) -> Timings:
     """Its Python interface takes no seed."""
-    import fasttext  # type: ignore[import-untyped, import-not-found, unused-ignore]
+    import fasttext
 
     with timed() as timing:
         model = fasttext.train_unsupervised(
@@ -102,7 +102,7 @@ def run_fasttext(settings: Settings, _seed: int, out: Path) -> Timings:
 
 
 def run_gensim(settings: Settings, seed: int, out: Path) -> Timings:
-    from gensim.models import FastText  # type: ignore[import-untyped, import-not-found, unused-ignore]
+    from gensim.models import FastText
 
     with timed() as whole:
         model = FastText(
@@ -128,16 +128,18 @@ def run_gensim(settings: Settings, seed: int, out: Path) -> Timings:
     return {"gensim": whole, "gensim, epochs alone": epochs}
 
 
-def in_fresh_process(peer: Callable[[Settings, int, Path], Timings], *arguments: object) -> Timings:
+def in_fresh_process(
+    peer: Callable[[Settings, int, Path], Timings], settings: Settings, seed: int, out: Path
+) -> Timings:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(peer, *arguments).result()  # type: ignore[arg-type]
+        return pool.submit(peer, settings, seed, out).result()
 
 
 def tagging_f1(vectors_file: Path, corpus: Path, seed: int) -> float:
     """Entity F1 of a one-layer network that sees nothing but the frozen vectors of five words."""
     from gensim.models import KeyedVectors
-    from seqeval.metrics import f1_score  # type: ignore[import-untyped, import-not-found, unused-ignore]
-    from sklearn.neural_network import MLPClassifier  # type: ignore[import-untyped, import-not-found, unused-ignore]
+    from seqeval.metrics import f1_score
+    from sklearn.neural_network import MLPClassifier
 
     vectors = KeyedVectors.load_word2vec_format(str(vectors_file))
     table = np.vstack([vectors.vectors / vectors.vectors.std(), np.zeros_like(vectors.vectors[0])])
@@ -152,7 +154,8 @@ def tagging_f1(vectors_file: Path, corpus: Path, seed: int) -> float:
             labels += [row[-1] for row in rows]
         return table[np.array(windows)].reshape(len(labels), -1), labels
 
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
         tagger = MLPClassifier((128,), max_iter=8, random_state=seed).fit(*examples("train.conll"))
     features, gold = examples("test.conll")
     return 100 * float(f1_score([gold], [tagger.predict(features).tolist()]))

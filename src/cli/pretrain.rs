@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::ValueEnum;
 use flate2::{Compression, write::GzEncoder};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -35,7 +35,7 @@ struct Common {
     /// Files or folders of raw text, plain or gzipped; - is standard input
     #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
     text: Vec<PathBuf>,
-    /// Where to write the result; a name that ends in .gz is compressed
+    /// Where to write the result; - is standard output, and a name that ends in .gz is compressed
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// The text already has a sentence a line and spaces between its words
@@ -251,18 +251,28 @@ impl Common {
 
     /// Finds out before the work, rather than after it, whether `--out` can be written. Returns its folder.
     fn check_out(&self) -> anyhow::Result<PathBuf> {
-        let out = self.out.display();
-        ensure!(!self.out.is_dir(), "{out}: this is a folder\nhelp: give --out the name of a file");
-        if let Ok(existing) = self.out.canonicalize() {
+        let (out, target) = (self.out.display(), self.target());
+        if self.out == Path::new("-") {
+            return Ok(std::env::temp_dir());
+        }
+        if self.out.exists() {
+            ensure!(target.is_file(), "{out}: this is not a file\nhelp: give --out a file, or - for standard output");
             let texts = list_files(&self.text)?;
             let mut inputs = texts.iter().chain(&self.stop_words).flat_map(|input| input.canonicalize());
-            ensure!(inputs.all(|input| input != existing), "{out}: this is an input\nhelp: give --out another name");
+            ensure!(inputs.all(|input| input != target), "{out}: this is an input\nhelp: give --out another name");
         }
-        let folder = std::path::absolute(&self.out)?.with_file_name("");
-        if let Err(cause) = tempfile::tempfile_in(&folder) {
-            anyhow::bail!("{out}: cannot write here: {}\nhelp: give --out a folder that exists", cause.kind());
-        }
-        Ok(folder)
+        let folder = std::path::absolute(target)?.with_file_name("");
+        let writable = match tempfile::tempfile_in(&folder) {
+            Ok(_) if self.out.to_string_lossy().ends_with(std::path::is_separator) => Err(io::ErrorKind::IsADirectory),
+            outcome => outcome.map(|_| folder).map_err(|cause| cause.kind()),
+        };
+        writable
+            .map_err(|cause| anyhow!("{out}: cannot write here: {cause}\nhelp: name a file in a folder that exists"))
+    }
+
+    /// The file that `--out` leads to, if it is a link.
+    fn target(&self) -> PathBuf {
+        self.out.canonicalize().unwrap_or_else(|_| self.out.clone())
     }
 
     fn read(&self, recipe_min_count: Option<u64>, bar: &Bar) -> anyhow::Result<Text> {
@@ -290,7 +300,12 @@ impl Common {
     }
 
     fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-        write_atomically(&self.out, |file| {
+        if self.out == Path::new("-") {
+            let mut out = io::BufWriter::new(io::stdout().lock());
+            write(&mut out)?;
+            return Ok(out.flush()?);
+        }
+        write_atomically(&self.target(), |file| {
             if !has_extension(&self.out, "gz") {
                 return write(file);
             }
@@ -347,8 +362,8 @@ impl Progress for Bar {
             _ => "{msg} {wide_bar} {percent:>3}%, {eta} left",
         };
         self.0.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-        self.0.set_length(steps);
         self.0.reset();
+        self.0.set_length(steps);
         self.0.set_message(format!("{stage:?}").to_lowercase());
     }
 

@@ -123,8 +123,8 @@ impl Vectors {
 
     /// Fails with [`io::ErrorKind::InvalidInput`] on a word that other programs would not read back.
     pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
-        let breaks_a_row = |word: &&Box<str>| word.is_empty() || word.contains([' ', '\t', '\n', '\r', '\0']);
-        if let Some(word) = self.words.iter().find(breaks_a_row) {
+        let breaks_a_row = |word: &str| word.is_empty() || word.contains([' ', '\t', '\n', '\r', '\0']);
+        if let Some(word) = self.words.iter().find(|word| breaks_a_row(word)) {
             let message = format!("a vector file cannot hold the word {word:?}\nhelp: join its parts with _");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
@@ -141,7 +141,7 @@ impl Vectors {
 
 fn read(mut input: impl BufRead + Send) -> Result<Vectors, Problem> {
     let mut start = Vec::new();
-    input.by_ref().take(text::MAX_LINE_BYTES).read_to_end(&mut start)?;
+    input.by_ref().take(text::MAX_LINE_BYTES as u64).read_to_end(&mut start)?;
     if start.starts_with(&fasttext::MAGIC.to_le_bytes()) {
         return fasttext::read(&mut start.chain(input));
     }

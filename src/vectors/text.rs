@@ -1,7 +1,7 @@
 //! Vectors as text: a line a word, followed by its numbers. word2vec and fastText put a line of counts first, and
 //! GloVe does not.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Read, Write};
 use std::mem::swap;
 use std::ops::Range;
 
@@ -12,11 +12,11 @@ use super::{MAX_DIMENSIONS, Rows, Vectors, decode_word};
 
 /// Lines are read this many bytes at a time and parsed on all threads.
 const BLOCK_BYTES: u64 = 1 << 21;
-pub const MAX_LINE_BYTES: u64 = 1 << 20;
+pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Reading one block, parsing the one before it and storing the one before that all go on at once.
-pub fn read(input: &mut (impl BufRead + Send)) -> Result<Vectors, Problem> {
-    let mut source = Source { input, lines_read: 0 };
+pub fn read(input: &mut (impl Read + Send)) -> Result<Vectors, Problem> {
+    let mut source = Source { input, lines_read: 0, unfinished: Vec::new() };
     let (mut block, mut next) = (Block::default(), Block::default());
     if !source.fill(&mut block)? {
         return Err(Problem::Empty);
@@ -55,6 +55,8 @@ pub fn read(input: &mut (impl BufRead + Send)) -> Result<Vectors, Problem> {
 struct Source<R> {
     input: R,
     lines_read: usize,
+    /// The start of a line that the last block cut through.
+    unfinished: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -71,26 +73,35 @@ impl Block {
     }
 }
 
-impl<R: BufRead> Source<R> {
-    /// Whether any line was left.
+impl<R: Read> Source<R> {
+    /// Whether any line was left. Lines end in LF, CRLF or CR.
     fn fill(&mut self, Block { bytes, lines }: &mut Block) -> Result<bool, Problem> {
         lines.clear();
         while lines.is_empty() {
             bytes.clear();
+            bytes.append(&mut self.unfinished);
             if self.input.by_ref().take(BLOCK_BYTES).read_to_end(bytes)? == 0 {
-                return Ok(false);
-            }
-            self.input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', bytes)?;
-            let mut start = 0;
-            for end in memchr::memchr_iter(b'\n', bytes).chain((!bytes.ends_with(b"\n")).then_some(bytes.len())) {
-                self.lines_read += 1;
-                if (end - start) as u64 > MAX_LINE_BYTES {
-                    return Err(Problem::LongLine.at(self.lines_read));
+                if bytes.is_empty() {
+                    return Ok(false);
                 }
+                bytes.push(b'\n');
+            }
+            let mut start = 0;
+            // A CR that ends the block may be half of a CRLF, so it waits for the next.
+            let ends_line = |&at: &usize| bytes[at] == b'\n' || bytes.get(at + 1).is_some_and(|&next| next != b'\n');
+            for end in memchr::memchr2_iter(b'\n', b'\r', bytes).filter(ends_line) {
+                if end - start > MAX_LINE_BYTES {
+                    break;
+                }
+                self.lines_read += 1;
                 let length = bytes[start..end].trim_ascii_end().len();
                 lines.extend((length > 0).then_some((self.lines_read, start..start + length)));
                 start = end + 1;
             }
+            if bytes.len() - start > MAX_LINE_BYTES {
+                return Err(Problem::LongLine.at(self.lines_read + 1));
+            }
+            self.unfinished.extend_from_slice(&bytes[start..]);
         }
         Ok(true)
     }

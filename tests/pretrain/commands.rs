@@ -97,9 +97,8 @@ fn glove_fits_the_logarithms_of_the_counts() {
 fn brown_finds_the_classes_on_any_number_of_threads() {
     let project = Project::new();
     project.pretrain("brown --out one --clusters 6 --threads 1").success();
-    project.pretrain("brown --out three --clusters 6 --threads 3").success();
     let paths = project.read("one");
-    assert_eq!(paths, project.read("three"));
+    project.pretrain("brown --out - --clusters 6 --threads 3").success().stdout(paths.clone());
     let rows: Vec<Vec<_>> = paths.lines().map(|line| line.split('\t').collect()).collect();
     assert_eq!(rows.iter().map(|row| row[2].parse::<u32>().unwrap()).sum::<u32>(), 9000);
     let leaves: Vec<_> = rows.chunk_by(|a, b| a[0] == b[0]).collect();
@@ -177,12 +176,20 @@ fn a_diverged_run_is_an_error_and_leaves_the_old_file() {
 fn mistakes_are_refused_with_a_way_out() {
     let project = Project::new();
     assert_fails(project.pretrain("glove --out ./text"), 1, "this is an input");
+    assert_fails(project.pretrain("glove --out ."), 1, "not a file");
+    assert_fails(project.pretrain("glove --out new/"), 1, "cannot write here");
     assert_fails(project.pretrain("glove --out missing/out.vec"), 1, "cannot write here");
     assert_fails(project.pretrain("glove --out out --min-count 9999"), 1, "fewer than two");
     assert_fails(project.pretrain("glove --out out --dimensions 0"), 2, "dimensions is 0");
     assert_fails(project.pretrain("fasttext --out out --learning-rate nan"), 2, "learning-rate is NaN");
     assert_fails(project.pretrain("fasttext --out out --min-ngram 7"), 2, "from 1 to 6");
     assert_fails(project.pretrain("brown --out out --clusters 1000000"), 2, "from 2 to 5000");
+    project.write("text", "ab ".repeat(3 << 20));
+    assert_fails(project.pretrain("glove --out out"), 1, "text:1: this line is over the limit");
+    project.write("text", b"ok\ncaf\xE9 caf\xE9 ok\n");
+    assert_fails(project.pretrain("glove --out out"), 1, "text:2: this line has bytes that are not valid UTF-8");
+    project.pretrain("glove --out out --encoding windows-1252 --min-count 2").success();
+    assert_eq!(project.vectors("out").index_of("café"), Some(1));
     project.write("text", "a\nb\n".repeat(5));
     for method in ["glove", "fasttext", "brown"] {
         assert_fails(project.pretrain(&format!("{method} --out out")), 1, "a word a line");

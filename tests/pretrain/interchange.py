@@ -9,10 +9,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import fasttext  # type: ignore[import-untyped, import-not-found, unused-ignore]
+import fasttext
 import numpy as np
-from gensim.models import KeyedVectors  # type: ignore[import-untyped, import-not-found, unused-ignore]
-from gensim.models.fasttext import load_facebook_model  # type: ignore[import-untyped, import-not-found, unused-ignore]
+from gensim.models import KeyedVectors
+from gensim.models.fasttext import load_facebook_model
 
 SEEN = ["Hà_Nội", "người", "Việt", "ở", "سنڌي", "ٻولي", "۽", "پاکستان", "the", "a", "😀", "\N{NO-BREAK SPACE}", "東京"]
 UNSEEN = ["Hà_Nam", "Việt_kiều", "سنڌين", "ٻوليون", "them", "😀😀", "京"]

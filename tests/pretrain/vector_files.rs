@@ -59,6 +59,7 @@ fn text_is_read_however_it_was_saved() {
         "\u{FEFF}2 2\r\nở 1 -0.5\r\n\r\nb 0.25 2".into(),
         "\n  o\u{31B}\u{309}\t+1\t-5e-1\nb  .25   2.\nở 7 7\n\n".into(),
         "\u{FEFF}ở 1 -0.5\r\nb 0.25 2\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        "2 2\rở 1 -0.5\rb 0.25 2\r".into(),
         gzipped.finish().unwrap(),
     ] {
         assert_eq!(read(variant).unwrap(), clean);
@@ -89,7 +90,7 @@ fn bad_text_is_refused_with_its_line_and_cause() {
 
 #[test]
 fn rows_and_line_numbers_carry_across_blocks() {
-    let text: String = (0..400_000).map(|row| format!("w{row} {row} 0.5\n")).collect();
+    let text: String = (0..400_000).map(|row| format!("w{row} {row} 0.5\r\n")).collect();
     let vectors = read(&text).unwrap();
     assert!(vectors.matrix().chunks(2).map(|row| row[0] as u32).eq(0..400_000));
     assert_refused(text + "last 1\n", ":400001: ");
