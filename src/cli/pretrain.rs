@@ -17,7 +17,7 @@ use nishan::vectors::{Architecture, Format, NGramHashing, Training, Vectors};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    method: Method,
+    method: Box<Method>,
 }
 
 #[derive(clap::Subcommand)]
@@ -157,10 +157,10 @@ struct BrownArgs {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (Method::Glove(GloveArgs { common, .. })
     | Method::Fasttext(FastTextArgs { common, .. })
-    | Method::Brown(BrownArgs { common, .. })) = &args.method;
+    | Method::Brown(BrownArgs { common, .. })) = &*args.method;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(common.threads.map_or(0, usize::from)).build()?;
     let (started, bar) = (Instant::now(), Bar::new());
-    threads.install(|| match &args.method {
+    threads.install(|| match &*args.method {
         Method::Glove(args) => args.run(&bar),
         Method::Fasttext(args) => args.run(&bar),
         Method::Brown(args) => args.run(&bar),
