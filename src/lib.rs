@@ -3,7 +3,11 @@
 pub mod corpus;
 pub mod device;
 pub mod files;
+pub mod model;
 pub mod ops;
 pub mod pretrain;
 pub mod score;
+pub mod tag;
 pub mod tape;
+pub mod train;
+pub mod vectors;

@@ -34,7 +34,7 @@ pub struct InputArgs {
     strict: bool,
 }
 
-fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+pub fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(name.as_bytes()).ok_or("try a name such as utf-16le, windows-1252 or shift_jis")
 }
 

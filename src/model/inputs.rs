@@ -1,0 +1,219 @@
+//! Turning sentences into a batch. Only [`Example::tags`] knows the gold labels, and no input is made from it.
+
+use std::borrow::Cow;
+
+use super::features::Extractor;
+use super::settings::Unit;
+use super::spelling::Spellings;
+use super::{Model, limits};
+use crate::corpus::{Role, Sentence};
+use crate::device::{Bags, Batch, Field, Index, Rows, Segments};
+use crate::ops::mix;
+use crate::tape::Tape;
+
+/// A sentence as the model reads it.
+pub struct Example<'a> {
+    pub sentence: Cow<'a, Sentence>,
+    /// In training: each token's tag, where it is known.
+    pub tags: Vec<Option<u32>>,
+    /// In training: the sentence's place in the corpus, on which its random choices depend.
+    pub number: u32,
+    /// How many characters the model takes one by one.
+    pub characters: usize,
+}
+
+impl<'a> Example<'a> {
+    pub fn unlabelled(model: &Model, sentence: &'a Sentence) -> Example<'a> {
+        let characters = limits::characters_read(&model.settings, sentence);
+        Example { sentence: model.settings.view(sentence), tags: Vec::new(), number: 0, characters }
+    }
+
+    pub fn labelled(model: &Model, sentence: &'a Sentence, number: u32) -> Example<'a> {
+        let mut tags = model.tags.encode(sentence);
+        if model.settings.words.unit == Unit::Character {
+            tags = spread_over_characters(model, sentence, &tags);
+        }
+        Example { tags, number, ..Example::unlabelled(model, sentence) }
+    }
+
+    /// Cuts `examples` into batches of at most so many sentences and tokens, and 12 characters for each of those
+    /// tokens. A sentence that is longer than that has a batch to itself.
+    pub fn batches<'b, 'c>(
+        examples: &'b [&'c Example<'a>],
+        sentences: usize,
+        tokens: usize,
+    ) -> Vec<&'b [&'c Example<'a>]> {
+        let (mut rest, mut batches) = (examples, Vec::new());
+        while !rest.is_empty() {
+            let mut sums = (0, 0);
+            let fitting = rest.iter().take(sentences).take_while(|example| {
+                sums = (sums.0 + example.sentence.len(), sums.1 + example.characters);
+                sums.0 <= tokens && sums.1 <= 12 * tokens
+            });
+            batches.extend(rest.split_off(..fitting.count().max(1)));
+        }
+        batches
+    }
+}
+
+/// A word's tag on its first character. The rest, and the spaces within an entity, continue it.
+fn spread_over_characters(model: &Model, sentence: &Sentence, tags: &[Option<u32>]) -> Vec<Option<u32>> {
+    let role = |tag: u32| if model.tags.is_plain() { Role::Inside } else { model.tags.label(tag).role };
+    let mut spread = Vec::new();
+    for (word, &tag) in sentence.words().zip(tags) {
+        spread.push(tag.map(|tag| if role(tag) == Role::Inside { tag } else { 0 }));
+        spread.push(tag);
+        spread.extend(word.chars().skip(1).map(|_| tag.map(|tag| tag + u32::from(role(tag) == Role::Begin))));
+    }
+    spread.split_off(1)
+}
+
+/// The source of a training step's random choices. They depend on nothing but the seed, the step and the sentence.
+#[derive(Clone, Copy)]
+pub struct Noise<'a> {
+    pub step_key: u32,
+    /// For each row of the word table, how often it is replaced by the unknown word's.
+    pub hiding: &'a [f32],
+}
+
+impl<'a> Noise<'a> {
+    pub fn new(seed: u64, step: u64, hiding: &'a [f32]) -> Noise<'a> {
+        let words = [seed >> 32, seed, step >> 32, step];
+        Noise { step_key: words.into_iter().fold(1, |key, word| mix(key).wrapping_add(word as u32)), hiding }
+    }
+
+    pub(super) fn key(&self, example: &Example, place: usize) -> u32 {
+        mix(mix(mix(self.step_key).wrapping_add(example.number)).wrapping_add(place as u32))
+    }
+}
+
+impl Model {
+    /// [`Noise::hiding`] for training on `examples`.
+    pub fn hiding(&self, examples: &[Example]) -> Vec<f32> {
+        let mut counts = vec![0u32; self.lexicon.words.len() + 1];
+        for word in examples.iter().flat_map(|example| example.sentence.words()) {
+            counts[self.word_row(word) as usize] += 1;
+        }
+        let words = &self.settings.words;
+        let rare = |count: u32| words.hide_rare / (words.hide_rare + f64::from(count.max(1)));
+        counts
+            .into_iter()
+            .map(|count| rare(count).max(if count == 1 { words.hide_singletons } else { 0.0 }) as f32)
+            .collect()
+    }
+
+    fn word_row(&self, word: &str) -> u32 {
+        self.lexicon.words.row(&self.settings.word_key(word))
+    }
+}
+
+/// One of [`super::plan::CASES`].
+fn case(word: &str) -> u32 {
+    match (word.contains(char::is_uppercase), word.contains(char::is_lowercase)) {
+        (true, false) => 0,
+        (true, true) if word.starts_with(char::is_uppercase) => 1,
+        (true, true) => 2,
+        _ if word.contains(char::is_numeric) => 3,
+        _ if word.contains(char::is_alphabetic) => 4,
+        _ => 5,
+    }
+}
+
+/// Each token of each example, as the example and the token's place in it.
+pub(super) fn tokens<'a>(examples: &'a [&'a Example]) -> impl Iterator<Item = (&'a Example<'a>, usize)> + Clone {
+    examples.iter().flat_map(|&example| (0..example.sentence.len()).map(move |token| (example, token)))
+}
+
+/// What the layers below the word LSTM read.
+pub struct TokenInputs {
+    pub rows: Rows,
+    pub(super) words: Option<Index>,
+    pub(super) cases: Option<Index>,
+    pub(super) columns: Vec<Index>,
+    pub(super) spellings: Option<Spellings>,
+    /// In training, keys for dropout.
+    pub(super) keys: Option<Field>,
+}
+
+impl TokenInputs {
+    pub fn declare(model: &Model, tape: &mut Tape, rows: Rows) -> TokenInputs {
+        let settings = model.settings();
+        TokenInputs {
+            rows,
+            words: (settings.words.size > 0).then(|| tape.index(rows)),
+            cases: (settings.words.case_size > 0).then(|| tape.index(rows)),
+            columns: settings.columns.numbers.iter().map(|_| tape.index(rows)).collect(),
+            spellings: settings.has_characters().then(|| Spellings::declare(model, tape, rows)),
+            keys: tape.is_training().then(|| tape.layout.field(rows, 1)),
+        }
+    }
+
+    pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example], noise: Option<Noise>) {
+        batch.set_size(self.rows, examples.iter().map(|example| example.sentence.len()).sum());
+        if let Some(index) = self.words {
+            let row = |(example, token): (&Example, usize)| {
+                let row = model.word_row(example.sentence.word(token));
+                let chance = |noise: &Noise| mix(!noise.key(example, token)) as f32 / 2f32.powi(32);
+                if noise.is_some_and(|noise| chance(&noise) < noise.hiding[row as usize]) { 0 } else { row }
+            };
+            batch.set_index(index, tokens(examples).map(row));
+        }
+        if let Some(index) = self.cases {
+            batch.set_index(index, tokens(examples).map(|(example, token)| case(example.sentence.word(token))));
+        }
+        for ((&index, values), &column) in
+            self.columns.iter().zip(&model.lexicon.columns).zip(&model.settings.columns.numbers)
+        {
+            let row = |(example, token): (&Example, usize)| {
+                values.row(example.sentence.column(token, column).unwrap_or_default())
+            };
+            batch.set_index(index, tokens(examples).map(row));
+        }
+        if let Some(spellings) = &mut self.spellings {
+            spellings.fill(model, batch, examples, noise);
+        }
+        if let Some((keys, noise)) = self.keys.zip(noise) {
+            let place = |token| if model.settings.lstm.variational { 0 } else { token };
+            batch.set(keys, tokens(examples).map(|(example, token)| noise.key(example, place(token))));
+        }
+    }
+}
+
+/// What the layers from the word LSTM on read.
+pub struct SentenceInputs {
+    pub sentences: Segments,
+    /// The rows of sparse features, in a segment for each token.
+    pub(super) features: Option<(Index, Bags)>,
+    extractor: Extractor,
+    rows: Vec<u32>,
+    counts: Vec<usize>,
+}
+
+impl SentenceInputs {
+    pub fn declare(model: &Model, tape: &mut Tape) -> SentenceInputs {
+        let (count, tokens) = (tape.layout.axis(), tape.layout.axis());
+        let features = (model.settings.features.window > 0).then(|| {
+            let rows = tape.layout.axis();
+            (tape.index(rows), tape.layout.bags(tokens, rows, tape.is_training()))
+        });
+        let sentences = tape.layout.segments(count, tokens);
+        SentenceInputs { sentences, features, extractor: Extractor::default(), rows: Vec::new(), counts: Vec::new() }
+    }
+
+    pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example]) {
+        batch.set_segments(self.sentences, examples.iter().map(|example| example.sentence.len()));
+        let Some((index, segments)) = self.features else { return };
+        self.counts.clear();
+        for example in examples {
+            self.extractor.extract(
+                model.features(),
+                &model.settings.features,
+                &example.sentence,
+                &mut self.rows,
+                &mut self.counts,
+            );
+        }
+        batch.set_index(index, self.rows.drain(..));
+        batch.set_bags(segments, self.counts.iter().copied());
+    }
+}

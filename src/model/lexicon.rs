@@ -1,0 +1,109 @@
+//! What a model knows by name: words, characters, column values and sparse features.
+
+use std::borrow::Cow;
+
+use super::archive::{Archive, Contents};
+use super::features::Features;
+use super::settings::{Settings, Unit};
+use super::{Result, Vocabulary};
+use crate::corpus::Sentence;
+
+#[derive(Clone, Default)]
+pub struct Lexicon {
+    pub words: Vocabulary,
+    pub characters: Vocabulary,
+    /// One for each of [`Settings::embedded_columns`].
+    pub columns: Vec<Vocabulary>,
+    /// The words that the language model predicts.
+    pub predicted: Vocabulary,
+    pub features: Features,
+}
+
+/// What stands between words, for models that read or label the characters of a sentence.
+pub const SPACE: &str = " ";
+
+/// Each character of `word`.
+pub fn characters(word: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    word.char_indices().map(|(at, character)| &word[at..at + character.len_utf8()])
+}
+
+impl Settings {
+    /// The form under which a word is embedded.
+    pub(crate) fn word_key<'a>(&self, word: &'a str) -> Cow<'a, str> {
+        if self.words.lowercase && word.chars().any(char::is_uppercase) {
+            word.to_lowercase().into()
+        } else {
+            word.into()
+        }
+    }
+
+    /// The sentence as the model reads it: for [`Unit::Character`], a token for each character and space.
+    pub(crate) fn view<'a>(&self, sentence: &'a Sentence) -> Cow<'a, Sentence> {
+        match self.words.unit {
+            Unit::Word => Cow::Borrowed(sentence),
+            Unit::Character => Cow::Owned(Sentence::from_words(
+                sentence.words().flat_map(|word| [SPACE].into_iter().chain(characters(word))).skip(1),
+            )),
+        }
+    }
+}
+
+impl Lexicon {
+    pub fn new(settings: &Settings) -> Result<Lexicon> {
+        let columns = vec![Vocabulary::default(); settings.embedded_columns().len()];
+        Ok(Lexicon { columns, features: Features::read_lists(&settings.features)?, ..Lexicon::default() })
+    }
+
+    /// Appends what is new in `sentences`. Whatever was known keeps its number.
+    pub fn extend(&mut self, settings: &Settings, sentences: &[Sentence]) {
+        let (mut seen, mut counts, columns) = (Vocabulary::default(), Vec::new(), settings.embedded_columns());
+        for sentence in sentences.iter().map(|sentence| settings.view(sentence)) {
+            for (token, word) in sentence.words().enumerate() {
+                let number = seen.add(word) as usize;
+                counts.resize(seen.len(), 0);
+                counts[number] += 1;
+                for (values, &column) in self.columns.iter_mut().zip(&columns) {
+                    values.add(sentence.column(token, column).unwrap_or_default());
+                }
+            }
+            self.features.learn_columns(&settings.features, &sentence);
+        }
+        if settings.has_characters() {
+            self.characters.add(SPACE);
+        }
+        for (word, count) in seen.iter().zip(counts) {
+            if settings.words.size > 0 {
+                self.words.add(&settings.word_key(word));
+            }
+            for character in characters(word).filter(|_| settings.has_characters()) {
+                self.characters.add(character);
+            }
+            if settings.has_language_model() && count >= settings.language_model.least_count {
+                self.predicted.add(word);
+            }
+        }
+        self.features.learn_words(&settings.features, seen.iter());
+    }
+
+    pub fn store(&self, contents: &mut Contents) {
+        contents.add_vocabulary("vocabulary.words", &self.words);
+        contents.add_vocabulary("vocabulary.characters", &self.characters);
+        contents.add_vocabulary("vocabulary.predicted", &self.predicted);
+        for (number, values) in self.columns.iter().enumerate() {
+            contents.add_vocabulary(format!("vocabulary.column.{number}"), values);
+        }
+        self.features.store(contents);
+    }
+
+    pub fn load(archive: &Archive, settings: &Settings) -> Result<Lexicon> {
+        let columns = (0..settings.embedded_columns().len())
+            .map(|number| archive.vocabulary(&format!("vocabulary.column.{number}")));
+        Ok(Lexicon {
+            words: archive.vocabulary("vocabulary.words")?,
+            characters: archive.vocabulary("vocabulary.characters")?,
+            columns: columns.collect::<Result<_>>()?,
+            predicted: archive.vocabulary("vocabulary.predicted")?,
+            features: Features::load(archive, &settings.features)?,
+        })
+    }
+}

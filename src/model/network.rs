@@ -1,0 +1,259 @@
+//! The one pipeline, recorded on a tape:
+//!
+//! ```text
+//! word embedding ┐
+//! characters     ├─ join ─ (Bi)LSTM ─ [dense ─ attention] ─ scores (+ sparse features) ─ softmax | CRF
+//! case, columns  ┘   └─ [highway ─ word language model: an extra loss]
+//! ```
+
+use super::inputs::{self, Example, Noise, SentenceInputs, TokenInputs};
+use super::plan::EXTRA_CLASSES;
+use super::settings::{Encoder, Scope};
+use super::spelling::Spellings;
+use super::{Head, Model};
+use crate::device::{Batch, Device, Field, Index, Result, Rows, Tensor};
+use crate::ops::crf::{mask_of, mask_words};
+use crate::ops::{self, Directions, Dropout, Part, Recurrence, Scores};
+use crate::tape::{Tape, Var};
+
+/// A linear layer's weights.
+#[derive(Clone)]
+pub(super) struct Layer {
+    pub weight: Var,
+    pub bias: Var,
+}
+
+pub struct Network<'a> {
+    pub(super) model: &'a Model,
+    pub(super) tape: &'a mut Tape,
+    dropouts: u32,
+}
+
+impl<'a> Network<'a> {
+    pub fn new(model: &'a Model, tape: &'a mut Tape) -> Network<'a> {
+        Network { model, tape, dropouts: 0 }
+    }
+
+    pub(super) fn parameter(&mut self, name: &str) -> Result<Var> {
+        self.tape.parameter(&self.model.weights[name], None)
+    }
+
+    pub(super) fn layer(&mut self, name: &str) -> Result<Layer> {
+        Ok(Layer { weight: self.parameter(&format!("{name}.weight"))?, bias: self.parameter(&format!("{name}.bias"))? })
+    }
+
+    pub(super) fn apply(&mut self, layer: &Layer, input: &Var, addend: Option<&Var>) -> Result<Var> {
+        ops::linear(self.tape, input, &layer.weight, Some(&layer.bias), addend)
+    }
+
+    fn linear(&mut self, name: &str, input: &Var) -> Result<Var> {
+        let layer = self.layer(name)?;
+        self.apply(&layer, input, None)
+    }
+
+    fn embedding(&mut self, name: &str, index: Index) -> Result<Part> {
+        Ok(Part::lookup(&self.tape.parameter(&self.model.weights[&format!("{name}.table")], Some(index))?, index))
+    }
+
+    /// Joins `parts`, with dropout where there are keys for it.
+    fn join(&mut self, parts: Vec<Part>, rate: f64, keys: Option<Field>) -> Result<Var> {
+        self.dropouts += 1;
+        ops::join(self.tape, parts, keys.and_then(|keys| Dropout::new(rate, keys, self.dropouts)))
+    }
+
+    fn highway(&mut self, name: &str, input: Var) -> Result<Var> {
+        if !self.model.settings.characters.highway {
+            return Ok(input);
+        }
+        let gates = self.linear(name, &input)?;
+        ops::highway(self.tape, &input, &gates)
+    }
+
+    /// The character encoder's output for each token, as parts to be joined.
+    fn spell(&mut self, spellings: &Spellings) -> Result<Vec<Part>> {
+        let settings = &self.model.settings.characters;
+        let is_table = spellings.is_plain() && settings.encoder == Encoder::Lstm;
+        let input = if is_table {
+            self.parameter("characters.table")?
+        } else {
+            let mut parts = vec![self.embedding("characters", spellings.ids)?];
+            parts.extend(spellings.features.map(|index| self.embedding("characters.feature", index)).transpose()?);
+            self.join(parts, settings.dropout, spellings.keys)?
+        };
+        let encoded = if settings.encoder == Encoder::Cnn {
+            let windows =
+                self.join(spellings.windows.iter().map(|&place| Part::lookup(&input, place)).collect(), 0.0, None)?;
+            let filtered = self.linear("characters.cnn", &windows)?;
+            ops::max_pool(self.tape, &filtered, spellings.sequences)?
+        } else {
+            let (projected, recurrent) =
+                (self.linear("characters.lstm", &input)?, self.parameter("characters.lstm.recurrent")?);
+            let (lookup, ends_only) = (is_table.then_some(spellings.ids), settings.scope == Scope::Word);
+            let over = Recurrence { sequences: spellings.sequences, lookup, directions: Directions::Both, ends_only };
+            ops::lstm(self.tape, &projected, &recurrent, over)?
+        };
+        let width = encoded.columns() / spellings.of_tokens.len();
+        let part =
+            |(number, &index)| Part { columns: number * width..(number + 1) * width, ..Part::lookup(&encoded, index) };
+        Ok(spellings.of_tokens.iter().enumerate().map(part).collect())
+    }
+
+    /// Each token's input to the gates of the first word LSTM; and, for the language model, its character states.
+    pub fn project(&mut self, inputs: &TokenInputs) -> Result<(Var, Option<Var>)> {
+        let settings = self.model.settings();
+        let (mut parts, mut states) = (Vec::new(), None);
+        parts.extend(inputs.words.map(|index| self.embedding("words", index)).transpose()?);
+        if let Some(spellings) = &inputs.spellings {
+            let spelled = self.spell(spellings)?;
+            if settings.characters.highway || settings.has_language_model() {
+                let read = self.join(spelled, settings.characters.dropout, inputs.keys)?;
+                parts.push(Part::whole(&self.highway("characters.highway", read.clone())?));
+                states = Some(read);
+            } else {
+                parts.extend(spelled);
+            }
+        }
+        parts.extend(inputs.cases.map(|index| self.embedding("case", index)).transpose()?);
+        for (number, &index) in inputs.columns.iter().enumerate() {
+            parts.push(self.embedding(&format!("column.{number}"), index)?);
+        }
+        let joined = self.join(parts, settings.lstm.dropout, inputs.keys)?;
+        Ok((self.linear("lstm.0", &joined)?, states))
+    }
+
+    /// The word LSTMs, on what [`Network::project`] gave, or on a table of that.
+    pub fn recur(
+        &mut self,
+        projected: Var,
+        mut lookup: Option<Index>,
+        inputs: &SentenceInputs,
+        keys: Option<Field>,
+    ) -> Result<Var> {
+        let settings = &self.model.settings.lstm;
+        let directions = if settings.bidirectional { Directions::Both } else { Directions::Forward };
+        let mut states = projected;
+        for layer in 0..settings.layers {
+            if layer > 0 {
+                states = self.linear(&format!("lstm.{layer}"), &states)?;
+            }
+            let recurrent = self.parameter(&format!("lstm.{layer}.recurrent"))?;
+            let over = Recurrence { sequences: inputs.sentences, lookup: lookup.take(), directions, ends_only: false };
+            states = ops::lstm(self.tape, &states, &recurrent, over)?;
+            states = self.join(vec![Part::whole(&states)], settings.dropout, keys)?;
+        }
+        Ok(states)
+    }
+
+    /// The lattice's scores, from the word LSTM's states, the sparse features, or both.
+    pub fn score(&mut self, states: Option<(&Head, Var)>, inputs: &SentenceInputs) -> Result<Scores> {
+        let mut sparse = None;
+        if let Some((index, bags)) = inputs.features {
+            let table = self.embedding("features", index)?.source;
+            sparse = Some(ops::bag(self.tape, &table, index, bags)?);
+        }
+        let (mut emissions, tables) = match states {
+            Some((head, states)) => head.apply(self, states, sparse, inputs.sentences)?,
+            None => (sparse.expect("checked settings give a model an LSTM or features"), None),
+        };
+        if self.model.settings.decoder.tanh {
+            emissions = ops::tanh(self.tape, &emissions)?;
+        }
+        let side = self.model.tags.len() + 1;
+        let moves = match self.model.weights.contains_key("crf.moves") {
+            true => self.parameter("crf.moves")?,
+            false => Var::constant(self.tape.tensor(Rows::Fixed(side), side)?),
+        };
+        let legal = Tensor::from_floats(self.tape.device(), side, &self.model.legal_moves(self.tape.is_training()))?;
+        Ok(Scores { sentences: inputs.sentences, emissions, moves, legal, tables })
+    }
+}
+
+/// A model's training loss on a tape: the CRF's, as a mean over sentences, and each language model's over tokens.
+pub struct Objective {
+    model: Model,
+    tokens: TokenInputs,
+    sentences: SentenceInputs,
+    allowed: Field,
+    sentence_weights: Field,
+    /// The word after each token, the word before it, and the weight of those losses.
+    language_model: Option<[Field; 3]>,
+    pub scores: Scores,
+    /// The sum of the losses of all steps so far.
+    pub loss: Tensor,
+}
+
+impl Objective {
+    pub fn record(model: &Model, tape: &mut Tape) -> Result<Objective> {
+        let sentences = SentenceInputs::declare(model, tape);
+        let (count, rows) = (sentences.sentences.count, sentences.sentences.rows);
+        let tokens = TokenInputs::declare(model, tape, rows);
+        let (allowed, sentence_weights) =
+            (tape.layout.field(rows, mask_words(model.tags.len())), tape.layout.field(count, 1));
+        let language_model = model.settings.has_language_model().then(|| [(); 3].map(|()| tape.layout.field(rows, 1)));
+        let loss = tape.tensor(Rows::Fixed(1), 1)?;
+
+        // Folding saves arithmetic but adds launches, which cost a GPU more.
+        let is_folded = matches!(tape.device(), Device::Cpu(_));
+        let mut network = Network::new(model, tape);
+        let (mut head, mut states) = (None, None);
+        if model.settings.is_neural() {
+            let (projected, spelled) = network.project(&tokens)?;
+            if let Some(([next, previous, weights], spelled)) = language_model.zip(spelled) {
+                let (softmax, width) = (network.layer("language_model.softmax")?, spelled.columns() / 2);
+                for (first, direction, targets) in [(0, "forward", next), (width, "backward", previous)] {
+                    let half = network.join(
+                        vec![Part { columns: first..first + width, ..Part::whole(&spelled) }],
+                        0.0,
+                        None,
+                    )?;
+                    let input = network.highway(&format!("language_model.{direction}"), half)?;
+                    let losses = ops::softmax_loss(network.tape, &input, &softmax.weight, &softmax.bias, targets)?;
+                    ops::total(network.tape, &losses, weights, &loss);
+                }
+            }
+            states = Some(network.recur(projected, None, &sentences, tokens.keys)?);
+            head = Some(Head::new(&mut network, is_folded)?);
+        }
+        let scores = network.score(head.as_ref().zip(states), &sentences)?;
+        let losses = ops::crf_loss(tape, scores.clone(), allowed)?;
+        ops::total(tape, &losses, sentence_weights, &loss);
+        Ok(Objective {
+            model: model.clone(),
+            tokens,
+            sentences,
+            allowed,
+            sentence_weights,
+            language_model,
+            scores,
+            loss,
+        })
+    }
+
+    pub fn fill(&mut self, batch: &mut Batch, examples: &[&Example], noise: Noise) {
+        let model = &self.model;
+        self.tokens.fill(model, batch, examples, Some(noise));
+        self.sentences.fill(model, batch, examples);
+        batch.set(
+            self.allowed,
+            examples.iter().flat_map(|example| &example.tags).flat_map(|&tag| mask_of(tag, model.tags.len())),
+        );
+        batch.set_floats(self.sentence_weights, examples.iter().map(|_| (examples.len() as f32).recip()));
+        let Some([next, previous, weights]) = self.language_model else { return };
+        for (field, shift) in [(next, 1), (previous, -1)] {
+            let class = |(example, token): (&Example, usize)| match token.checked_add_signed(shift) {
+                Some(near) if near < example.sentence.len() => model
+                    .lexicon
+                    .predicted
+                    .find(example.sentence.word(near))
+                    .map_or(0, |word| word + EXTRA_CLASSES as u32),
+                _ => 1,
+            };
+            batch.set(field, inputs::tokens(examples).map(class));
+        }
+        let tokens = batch.size(self.tokens.rows);
+        batch.set_floats(
+            weights,
+            std::iter::repeat_n((model.settings.language_model.weight / tokens as f64) as f32, tokens),
+        );
+    }
+}

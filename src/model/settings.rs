@@ -1,0 +1,207 @@
+//! Everything that chooses a model and its training. `docs/settings.md` describes each key.
+//!
+//! A stored model lacks the keys that were added after it, and gets their defaults. So a new key's default must leave
+//! models as they were.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::corpus::InnerScheme;
+
+/// Declares a table of settings, each with its default.
+macro_rules! table {
+    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
+        $(#[$about])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$doc])* pub $key: $kind,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+macro_rules! choice {
+    ($name:ident { $($(#[$doc:meta])* $variant:ident),* $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        pub enum $name {
+            $($(#[$doc])* $variant,)*
+        }
+    };
+}
+
+table!(Settings {
+    words: Words = Words::default(),
+    characters: Characters = Characters::default(),
+    columns: Columns = Columns::default(),
+    lstm: Lstm = Lstm::default(),
+    attention: Attention = Attention::default(),
+    features: Features = Features::default(),
+    decoder: Decoder = Decoder::default(),
+    language_model: LanguageModel = LanguageModel::default(),
+    training: Training = Training::default(),
+});
+
+choice!(Unit {
+    Word,
+    /// Every character is a token with a label, and a word takes the label of its first one.
+    Character,
+});
+
+table!(Words {
+    unit: Unit = Unit::Word,
+    size: usize = 300,
+    lowercase: bool = false,
+    /// The size of an embedding of the word's capitalisation.
+    case_size: usize = 0,
+    /// How often a word that was seen once is shown as unknown in training.
+    hide_singletons: f64 = 0.5,
+    /// A word that was seen `n` times is shown as unknown with probability `hide_rare / (hide_rare + n)`.
+    hide_rare: f64 = 0.0,
+});
+
+choice!(Encoder { None, Lstm, Cnn });
+
+choice!(Scope { Word, Sentence });
+
+choice!(CharacterFeature { None, Column, Gazetteer });
+
+table!(Characters {
+    encoder: Encoder = Encoder::None,
+    scope: Scope = Scope::Word,
+    size: usize = 64,
+    /// Units in each direction, or filters.
+    hidden: usize = 150,
+    width: usize = 3,
+    /// Of a longer word, the encoder reads this many characters, half from each end.
+    longest: usize = 64,
+    highway: bool = false,
+    dropout: f64 = 0.0,
+    initial_range: f64 = 1.732,
+    feature: CharacterFeature = CharacterFeature::None,
+    feature_column: usize = 2,
+    feature_size: usize = 16,
+});
+
+table!(Columns {
+    /// Counted from 1, as they stand in the file.
+    numbers: Vec<usize> = Vec::new(),
+    size: usize = 30,
+});
+
+table!(Lstm {
+    /// With none, the model has no neural part.
+    layers: usize = 1,
+    hidden: usize = 200,
+    bidirectional: bool = true,
+    dropout: f64 = 0.25,
+    /// One mask for all tokens of a sentence.
+    variational: bool = true,
+});
+
+table!(Attention {
+    dense: usize = 0,
+    heads: usize = 0,
+    residual: bool = true,
+    /// A token sees `window / 2` tokens to either side. With 0, it sees the whole sentence.
+    window: usize = 0,
+});
+
+table!(Features {
+    /// With 0, there are no sparse features.
+    window: usize = 0,
+    affixes: usize = 3,
+    capitals: bool = true,
+    punctuation: bool = true,
+    first_word: bool = true,
+    columns: Vec<usize> = Vec::new(),
+    gazetteers: Vec<PathBuf> = Vec::new(),
+    clusters: Vec<PathBuf> = Vec::new(),
+    cluster_prefixes: Vec<usize> = vec![4, 6, 10, 20],
+});
+
+choice!(Output { Crf, Softmax });
+
+choice!(Transitions {
+    Fixed,
+    /// A full table is also scored at each token.
+    Token,
+});
+
+table!(Decoder {
+    kind: Output = Output::Crf,
+    transitions: Transitions = Transitions::Fixed,
+    legal_only: bool = true,
+    scheme: InnerScheme = InnerScheme::Bio,
+    tanh: bool = false,
+});
+
+table!(LanguageModel { weight: f64 = 0.0, least_count: usize = 5 });
+
+choice!(Method { Adam, Sgd, Lbfgs });
+
+table!(Training {
+    optimizer: Method = Method::Adam,
+    learning_rate: f64 = 0.001,
+    decay: f64 = 0.05,
+    momentum: f64 = 0.9,
+    /// With 0, gradients are not clipped.
+    clip: f64 = 0.82,
+    /// The model is a running average of the weights over about this many epochs.
+    average: f64 = 0.0,
+    l1: f64 = 0.1,
+    l2: f64 = 0.1,
+    batch_sentences: usize = 32,
+    batch_tokens: usize = 4000,
+    epochs: usize = 40,
+    /// With 0, training never stops early.
+    patience: usize = 5,
+    seed: u64 = 1,
+});
+
+impl Settings {
+    pub fn is_neural(&self) -> bool {
+        self.lstm.layers > 0
+    }
+
+    pub fn has_characters(&self) -> bool {
+        self.characters.encoder != Encoder::None
+    }
+
+    pub fn has_language_model(&self) -> bool {
+        self.language_model.weight > 0.0
+    }
+
+    pub fn character_column(&self) -> Option<usize> {
+        (self.characters.feature == CharacterFeature::Column).then_some(self.characters.feature_column)
+    }
+
+    /// The columns that are embedded, each with a vocabulary: `columns.numbers`, then that of the characters' feature.
+    pub fn embedded_columns(&self) -> Vec<usize> {
+        self.columns.numbers.iter().copied().chain(self.character_column()).collect()
+    }
+
+    /// The columns besides the words that input must have.
+    pub fn input_columns(&self) -> Vec<usize> {
+        let mut columns = [self.embedded_columns(), self.features.columns.clone()].concat();
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+
+    /// These settings as a model stores them: it holds what the files said, and only their names.
+    pub fn without_paths(&self) -> Settings {
+        let mut settings = self.clone();
+        for path in settings.features.gazetteers.iter_mut().chain(&mut settings.features.clusters) {
+            *path = path.file_name().unwrap_or_default().into();
+        }
+        settings
+    }
+}

@@ -1,0 +1,125 @@
+//! The characters of a batch, as the character encoder reads them.
+
+use super::inputs::{Example, Noise};
+use super::lexicon::{SPACE, characters};
+use super::settings::{CharacterFeature, Encoder, Scope};
+use super::{Model, Vocabulary};
+use crate::device::{Batch, Field, Index, NO_ROW, Rows, Segments};
+use crate::tape::Tape;
+
+pub struct Spellings {
+    /// Words, or whole sentences with a space before each word and at the end.
+    pub sequences: Segments,
+    pub ids: Index,
+    pub features: Option<Index>,
+    /// Keys for dropout on the characters, if there is any.
+    pub keys: Option<Field>,
+    /// For each token, the sequence that is its word; or else the row of the space after it, and that before it.
+    pub of_tokens: Vec<Index>,
+    /// For the CNN: the character at each place in a character's window.
+    pub windows: Vec<Index>,
+    seen: Vocabulary,
+}
+
+#[derive(Default)]
+struct Lists {
+    lengths: Vec<usize>,
+    ids: Vec<u32>,
+    features: Vec<u32>,
+    keys: Vec<u32>,
+    of_tokens: [Vec<u32>; 2],
+}
+
+impl Spellings {
+    pub fn declare(model: &Model, tape: &mut Tape, tokens: Rows) -> Spellings {
+        let settings = &model.settings.characters;
+        let (count, rows) = (tape.layout.axis(), tape.layout.axis());
+        let places = if settings.encoder == Encoder::Cnn { settings.width } else { 0 };
+        Spellings {
+            sequences: tape.layout.segments(count, rows),
+            ids: tape.index(rows),
+            features: (settings.feature != CharacterFeature::None).then(|| tape.index(rows)),
+            keys: (tape.is_training() && settings.dropout > 0.0).then(|| tape.layout.field(rows, 1)),
+            of_tokens: (0..if settings.scope == Scope::Word { 1 } else { 2 }).map(|_| tape.index(tokens)).collect(),
+            windows: (0..places).map(|_| tape.index(rows)).collect(),
+            seen: Vocabulary::default(),
+        }
+    }
+
+    /// Whether a character's input is the same wherever it stands, so that it can be looked up in a table.
+    pub fn is_plain(&self) -> bool {
+        self.features.is_none() && self.keys.is_none()
+    }
+
+    pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example], noise: Option<Noise>) {
+        let (settings, known) = (&model.settings.characters, &model.lexicon.characters);
+        let (mut lists, space) = (Lists::default(), known.row(SPACE));
+        self.seen.clear();
+        for example in examples {
+            let (start, features) = (lists.ids.len(), token_features(model, example));
+            for (token, word) in example.sentence.words().enumerate() {
+                if settings.scope == Scope::Sentence {
+                    lists.of_tokens[1].push(lists.ids.len() as u32);
+                    lists.ids.push(space);
+                    lists.features.push(0);
+                } else {
+                    let sequence = if self.is_plain() { self.seen.add(word) } else { lists.lengths.len() as u32 };
+                    lists.of_tokens[0].push(sequence);
+                    if (sequence as usize) < lists.lengths.len() {
+                        continue;
+                    }
+                }
+                let first = lists.ids.len();
+                let length = if word.len() <= settings.longest { 0 } else { word.chars().count() };
+                let left_out = settings.longest / 2..length.saturating_sub(settings.longest.div_ceil(2));
+                lists.ids.extend(
+                    characters(word)
+                        .enumerate()
+                        .filter(|(at, _)| !left_out.contains(at))
+                        .map(|(_, one)| known.row(one)),
+                );
+                lists.features.resize(lists.ids.len(), features.get(token).copied().unwrap_or(0));
+                match settings.scope {
+                    Scope::Word => lists.lengths.push(lists.ids.len() - first),
+                    Scope::Sentence => lists.of_tokens[0].push(lists.ids.len() as u32),
+                }
+            }
+            if settings.scope == Scope::Sentence {
+                lists.ids.push(space);
+                lists.features.push(0);
+                lists.lengths.push(lists.ids.len() - start);
+            }
+            if let Some(noise) = noise.filter(|_| self.keys.is_some()) {
+                lists.keys.extend((0..lists.ids.len() - start).map(|place| noise.key(example, place)));
+            }
+        }
+
+        batch.set_segments(self.sequences, lists.lengths.iter().copied());
+        batch.set_index(self.ids, lists.ids);
+        self.features.inspect(|&index| batch.set_index(index, lists.features));
+        self.keys.inspect(|&field| batch.set(field, lists.keys));
+        self.of_tokens.iter().zip(lists.of_tokens).for_each(|(&index, rows)| batch.set_index(index, rows));
+        for (place, &window) in self.windows.iter().enumerate() {
+            let neighbours = batch.ranges(self.sequences).flat_map(|rows| {
+                let neighbour = move |row: usize| (row + place).wrapping_sub(settings.width / 2);
+                rows.clone().map(neighbour).map(move |row| if rows.contains(&row) { row as u32 } else { NO_ROW })
+            });
+            batch.set_index(window, neighbours.collect::<Vec<u32>>());
+        }
+    }
+}
+
+/// The class that each token's characters carry, if they carry one.
+fn token_features(model: &Model, Example { sentence, .. }: &Example) -> Vec<u32> {
+    let settings = &model.settings.characters;
+    match settings.feature {
+        CharacterFeature::None => Vec::new(),
+        CharacterFeature::Gazetteer => model.features().gazetteer_classes(sentence),
+        CharacterFeature::Column => {
+            let values = &model.lexicon.columns[model.settings.columns.numbers.len()];
+            (0..sentence.len())
+                .map(|token| values.row(sentence.column(token, settings.feature_column).unwrap_or_default()))
+                .collect()
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! One thread's tapes for tagging, and what all threads share.
+
+use crate::corpus::Sentence;
+use crate::device::{Batch, Device, Index, Rows, Tensor};
+use crate::model::settings::{CharacterFeature, Scope, Unit};
+use crate::model::{Example, Head, Model, Network, Result, SentenceInputs, TokenInputs, limits};
+use crate::ops;
+use crate::tape::{Mode, Tape, Var};
+
+const CACHE_BYTES: usize = 128 << 20;
+
+pub struct Shared {
+    pub model: Model,
+    /// Folded once, for all threads.
+    head: Option<Head>,
+    /// `[words, gates]`: the input of the first word LSTM for each word seen lately.
+    pub cache: Option<Tensor>,
+}
+
+impl Shared {
+    pub fn new(model: &Model) -> Result<Shared> {
+        let (settings, mut head, mut cache) = (model.settings(), None, None);
+        if settings.is_neural() {
+            let mut tape = Tape::new(model.device(), Mode::Infer);
+            head = Some(Head::new(&mut Network::new(model, &mut tape), true)?);
+            tape.run(&Batch::default())?;
+            let characters = &settings.characters;
+            let sees_context = characters.scope == Scope::Sentence || characters.feature != CharacterFeature::None;
+            if !sees_context && settings.columns.numbers.is_empty() && settings.words.unit == Unit::Word {
+                let gates = model.weights()["lstm.0.weight"].columns();
+                let rows = (CACHE_BYTES / (4 * gates)).clamp(limits::SENTENCE_TOKENS, 100_000);
+                cache = Some(Tensor::zeros(model.device(), Rows::Fixed(rows), gates)?);
+            }
+        }
+        Ok(Shared { model: model.clone(), head, cache })
+    }
+}
+
+/// Where the word LSTM's input comes from.
+enum Source {
+    Nothing,
+    /// The same tape computes it for each token.
+    Tokens(TokenInputs),
+    /// `lookup` finds it in the cache, and a second tape computes it for new words.
+    Cache {
+        lookup: Index,
+        words: Box<WordTape>,
+    },
+}
+
+struct WordTape {
+    tape: Tape,
+    batch: Batch,
+    inputs: TokenInputs,
+    projected: Tensor,
+}
+
+pub struct Worker {
+    tape: Tape,
+    batch: Batch,
+    sentences: SentenceInputs,
+    source: Source,
+    path: Tensor,
+}
+
+impl Worker {
+    pub fn new(shared: &Shared) -> Result<Worker> {
+        let model = &shared.model;
+        let device = if let Device::Cpu(cpu) = model.device() { &Device::Cpu(cpu.alone()) } else { model.device() };
+        let mut tape = Tape::new(device, Mode::Infer);
+        let sentences = SentenceInputs::declare(model, &mut tape);
+        let tokens = sentences.sentences.rows;
+        let (source, states) = if let Some(cache) = &shared.cache {
+            let lookup = tape.index(tokens);
+            let states =
+                Network::new(model, &mut tape).recur(Var::constant(cache.clone()), Some(lookup), &sentences, None)?;
+            let mut tape = Tape::new(device, Mode::Infer);
+            let rows = tape.layout.axis();
+            let inputs = TokenInputs::declare(model, &mut tape, rows);
+            let projected = Network::new(model, &mut tape).project(&inputs)?.0.value;
+            (
+                Source::Cache { lookup, words: WordTape { tape, batch: Batch::default(), inputs, projected }.into() },
+                Some(states),
+            )
+        } else if model.settings().is_neural() {
+            let inputs = TokenInputs::declare(model, &mut tape, tokens);
+            let mut network = Network::new(model, &mut tape);
+            let projected = network.project(&inputs)?.0;
+            (Source::Tokens(inputs), Some(network.recur(projected, None, &sentences, None)?))
+        } else {
+            (Source::Nothing, None)
+        };
+        let scores = Network::new(model, &mut tape).score(shared.head.as_ref().zip(states), &sentences)?;
+        let path = ops::viterbi(&mut tape, scores, None)?;
+        Ok(Worker { tape, batch: Batch::default(), sentences, source, path })
+    }
+
+    /// Computes the cache's rows from `first_row` on, one for each word.
+    pub fn project<'a>(
+        &mut self,
+        shared: &Shared,
+        words: impl Iterator<Item = &'a str>,
+        first_row: usize,
+    ) -> Result<()> {
+        let (Source::Cache { words: own, .. }, Some(cache)) = (&mut self.source, &shared.cache) else { return Ok(()) };
+        let sentence = Sentence::from_words(words);
+        own.inputs.fill(&shared.model, &mut own.batch, &[&Example::unlabelled(&shared.model, &sentence)], None);
+        own.tape.run(&own.batch)?;
+        Ok(cache.paste(first_row, &own.projected, &own.batch)?)
+    }
+
+    /// The tags of all tokens of `examples`, whose numbers are their places in `rows`.
+    pub fn decode(&mut self, shared: &Shared, examples: &[&Example], rows: &[Vec<u32>]) -> Result<Vec<f32>> {
+        self.sentences.fill(&shared.model, &mut self.batch, examples);
+        match &mut self.source {
+            Source::Nothing => {}
+            Source::Tokens(inputs) => inputs.fill(&shared.model, &mut self.batch, examples, None),
+            Source::Cache { lookup, .. } => {
+                self.batch.set_index(
+                    *lookup,
+                    examples.iter().flat_map(|example| rows[example.number as usize].iter().copied()),
+                );
+            }
+        }
+        self.tape.run(&self.batch)?;
+        Ok(self.path.download(&self.batch)?)
+    }
+}

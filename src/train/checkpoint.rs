@@ -1,0 +1,155 @@
+//! How far a run has come, and the file from which it goes on. A checkpoint is a model file with more in it.
+
+use serde::{Deserialize, Serialize};
+
+use super::folder::{CHECKPOINT_FILE, Folder};
+use super::{Error, Job, Result};
+use crate::corpus::Corpus;
+use crate::device::{Cpu, Device, Tensor};
+use crate::model::archive::Archive;
+use crate::model::{Model, Settings};
+use crate::score::Report;
+
+/// A line of the log. Scores are percentages.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Epoch {
+    pub epoch: usize,
+    pub loss: f64,
+    pub train_accuracy: f64,
+    pub dev_precision: f64,
+    pub dev_recall: f64,
+    pub dev_f1: f64,
+    pub train_seconds: f64,
+    pub train_tokens_per_s: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub epochs: Vec<Epoch>,
+    pub steps: u64,
+    pub(super) steps_in_epoch: usize,
+    pub(super) seconds_in_epoch: f64,
+    /// The fingerprint of the training and dev data.
+    data: u32,
+    #[serde(skip)]
+    pub(super) saved_steps: u64,
+}
+
+impl Progress {
+    pub(super) fn new(data: u32) -> Progress {
+        Progress { data, ..Progress::default() }
+    }
+
+    /// The first epoch with the highest F1. While nothing is found at all, the latest has learnt most.
+    pub fn best(&self) -> Option<&Epoch> {
+        self.epochs
+            .iter()
+            .reduce(|best, next| if next.dev_f1 > best.dev_f1 || best.dev_f1 == 0.0 { next } else { best })
+    }
+
+    pub(super) fn is_over(&self, epochs: usize, patience: usize) -> bool {
+        let has_stalled = self.best().is_some_and(|best| patience > 0 && self.epochs.len() - best.epoch >= patience);
+        self.epochs.len() >= epochs || has_stalled
+    }
+
+    /// Returns whether the epoch is the best so far.
+    pub(super) fn end_epoch(&mut self, loss: f64, dev: &Report, train_accuracy: f64, tokens: usize) -> bool {
+        let (epoch, train_seconds) = (self.epochs.len() + 1, std::mem::take(&mut self.seconds_in_epoch));
+        self.steps_in_epoch = 0;
+        self.epochs.push(Epoch {
+            epoch,
+            loss,
+            train_accuracy,
+            dev_precision: dev.precision,
+            dev_recall: dev.recall,
+            dev_f1: dev.f1,
+            train_seconds,
+            train_tokens_per_s: (tokens as f64 / train_seconds.max(1e-9)).round(),
+        });
+        self.best().is_some_and(|best| best.epoch == epoch)
+    }
+}
+
+/// A checksum of all that a model with these settings reads from the corpora.
+pub fn fingerprint(settings: &Settings, corpora: [&Corpus; 2]) -> u32 {
+    let (mut checksum, mut bytes, columns) = (crc32fast::Hasher::new(), Vec::new(), settings.input_columns());
+    for corpus in corpora {
+        for sentence in &corpus.sentences {
+            for token in 0..sentence.len() {
+                let others = columns.iter().map(|&column| sentence.column(token, column));
+                for cell in [Some(sentence.word(token)), sentence.label(token)].into_iter().chain(others) {
+                    bytes.extend_from_slice(cell.unwrap_or_default().as_bytes());
+                    bytes.push(0xff);
+                }
+            }
+            bytes.push(0xfe);
+            checksum.update(&bytes);
+            bytes.clear();
+        }
+        checksum.update(&[0xfd]);
+    }
+    checksum.finalize()
+}
+
+pub struct Checkpoint {
+    pub model: Model,
+    pub best: Option<Model>,
+    pub progress: Progress,
+    pub state: Vec<Vec<f32>>,
+}
+
+pub fn write(
+    folder: &Folder,
+    model: &Model,
+    best: Option<&Model>,
+    progress: &Progress,
+    state: &[Tensor],
+) -> Result<()> {
+    let mut contents = model.contents();
+    contents.add_json("progress", progress);
+    for (name, tensor) in best.iter().flat_map(|best| best.weights()) {
+        contents.add_matrix(format!("best.{name}"), tensor);
+    }
+    for (number, tensor) in state.iter().enumerate() {
+        contents.add_matrix(format!("state.{number}"), tensor);
+    }
+    Ok(contents.write(&folder.path(CHECKPOINT_FILE))?)
+}
+
+impl Checkpoint {
+    /// `None` if the run ended before its first checkpoint, and so starts again.
+    pub fn read(folder: &Folder, job: &Job, data: u32) -> Result<Option<Checkpoint>> {
+        let path = folder.path(CHECKPOINT_FILE);
+        if !path.exists() {
+            return folder.check_restart(job.settings).map(|()| None);
+        }
+        let (cpu, training) = (Device::Cpu(Cpu::default()), &job.settings.training);
+        let checkpoint = Archive::open(&path, |archive| {
+            let model = Model::read(archive, &cpu)?.lasting(training.epochs, training.patience);
+            let progress: Progress = archive.json("progress")?;
+            if !progress.epochs.iter().map(|record| record.epoch).eq(1..=progress.epochs.len()) {
+                return Err(archive.damaged("its epochs are out of order"));
+            }
+            let best = progress.best().map(|_| model.copy_to(&cpu)).transpose()?;
+            for (name, tensor) in best.iter().flat_map(Model::weights) {
+                tensor.upload(archive.floats(&format!("best.{name}"), Some([tensor.height(), tensor.columns()]))?)?;
+            }
+            let names = (0..).map(|number| format!("state.{number}")).take_while(|name| archive.has(name));
+            let state =
+                names.map(|name| Ok(archive.floats(&name, None)?.to_vec())).collect::<crate::model::Result<_>>()?;
+            Ok(Checkpoint { model, best, progress, state })
+        })?;
+        folder.check_same(checkpoint.model.settings(), job.settings)?;
+        if checkpoint.progress.data != data {
+            return Err(folder.cannot_resume("its training or dev data were different"));
+        }
+        Ok(Some(checkpoint))
+    }
+}
+
+pub fn restore(folder: &Folder, tensors: &[Tensor], state: &[Vec<f32>]) -> Result<()> {
+    if !tensors.iter().map(|tensor| tensor.height() * tensor.columns()).eq(state.iter().map(Vec::len)) {
+        return Err(folder.cannot_resume("its optimiser's state does not fit the model"));
+    }
+    tensors.iter().zip(state).try_for_each(|(tensor, floats)| tensor.upload(floats).map_err(Error::from))
+}

@@ -1,0 +1,191 @@
+//! The feature CRF's loss over a whole corpus and its gradient, on all threads.
+//!
+//! The parameters are the moves, and the pairs of a feature and a tag that occur together in the gold labels. That
+//! keeps the optimiser's vectors short. They are spread into a full table for each evaluation.
+
+use std::ops::Range;
+
+use fearless_simd::{Simd, dispatch, f32x8, prelude::*};
+use fearless_simd_macros::simd;
+
+use crate::device::{Batch, Cpu, Floats};
+use crate::model::features::Extractor;
+use crate::model::{Example, Model};
+use crate::ops::crf::{Chain, Lattice, Moves, Slopes, mask_of, mask_words};
+
+/// Rows of the table are padded to a multiple of this.
+const LANES: usize = 8;
+
+/// One thread's sentences, and its scratch space.
+#[derive(Default)]
+struct Share {
+    sentences: Vec<Range<usize>>,
+    /// Token `t` has the features `rows[starts[t]..starts[t + 1]]`.
+    rows: Vec<u32>,
+    starts: Vec<usize>,
+    allowed: Vec<u32>,
+    lattice: Lattice,
+    emissions: Vec<f32>,
+    slopes: Vec<f32>,
+    /// As the table.
+    table_gradient: Floats,
+    move_gradient: Vec<f32>,
+    loss: f64,
+}
+
+pub struct Likelihood {
+    model: Model,
+    cpu: Cpu,
+    /// The number of tags, padded.
+    width: usize,
+    /// `[features, width]`
+    table: Floats,
+    /// Each pair's place in the table.
+    pairs: Vec<usize>,
+    legal: Vec<f32>,
+    moves: Moves,
+    shares: Vec<Share>,
+}
+
+impl Likelihood {
+    pub fn new(model: &Model, cpu: &Cpu, examples: &[Example]) -> Likelihood {
+        let (tags, features) = (model.tags().len(), model.features());
+        let (width, mut offsets) = (tags.next_multiple_of(LANES), vec![0]);
+        examples.iter().for_each(|example| offsets.push(offsets[offsets.len() - 1] + example.tags.len() as u32));
+        let runs: Vec<_> = Cpu::runs(&offsets, cpu.threads()).map(|run| &examples[run]).collect();
+        let mut shares: Vec<Share> = runs.iter().map(|_| Share::default()).collect();
+        cpu.each(shares.iter_mut().zip(&runs), |(share, examples)| {
+            let (mut extractor, mut counts) = (Extractor::default(), Vec::new());
+            share.starts.push(0);
+            for example in *examples {
+                let first = share.starts.len() - 1;
+                share.sentences.push(first..first + example.tags.len());
+                extractor.extract(
+                    features,
+                    &model.settings().features,
+                    &example.sentence,
+                    &mut share.rows,
+                    &mut counts,
+                );
+                counts.drain(..).for_each(|count| share.starts.push(share.starts[share.starts.len() - 1] + count));
+                share.allowed.extend(example.tags.iter().flat_map(|&tag| mask_of(tag, tags)));
+            }
+            share.table_gradient = Floats::zeros(features.rows() * width);
+        });
+
+        let mut occurs = vec![false; features.rows() * width];
+        for (share, examples) in shares.iter().zip(runs) {
+            for (bounds, tag) in share.starts.windows(2).zip(examples.iter().flat_map(|example| &example.tags)) {
+                let Some(tag) = *tag else { continue };
+                share.rows[bounds[0]..bounds[1]]
+                    .iter()
+                    .for_each(|&row| occurs[row as usize * width + tag as usize] = true);
+            }
+        }
+        let pairs = (0..occurs.len()).filter(|&at| occurs[at]).collect();
+        let mut table = Floats::zeros(occurs.len());
+        for (padded, row) in table
+            .chunks_exact_mut(width)
+            .zip(model.weights()["features.table"].read(&Batch::default()).chunks_exact(tags))
+        {
+            padded[..tags].copy_from_slice(row);
+        }
+        Likelihood {
+            model: model.clone(),
+            cpu: cpu.clone(),
+            width,
+            table,
+            pairs,
+            legal: model.legal_moves(true),
+            moves: Moves::default(),
+            shares,
+        }
+    }
+
+    /// The parameters as the model has them: the pairs, and then the moves if it has any.
+    pub fn parameters(&self) -> Vec<f32> {
+        let mut parameters: Vec<f32> = self.pairs.iter().map(|&at| self.table[at]).collect();
+        self.model
+            .weights()
+            .get("crf.moves")
+            .inspect(|moves| parameters.extend_from_slice(&moves.read(&Batch::default())));
+        parameters
+    }
+
+    pub fn store(&self, parameters: &[f32]) {
+        let (weights, tags, (pairs, moves)) =
+            (self.model.weights(), self.model.tags().len(), parameters.split_at(self.pairs.len()));
+        let mut table = weights["features.table"].write(&Batch::default());
+        self.pairs.iter().zip(pairs).for_each(|(&at, &value)| table[at / self.width * tags + at % self.width] = value);
+        weights.get("crf.moves").inspect(|stored| stored.write(&Batch::default()).copy_from_slice(moves));
+    }
+
+    /// The sum of the sentences' losses at `parameters`. Writes its gradient.
+    pub fn evaluate(&mut self, parameters: &[f32], gradient: &mut [f32]) -> f64 {
+        let (tags, (pairs, moves)) = (self.model.tags().len(), parameters.split_at(self.pairs.len()));
+        self.pairs.iter().zip(pairs).for_each(|(&at, &value)| self.table[at] = value);
+        let none = vec![0.0; if moves.is_empty() { self.legal.len() } else { 0 }];
+        self.moves.set(self.cpu.level(), tags, if moves.is_empty() { &none } else { moves }, &self.legal);
+        self.cpu.each(&mut self.shares, |share| {
+            dispatch!(self.cpu.level(), simd => evaluate_share(simd, share, &self.table, &self.moves, tags));
+        });
+        let (of_pairs, of_moves) = gradient.split_at_mut(self.pairs.len());
+        self.cpu.each_block(of_pairs, 1, |first, block| {
+            for (slope, &at) in block.iter_mut().zip(&self.pairs[first..]) {
+                *slope = self.shares.iter().map(|share| share.table_gradient[at]).sum();
+            }
+        });
+        for (at, slope) in of_moves.iter_mut().enumerate() {
+            *slope = self.shares.iter().map(|share| share.move_gradient[at]).sum();
+        }
+        self.shares.iter().map(|share| share.loss).sum()
+    }
+}
+
+#[simd]
+fn evaluate_share<S: Simd>(simd: S, share: &mut Share, table: &[f32], moves: &Moves, tags: usize) {
+    let Share { sentences, rows, starts, allowed, lattice, emissions, slopes, table_gradient, move_gradient, loss } =
+        share;
+    let (vectors, words) = (tags.div_ceil(LANES), mask_words(tags));
+    let (table, table_gradient) = (table.as_chunks::<LANES>().0, table_gradient.as_chunks_mut::<LANES>().0);
+    table_gradient.fill([0.0; LANES]);
+    move_gradient.clear();
+    move_gradient.resize((tags + 1).pow(2), 0.0);
+    *loss = 0.0;
+    for tokens in sentences.iter() {
+        // A token's last vector runs over into the next token's place, or into the slack at the end.
+        let length = tokens.len() * tags;
+        emissions.resize(length + LANES, 0.0);
+        slopes.clear();
+        slopes.resize(length + LANES, 0.0);
+        let features = starts[tokens.start..=tokens.end].windows(2).map(|bounds| &rows[bounds[0]..bounds[1]]);
+        for (token, rows) in features.clone().enumerate() {
+            for vector in 0..vectors {
+                let mut sum = f32x8::splat(simd, 0.0);
+                for &row in rows {
+                    sum += f32x8::load_array_ref(simd, &table[row as usize * vectors + vector]);
+                }
+                sum.store_slice(&mut emissions[token * tags + vector * LANES..][..LANES]);
+            }
+        }
+        let chain = Chain {
+            emissions: &emissions[..length],
+            tables: None,
+            allowed: Some(&allowed[tokens.start * words..tokens.end * words]),
+        };
+        *loss += lattice.loss(
+            moves,
+            chain,
+            Some((1.0, Slopes { emissions: &mut slopes[..length], moves: move_gradient, tables: None })),
+        );
+        for (token, rows) in features.enumerate() {
+            for vector in 0..vectors {
+                let slope = f32x8::from_slice(simd, &slopes[token * tags + vector * LANES..][..LANES]);
+                for &row in rows {
+                    let sum = &mut table_gradient[row as usize * vectors + vector];
+                    (f32x8::load_array_ref(simd, sum) + slope).store_array(sum);
+                }
+            }
+        }
+    }
+}
