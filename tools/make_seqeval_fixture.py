@@ -7,8 +7,8 @@ import json
 import random
 from typing import Any
 
-from seqeval.metrics import accuracy_score, classification_report  # type: ignore[import-untyped]
-from seqeval.scheme import BILOU, IOB2, IOBES  # type: ignore[import-untyped]
+from seqeval.metrics import accuracy_score, classification_report
+from seqeval.scheme import BILOU, IOB2, IOBES
 
 TYPES = ["A", "B", "c-d"]
 CASES = 20

@@ -112,7 +112,7 @@ impl<'a> Index<'a> {
         let mut types = HashMap::<&str, (usize, &Sentence)>::new();
         let (mut unlabelled, mut illegal_sequences) = (0, Finding::default());
         for sentence in sentences {
-            unlabelled += sentence.labels().filter(Option::is_none).count();
+            unlabelled += sentence.unlabelled();
             if sentence.is_plain() {
                 sentence.labels().flatten().for_each(|tag| types.entry(tag).or_insert((0, sentence)).0 += 1);
             }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use hashbrown::HashSet;
 
-use super::{Error, FileSummary, Form, Labels, ReadOptions, Reader, Scheme, Sentence, Spelling, Warning};
+use super::{
+    Error, FileSummary, Form, Labels, Problem, ReadOptions, Reader, Scheme, Sentence, Spelling, Warning, limits,
+};
 
 #[derive(Clone, Debug)]
 pub struct Corpus {
@@ -23,7 +25,14 @@ impl Corpus {
     }
 
     pub fn from_reader(mut reader: Reader) -> Result<Self, Error> {
-        let mut sentences = reader.by_ref().collect::<Result<Vec<_>, _>>()?;
+        let (mut sentences, mut tokens) = (Vec::new(), 0);
+        while let Some(sentence) = reader.next().transpose()? {
+            tokens += sentence.len();
+            if sentences.len() == limits::CORPUS_SENTENCES || tokens > limits::CORPUS_TOKENS {
+                return Err(Error::Input { place: sentence.place(), problem: Problem::LargeCorpus });
+            }
+            sentences.push(sentence);
+        }
         if sentences.is_empty() && reader.options().labels != Labels::Optional {
             return Err(reader.found_nothing());
         }

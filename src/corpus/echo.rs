@@ -26,11 +26,11 @@ pub(super) struct Echo {
 /// Offsets into [`Echo::text`] for one token.
 #[derive(Clone, Debug)]
 pub(super) struct Row {
-    pub label: Range<usize>,
+    pub label: Range<u32>,
     /// What follows the last cell on the line.
-    pub tail: Range<usize>,
+    pub tail: Range<u32>,
     /// How many empty cells the row leaves off its end.
-    pub missing: usize,
+    pub missing: u32,
 }
 
 #[derive(Debug, PartialEq)]
@@ -99,7 +99,7 @@ impl Echo {
             },
         )?;
         // Sentences that were told apart by punctuation or by token numbers may now have other neighbours.
-        let after_rows = &self.text[self.rows.last().map_or(0, |row| row.tail.end)..];
+        let after_rows = &self.text[self.rows.last().map_or(0, |row| row.tail.end as usize)..];
         let is_blank =
             |line: &str| line.bytes().all(|byte| byte.is_ascii_whitespace() || byte == dialect.separator.byte());
         if !self.id.is_empty() || after_rows.lines().skip(1).any(is_blank) { Ok(()) } else { out.write_all(b"\n") }
@@ -109,14 +109,14 @@ impl Echo {
         &self,
         out: &mut W,
         labels: impl Iterator<Item = &'a str>,
-        replaced: impl Fn(&Row) -> &Range<usize>,
+        replaced: impl Fn(&Row) -> &Range<u32>,
         write: impl Fn(&mut W, &Row, &str) -> io::Result<()>,
     ) -> io::Result<()> {
         let (text, mut written) = (self.text.as_bytes(), 0);
         for (row, label) in self.rows.iter().zip(labels) {
-            out.write_all(&text[written..replaced(row).start])?;
+            out.write_all(&text[written..replaced(row).start as usize])?;
             write(out, row, label)?;
-            written = replaced(row).end;
+            written = replaced(row).end as usize;
         }
         out.write_all(&text[written..])
     }

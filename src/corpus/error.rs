@@ -60,6 +60,12 @@ pub enum Problem {
     #[error("this sentence is over the limit of {} tokens or {} MiB\nhelp: put a blank line between sentences, or give --sentences punctuation", limits::SENTENCE_TOKENS, limits::SENTENCE_BYTES >> 20)]
     LongSentence,
     #[error(
+        "this corpus is over the limit of {} sentences or {} tokens\nhelp: work on a part of it at a time",
+        limits::CORPUS_SENTENCES,
+        limits::CORPUS_TOKENS
+    )]
+    LargeCorpus,
+    #[error(
         "this label is over the limit of {} bytes\nhelp: if the labels are in another column, give --label-column",
         limits::LABEL_BYTES
     )]
@@ -113,7 +119,7 @@ pub enum Problem {
     Empty,
     #[error("the first megabyte has no tokens\nhelp: remove the comments or blank lines at the start")]
     LongPreamble,
-    #[error("this line is not valid JSON: {0}\nhelp: JSON Lines has one whole object on each line")]
+    #[error("this line cannot be read as JSON: {0}\nhelp: JSON Lines has one whole object on each line")]
     Json(String),
     #[error("this is one JSON array, not JSON Lines\nhelp: convert it with jq -c '.[]'")]
     JsonArray,

@@ -158,7 +158,11 @@ impl Spelling {
         };
         let most_have = |offset: usize, test: fn(&u8) -> bool| {
             let byte = |label: &str| {
-                if form == Form::Suffix { label.bytes().nth_back(offset) } else { label.bytes().nth(offset) }
+                if form == Form::Suffix {
+                    label.bytes().nth_back(offset)
+                } else {
+                    label.as_bytes().get(offset).copied()
+                }
             };
             form != Form::Bare && count(&rest, &|label| byte(label).as_ref().is_some_and(test)) * 2 > rest.len()
         };

@@ -8,6 +8,10 @@ pub const TOKEN_BYTES: usize = 64 << 10;
 pub const SENTENCE_TOKENS: usize = 100_000;
 /// Bytes in a sentence, with the comments and blank lines around it.
 pub const SENTENCE_BYTES: usize = 32 << 20;
+/// Sentences in a corpus that is held in memory.
+pub const CORPUS_SENTENCES: usize = 10_000_000;
+/// Tokens in a corpus that is held in memory.
+pub const CORPUS_TOKENS: usize = 200_000_000;
 /// Columns in a row.
 pub const COLUMNS: usize = 1_000;
 /// Bytes in a label.
@@ -15,6 +19,6 @@ pub const LABEL_BYTES: usize = 256;
 /// Different labels in a corpus.
 pub const LABELS: usize = 5_000;
 /// How many times its own size a gzip file may unpack to. Text unpacks to 3 to 10 times.
-pub const GZIP_RATIO: u64 = 200;
+pub const GZIP_RATIO: u64 = 100;
 /// Unpacked bytes that any gzip file is allowed, whatever its ratio.
-pub const GZIP_ALLOWANCE: u64 = 16 << 20;
+pub const GZIP_ALLOWANCE: u64 = 8 << 20;

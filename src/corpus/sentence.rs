@@ -84,6 +84,7 @@ impl Sentence {
         self.cell(i, 0)
     }
 
+    #[inline]
     pub fn words(&self) -> impl ExactSizeIterator<Item = &str> + DoubleEndedIterator + Clone {
         (0..self.len()).map(|i| self.word(i))
     }
@@ -94,11 +95,13 @@ impl Sentence {
         Some(self.cell(i, 1)).filter(|label| !label.is_empty())
     }
 
+    #[inline]
     pub fn labels(&self) -> impl ExactSizeIterator<Item = Option<&str>> + Clone {
         (0..self.len()).map(|i| self.label(i))
     }
 
     /// What column `number` of the file (from 1) has for word `i`. Columns of labels are never given out.
+    #[inline]
     pub fn column(&self, i: usize, number: usize) -> Option<&str> {
         let other = self.shape.others.iter().position(|other| other.number == number && !other.hidden)?;
         Some(self.other(i, other))
@@ -120,6 +123,11 @@ impl Sentence {
         &self.shape.spelling
     }
 
+    /// How many words have no label.
+    pub fn unlabelled(&self) -> usize {
+        self.bounds[1..].chunks_exact(self.stride as usize).filter(|cell| cell[0] == cell[1]).count()
+    }
+
     /// The entity label of word `i`, taken apart. An unlabelled word is outside.
     #[inline(always)]
     pub fn entity_label(&self, i: usize) -> Label<&str> {
@@ -137,6 +145,7 @@ impl Sentence {
     }
 
     /// The entities, by conlleval's rule.
+    #[inline]
     pub fn spans(&self) -> impl Iterator<Item = Span<&str>> {
         let end = if self.is_plain() { 0 } else { self.len() };
         spans(end, |i| self.entity_label(i))

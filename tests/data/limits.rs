@@ -44,7 +44,7 @@ fn endless_input_is_refused() {
 #[test]
 fn a_gzip_bomb_is_refused() {
     let member = gzip(format!("{}\tO\n\n", "a".repeat(500)).repeat(2_000).as_bytes());
-    assert!(refusal_of_endless("", &member).contains("unpacks to over 200 times its size"));
+    assert!(refusal_of_endless("", &member).contains("unpacks to over 100 times its size"));
 }
 
 #[test]

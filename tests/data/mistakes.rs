@@ -37,7 +37,7 @@ fn faults_are_named_with_their_line_and_a_fix() {
         ("word,tag\nAl,B-PER\nb,\nc,\nd,\n".into(), "file: most rows have an empty label"),
         ("just\nwords\n".into(), "file: found no column of labels"),
         ("Some running text.\nIt has no labels at all.\nNone here.\n".into(), "file: this looks like running text"),
-        (format!("{good}{{\"tokens\":[\"a\"],\n").into(), "file:2: this line is not valid JSON"),
+        (format!("{good}{{\"tokens\":[\"a\"],\n").into(), "file:2: this line cannot be read as JSON"),
         (format!("{good}{{\"tokens\":[\"a\"]}}").into(), "file:2: this record has no \"tags\""),
         (r#"{"tokens":["a","b"],"tags":["O"]}"#.into(), "file:1: there are 2 tokens, but \"tags\" has 1"),
         (r#"{"tokens":["a"],"ner_tags":[0]}"#.into(), "file: \"ner_tags\" holds numbers"),

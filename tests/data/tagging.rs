@@ -1,6 +1,6 @@
 //! Echoing a file with predictions, and reading those predictions back.
 
-use std::io::Cursor;
+use std::io::{self, Cursor, Read};
 
 use nishan::corpus::{ReadOptions, Reader, Sentence, write_tagged};
 
@@ -77,4 +77,20 @@ fn scoring_finds_the_appended_labels_and_not_the_echoed_gold() {
             );
         }
     }
+}
+
+/// Fails where a program at the other end of a pipe would wait for its answer.
+struct Waiting;
+
+impl Read for Waiting {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::ErrorKind::WouldBlock.into())
+    }
+}
+
+#[test]
+fn standard_input_hands_over_each_sentence_without_waiting_for_the_next() {
+    let pipe = "Hello\nthere\n\n".as_bytes().chain("Dr\n.\nWho\n\n".as_bytes()).chain(Waiting);
+    let reader = Reader::from_bytes("standard input", pipe, &ReadOptions::default().for_tagging(&[]));
+    assert_eq!(reader.map(|sentence| sentence.ok().map(|one| one.len())).collect::<Vec<_>>(), [Some(2), Some(3), None]);
 }

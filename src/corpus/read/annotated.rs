@@ -6,7 +6,7 @@ use std::ops::Range;
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use super::json::Json;
-use crate::corpus::{Problem, Splitting, UNLABELLED, tokenize};
+use crate::corpus::{Problem, Splitting, UNLABELLED, limits, tokenize};
 
 const SPAN_KEYS: &[&str] = &["spans", "entities", "ents", "label", "labels", "annotations"];
 
@@ -57,13 +57,8 @@ pub fn annotate<'a>(
     tokens: Option<Vec<Cow<'a, str>>>,
     spans: &'a [Json<'a>],
 ) -> Result<Annotated<'a>, Problem> {
-    let offsets: Vec<usize> = match spans.is_empty() || text.is_ascii() {
-        true => Vec::new(),
-        false => text.char_indices().map(|(at, _)| at).chain([text.len()]).collect(),
-    };
-    let byte = |offset: usize| {
-        if offsets.is_empty() { (offset <= text.len()).then_some(offset) } else { offsets.get(offset).copied() }
-    };
+    let offsets = if spans.is_empty() { Vec::new() } else { character_starts(text) };
+    let byte = |offset: usize| offsets.get(offset).map(|&at| at as usize);
     let is_relation = |span: &Json| span.get(&["from_id"]).is_some();
     let mut marks = spans
         .iter()
@@ -75,6 +70,9 @@ pub fn annotate<'a>(
         Some(tokens) => locate(tokens, text)?,
         None => split(text, &marks),
     };
+    if ranges.len() > limits::SENTENCE_TOKENS {
+        return Err(Problem::LongSentence);
+    }
     let mut labels = vec![Cow::Borrowed("O"); ranges.len()];
     for mark in &marks {
         let inside = ranges.partition_point(|word| word.end <= mark.bytes.start)
@@ -98,6 +96,18 @@ pub fn annotate<'a>(
     }
     let words = tokens.unwrap_or_else(|| ranges.into_iter().map(|word| text[word].into()).collect());
     Ok(Annotated { words, labels, nested })
+}
+
+/// The byte at which each code point starts, and then the end.
+fn character_starts(text: &str) -> Vec<u32> {
+    let (mut starts, mut count) = (vec![0; text.len() + 1], 0);
+    for (&byte, at) in text.as_bytes().iter().zip(0..) {
+        starts[count] = at;
+        count += usize::from(byte & 0xc0 != 0x80);
+    }
+    starts[count] = text.len() as u32;
+    starts.truncate(count + 1);
+    starts
 }
 
 /// Reads `[start, end, label]`, or an object with such keys. White space is trimmed unless it may be a token.

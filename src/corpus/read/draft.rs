@@ -85,7 +85,8 @@ impl Draft {
     pub fn push_line(&mut self, line: &str, row: Option<Row>) -> Result<(), Problem> {
         self.count_bytes(line)?;
         if let Some(Echo { text, rows, .. }) = &mut self.echo {
-            let shift = |range: std::ops::Range<usize>| text.len() + range.start..text.len() + range.end;
+            let start = text.len() as u32;
+            let shift = |range: std::ops::Range<u32>| start + range.start..start + range.end;
             rows.extend(row.map(|row| Row { label: shift(row.label), tail: shift(row.tail), ..row }));
             text.push_str(line);
             text.push('\n');

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+
+use crate::corpus::{UNLABELLED, limits};
 
 pub enum Json<'a> {
     Null,
@@ -35,7 +37,7 @@ impl<'a> Json<'a> {
         match self {
             Self::Text(text) => Some(Cow::Borrowed(text)),
             Self::Number(number) => Some(number.to_string().into()),
-            Self::Null => Some(crate::corpus::UNLABELLED.into()),
+            Self::Null => Some(UNLABELLED.into()),
             Self::List(_) | Self::Object(_) => None,
         }
     }
@@ -103,9 +105,8 @@ impl<'de> Visitor<'de> for Any {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Json<'de>, A::Error> {
         let mut list = Vec::new();
         while let Some(item) = items.next_element()? {
-            // A list that is longer than a span's three fields is mostly a sentence's worth.
-            if list.len() == 4 {
-                list.reserve(28);
+            if list.len() == limits::SENTENCE_TOKENS {
+                return Err(A::Error::custom(format!("a list is over the limit of {} items", list.len())));
             }
             list.push(item);
         }

@@ -175,14 +175,7 @@ impl Reader {
         summary.separator = Some(layout.dialect.separator);
         summary.header_line = (!layout.header.is_empty()).then_some(layout.skip);
         summary.boundary = layout.boundary;
-        Ok(Some(Parser::Table(Table::new(
-            layout,
-            name,
-            lines,
-            self.options.keep_rows,
-            live,
-            !self.waiting.is_empty(),
-        )?)))
+        Ok(Some(Parser::Table(Table::new(layout, name, lines, &self.options, live, !self.waiting.is_empty())?)))
     }
 
     /// Brings a file's labels into line with those of the files before it, and starts its summary.

@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::lines::{Lines, without_stray_mark};
 use super::markup::{is_closing, is_final_punctuation, is_markup, is_metadata};
 use crate::corpus::echo::{Row, Source};
-use crate::corpus::{Boundary, Label, Problem, Sentence, Separator, limits};
+use crate::corpus::{Boundary, Label, Problem, ReadOptions, Sentence, Separator, limits};
 
 pub struct Table {
     layout: Layout,
@@ -28,6 +28,8 @@ pub struct Table {
     index: Option<u64>,
     /// Hand a sentence over at its blank line, without waiting for more input.
     live: bool,
+    /// The boundary comes from a sample that may have been a single sentence of a live source.
+    guessed_boundary: bool,
     /// Another file follows, so the echo has to end with a break.
     followed: bool,
 }
@@ -37,7 +39,7 @@ impl Table {
         layout: Layout,
         file: &str,
         lines: &mut Lines,
-        keep_rows: bool,
+        options: &ReadOptions,
         live: bool,
         followed: bool,
     ) -> Result<Self, Problem> {
@@ -47,7 +49,7 @@ impl Table {
         }
         let separator = char::from(layout.dialect.separator.byte());
         head.truncate(if layout.header.is_empty() { 0 } else { head.trim_end_matches(['\n', ' ', separator]).len() });
-        let source = keep_rows.then_some(Source::Table { dialect: layout.dialect, head });
+        let source = options.keep_rows.then_some(Source::Table { dialect: layout.dialect, head });
         Ok(Self {
             draft: Draft::new(file, &layout.columns, source),
             layout,
@@ -59,6 +61,7 @@ impl Table {
             document_id: String::new(),
             index: None,
             live,
+            guessed_boundary: options.sentences.is_none(),
             followed,
         })
     }
@@ -83,6 +86,9 @@ impl Table {
                 && lines.is_drained()
                 && self.layout.columns.sentence.is_none()
             {
+                if self.guessed_boundary {
+                    self.layout.boundary = Boundary::BlankLines;
+                }
                 return Ok(self.draft.finish());
             }
         }
@@ -161,7 +167,11 @@ impl Table {
             self.draft.push_other(&dialect.value(&line[self.cells[other.number - 1].clone()]));
         }
         let end = self.cells.last().map_or(0, |cell| cell.end);
-        self.draft.push_line(line, Some(Row { label: label_cell, tail: end..line.len(), missing }))?;
+        let narrow = |range: Range<usize>| range.start as u32..range.end as u32;
+        self.draft.push_line(
+            line,
+            Some(Row { label: narrow(label_cell), tail: narrow(end..line.len()), missing: missing as u32 }),
+        )?;
         self.draft.claim_lines();
         Ok(finished)
     }
