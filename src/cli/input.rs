@@ -75,11 +75,16 @@ pub fn describe(files: &[FileSummary], scheme: Option<Scheme>, column_option: &s
         let more = if run.len() > 1 { format!(" and {} more", run.len() - 1) } else { String::new() };
         let (sentences, tokens) = run.iter().fold((0, 0), |sum, file| (sum.0 + file.sentences, sum.1 + file.tokens));
         let scheme = scheme.map(|scheme| format!(", {scheme}")).unwrap_or_default();
-        eprintln!("{}{more}: {sentences} sentences, {tokens} tokens{scheme}; {first}", first.file);
+        eprintln!("{}{more}: {}{scheme}; {first}", first.file, size(sentences, tokens));
         for column in &first.other_label_columns {
             eprintln!("note: column {column} holds labels too; {column_option} {column} picks it");
         }
     }
+}
+
+pub fn size(sentences: usize, tokens: usize) -> String {
+    let ending = |count| if count == 1 { "" } else { "s" };
+    format!("{sentences} sentence{}, {tokens} token{}", ending(sentences), ending(tokens))
 }
 
 pub fn warn<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use nishan::corpus::{Sentence, deal};
 
 use super::convert::{self, OutputArgs};
-use super::input::InputArgs;
+use super::input::{InputArgs, size};
 
 /// Divides labelled sentences into train, dev and test files, once or as k folds
 #[derive(clap::Args)]
@@ -77,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             let sentences: Vec<&Sentence> = members.map(|(sentence, _)| sentence).collect();
             convert::save(&writer, &path(folder, part), &sentences)?;
             let tokens: usize = sentences.iter().map(|sentence| sentence.len()).sum();
-            eprintln!("wrote {}: {} sentences, {tokens} tokens", path(folder, part).display(), sentences.len());
+            eprintln!("wrote {}: {}", path(folder, part).display(), size(sentences.len(), tokens));
         }
     }
     Ok(())

@@ -71,6 +71,10 @@ pub enum Problem {
     )]
     LongLabel,
     #[error(
+        "this cell has the labels of a whole sentence\nhelp: put one word and its label on each row, or use JSON Lines of tokens and tags"
+    )]
+    SentenceInRow,
+    #[error(
         "there are more different labels than the limit of {}\nhelp: if the labels are in another column, give --label-column",
         limits::LABELS
     )]
@@ -121,7 +125,9 @@ pub enum Problem {
     LongPreamble,
     #[error("this line cannot be read as JSON: {0}\nhelp: JSON Lines has one whole object on each line")]
     Json(String),
-    #[error("this is one JSON array, not JSON Lines\nhelp: convert it with jq -c '.[]'")]
+    #[error(
+        "this is a JSON array, not JSON Lines\nhelp: put one object on each line; jq -c '.[]' does that for an array of objects"
+    )]
     JsonArray,
     #[error(
         "{0}\nhelp: each line needs \"tokens\" and \"tags\" of the same length, or \"text\" and \"spans\" of start, end and label"

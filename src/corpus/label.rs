@@ -145,7 +145,8 @@ impl Spelling {
         let fits = |parse: fn(&str) -> Option<(u8, &str)>| {
             let opens = rest.iter().any(|label| matches!(parse(label), Some((b'B' | b'I', _))));
             let parsed = count(&rest, &|label| parse(label).is_some());
-            parsed * 2 > rest.len() || (opens && (mostly_outside || parsed * 2 == rest.len()))
+            parsed * 2 > rest.len()
+                || (opens && (mostly_outside || (parsed + outside.len()) * 2 >= rest.len() + outside.len()))
         };
         let has = |letters: &[u8]| rest.iter().any(|label| letter(label).is_some_and(|found| letters.contains(&found)));
         let lone_letters = count(&rest, &|label| letter(label).is_some()) * 50 >= rest.len() * 49;
@@ -153,7 +154,9 @@ impl Spelling {
             () if rest.is_empty() || fits(prefixed) => Form::Prefix,
             () if fits(suffixed) => Form::Suffix,
             () if lone_letters && has(b"B") && (mostly_outside || has(b"IE")) => Form::Untyped,
-            () if mostly_outside => Form::Bare,
+            () if mostly_outside || (!outside.is_empty() && count(&rest, &is_usual_type) * 2 > rest.len()) => {
+                Form::Bare
+            }
             () => return None,
         };
         let most_have = |offset: usize, test: fn(&u8) -> bool| {
@@ -176,6 +179,17 @@ impl Spelling {
     }
 }
 
+fn is_usual_type(name: &str) -> bool {
+    ["PER", "PERSON", "LOC", "LOCATION", "ORG", "ORGANIZATION", "GPE", "MISC"]
+        .iter()
+        .any(|usual| name.eq_ignore_ascii_case(usual))
+}
+
+/// Whether `text` can only be an entity label, whatever the rest of its file is like.
+pub(super) fn is_sure_label(text: &str) -> bool {
+    text == "O" || prefixed(text).is_some()
+}
+
 fn letter(text: &str) -> Option<u8> {
     let [byte] = text.as_bytes() else { return None };
     Some(byte.to_ascii_uppercase()).filter(|&letter| Role::of(letter) != Role::Outside)
@@ -196,6 +210,7 @@ fn suffixed(label: &str) -> Option<(u8, &str)> {
 /// Whether `name` can be an entity type. Stray punctuation, as in `OT"` or `PER.`, is a slip of the keyboard.
 pub(super) fn is_type(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
+        && !name.split(' ').skip(1).any(|rest| rest == "O" || rest.starts_with("B-") || rest.starts_with("I-"))
         && !name.ends_with(|last: char| last.is_ascii_punctuation() && !matches!(last, ')' | ']' | '$' | '+' | '%'))
         && !name.contains(|any: char| any.is_control() || matches!(any, '"' | ',' | ';' | '\u{201c}' | '\u{201d}'))
 }

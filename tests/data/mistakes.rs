@@ -11,6 +11,7 @@ fn broken_labels_are_neither_guessed_nor_classes() {
     let corpus = read(file.clone());
     assert!(shown(&corpus).starts_with("a/B-GPE b/_ c/_ d/_ e/_ f/_ g/_ h/O"));
     assert_eq!(corpus.kinds(), ["GPE"]);
+    assert_eq!(shown(&read("a B-PERSON\nb GPE\nc P-PERSON\nd O\n")), "a/B-PERSON b/_ c/_ d/O");
     let [Warning::BrokenLabels { count: 4, first }] = &corpus.warnings[..] else { panic!("{:?}", corpus.warnings) };
     assert_eq!(first.iter().map(|(place, _)| place.line).collect::<Vec<_>>(), [2, 3, 4, 5]);
 
@@ -41,7 +42,9 @@ fn faults_are_named_with_their_line_and_a_fix() {
         (format!("{good}{{\"tokens\":[\"a\"]}}").into(), "file:2: this record has no \"tags\""),
         (r#"{"tokens":["a","b"],"tags":["O"]}"#.into(), "file:1: there are 2 tokens, but \"tags\" has 1"),
         (r#"{"tokens":["a"],"ner_tags":[0]}"#.into(), "file: \"ner_tags\" holds numbers"),
-        (format!("[{good}]").into(), "file: this is one JSON array"),
+        (format!("[{good}]").into(), "file: this is a JSON array"),
+        (r#"["Al ran",{"entities":[[0,2,"PER"]]}]"#.into(), "file: this is a JSON array"),
+        ("text,tags\nAl left Huế,B-PER O B-LOC\n".into(), "file:2: this cell has the labels of a whole sentence"),
         (r#"{"text":"in Karachi","spans":[[3,7,"LOC"]]}"#.into(), "file:1: the span 3..7 cuts the token \"Karachi\""),
         (r#"{"text":"in Huế","spans":[[3,8,"LOC"]]}"#.into(), "file:1: the span 3..8 runs past the text"),
         (r#"{"text":"a b c","spans":[[0,3,"X"],[2,5,"Y"]]}"#.into(), "file:1: the span 2..5 overlaps the span 0..3"),

@@ -19,7 +19,7 @@ fn encoded(tags: &TagSet, sentence: &Sentence) -> String {
 fn labels_come_back_in_the_scheme_and_spelling_they_came_in() {
     for (labels, scheme) in [
         ("I-PER I-PER O I-LOC", Scheme::Io),
-        ("PERSON PERSON O O CITY", Scheme::Io),
+        ("PERSON PERSON O CITY", Scheme::Io),
         ("I-PER B-PER I-PER O I-LOC", Scheme::Iob1),
         ("B-PER B-PER I-PER O B-creative-work", Scheme::Iob2),
         ("b_per i_per o b_loc", Scheme::Iob2),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::corpus::label::is_sure_label;
 use crate::corpus::names::fold;
 use crate::corpus::{Label, Labels, Place, Problem, ReadOptions, Spelling, UNLABELLED, Warning, limits, normalize};
 
@@ -72,13 +73,16 @@ impl LabelBook {
 
     /// Whether `label` is surely one, and not the second half of a word.
     pub fn recognises(&self, label: &str) -> bool {
-        label == "O" || self.known.contains_key(label) || crate::corpus::label::prefixed(label).is_some()
+        is_sure_label(label) || self.known.contains_key(label)
     }
 
     #[cold]
     fn learn(&mut self, label: &str, line: u64) -> Result<Option<usize>, Problem> {
         let refuse = |problem| if self.lenient { Ok(None) } else { Err(problem) };
-        if label.len() > limits::LABEL_BYTES {
+        let mut pieces = label.split([' ', ',', '[', ']', '\'', '"']).filter(|piece| !piece.is_empty());
+        if pieces.clone().nth(2).is_some() && pieces.all(is_sure_label) {
+            return refuse(Problem::SentenceInRow);
+        } else if label.len() > limits::LABEL_BYTES {
             return refuse(Problem::LongLabel);
         }
         let is_fullwidth = |character| ('\u{ff01}'..='\u{ff5e}').contains(&character);

@@ -9,7 +9,7 @@ use super::columns::{
 };
 use super::dialect::{CELL_LINES, Dialect};
 use super::markup::{is_markup, is_metadata};
-use crate::corpus::label::prefixed;
+use crate::corpus::label::{is_sure_label, prefixed};
 use crate::corpus::{Boundary, Format, Labels, Problem, ReadOptions, Separator, limits};
 
 /// The most cells that are looked at to tell what the columns hold.
@@ -189,9 +189,7 @@ fn has_spreadsheet_quotes(lines: &[(usize, &str)]) -> bool {
 }
 
 fn find_header(rows: &[(usize, Row)], dialect: Dialect, suggested: Option<Format>) -> Option<usize> {
-    let is_data = |row: &Row| {
-        is_index(&row[0]) && row.len() > 1 || row.iter().skip(1).any(|cell| cell == "O" || prefixed(cell).is_some())
-    };
+    let is_data = |row: &Row| is_index(&row[0]) && row.len() > 1 || row.iter().skip(1).any(|cell| is_sure_label(cell));
     let is_label_name = |name: &str| LABEL_NAMES.contains(&name) || is_prediction_name(name);
     let is_sheet = dialect.separator.is_csv() || suggested == Some(Format::Csv);
     let top = rows.iter().take(TITLE_LINES + 1).map(|(_, row)| row).take_while(|row| !is_data(row));
@@ -226,8 +224,7 @@ fn commonest(values: impl Iterator<Item = usize>) -> Option<usize> {
 /// Whether the spaces in these rows lie inside words or sentences, and separate no columns.
 fn is_prose(rows: &[(usize, Row)], width: usize) -> bool {
     let irregular = rows.iter().filter(|(_, row)| row.len() != width).count();
-    let ends_in_label =
-        |row: &Row| row.len() > 1 && row.last().is_some_and(|cell| cell == "O" || prefixed(cell).is_some());
+    let ends_in_label = |row: &Row| row.len() > 1 && row.last().is_some_and(|cell| is_sure_label(cell));
     let labelled = rows.iter().filter(|(_, row)| ends_in_label(row)).count();
     width == 1 || (irregular > 1 && irregular * 5 > rows.len() && labelled * 2 < rows.len())
 }

@@ -3,7 +3,7 @@
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::corpus::label::prefixed;
+use crate::corpus::label::is_sure_label;
 
 const ELEMENTS: [&str; 8] = ["s", "p", "doc", "document", "text", "title", "editor", "?xml"];
 
@@ -29,8 +29,7 @@ pub fn is_metadata(line: &str) -> bool {
     let Some(rest) = line.strip_prefix("# ") else { return false };
     let has_key =
         rest.split_once(['=', ':']).is_some_and(|(key, _)| key.starts_with(char::is_alphabetic) && !key.contains('-'));
-    let ends_in_label =
-        || rest.rsplit([' ', ',', ';']).next().is_some_and(|last| last == "O" || prefixed(last).is_some());
+    let ends_in_label = || rest.rsplit([' ', ',', ';']).next().is_some_and(is_sure_label);
     has_key && !rest.contains('\t') && (rest.contains(" =") || !ends_in_label())
 }
 

@@ -38,6 +38,9 @@ type Cells<'a> = Vec<Cow<'a, str>>;
 pub fn is_json(sample: &str) -> bool {
     let mut lines = sample.lines().map(str::trim).filter(|line| !line.is_empty()).take(3);
     lines.any(|line| {
+        if line.starts_with("[\"") && line.ends_with("}]") {
+            return true;
+        }
         let first_key =
             line.trim_start_matches(['[', ' ']).strip_prefix('{').and_then(|rest| rest.trim_start().strip_prefix('"'));
         first_key
