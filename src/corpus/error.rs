@@ -60,10 +60,20 @@ pub enum Problem {
     #[error("this sentence is over the limit of {} tokens or {} MiB\nhelp: put a blank line between sentences, or give --sentences punctuation", limits::SENTENCE_TOKENS, limits::SENTENCE_BYTES >> 20)]
     LongSentence,
     #[error(
+        "this corpus is over the limit of {} sentences or {} tokens\nhelp: work on a part of it at a time",
+        limits::CORPUS_SENTENCES,
+        limits::CORPUS_TOKENS
+    )]
+    LargeCorpus,
+    #[error(
         "this label is over the limit of {} bytes\nhelp: if the labels are in another column, give --label-column",
         limits::LABEL_BYTES
     )]
     LongLabel,
+    #[error(
+        "this cell has the labels of a whole sentence\nhelp: put one word and its label on each row, or use JSON Lines of tokens and tags"
+    )]
+    SentenceInRow,
     #[error(
         "there are more different labels than the limit of {}\nhelp: if the labels are in another column, give --label-column",
         limits::LABELS
@@ -113,9 +123,11 @@ pub enum Problem {
     Empty,
     #[error("the first megabyte has no tokens\nhelp: remove the comments or blank lines at the start")]
     LongPreamble,
-    #[error("this line is not valid JSON: {0}\nhelp: JSON Lines has one whole object on each line")]
+    #[error("this line cannot be read as JSON: {0}\nhelp: JSON Lines has one whole object on each line")]
     Json(String),
-    #[error("this is one JSON array, not JSON Lines\nhelp: convert it with jq -c '.[]'")]
+    #[error(
+        "this is a JSON array, not JSON Lines\nhelp: put one object on each line; jq -c '.[]' does that for an array of objects"
+    )]
     JsonArray,
     #[error(
         "{0}\nhelp: each line needs \"tokens\" and \"tags\" of the same length, or \"text\" and \"spans\" of start, end and label"

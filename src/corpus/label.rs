@@ -145,7 +145,8 @@ impl Spelling {
         let fits = |parse: fn(&str) -> Option<(u8, &str)>| {
             let opens = rest.iter().any(|label| matches!(parse(label), Some((b'B' | b'I', _))));
             let parsed = count(&rest, &|label| parse(label).is_some());
-            parsed * 2 > rest.len() || (opens && (mostly_outside || parsed * 2 == rest.len()))
+            parsed * 2 > rest.len()
+                || (opens && (mostly_outside || (parsed + outside.len()) * 2 >= rest.len() + outside.len()))
         };
         let has = |letters: &[u8]| rest.iter().any(|label| letter(label).is_some_and(|found| letters.contains(&found)));
         let lone_letters = count(&rest, &|label| letter(label).is_some()) * 50 >= rest.len() * 49;
@@ -153,12 +154,18 @@ impl Spelling {
             () if rest.is_empty() || fits(prefixed) => Form::Prefix,
             () if fits(suffixed) => Form::Suffix,
             () if lone_letters && has(b"B") && (mostly_outside || has(b"IE")) => Form::Untyped,
-            () if mostly_outside => Form::Bare,
+            () if mostly_outside || (!outside.is_empty() && count(&rest, &is_usual_type) * 2 > rest.len()) => {
+                Form::Bare
+            }
             () => return None,
         };
         let most_have = |offset: usize, test: fn(&u8) -> bool| {
             let byte = |label: &str| {
-                if form == Form::Suffix { label.bytes().nth_back(offset) } else { label.bytes().nth(offset) }
+                if form == Form::Suffix {
+                    label.bytes().nth_back(offset)
+                } else {
+                    label.as_bytes().get(offset).copied()
+                }
             };
             form != Form::Bare && count(&rest, &|label| byte(label).as_ref().is_some_and(test)) * 2 > rest.len()
         };
@@ -170,6 +177,17 @@ impl Spelling {
             outside: outside.get(outside.len() / 2).map_or("O", |label| label).to_owned(),
         })
     }
+}
+
+fn is_usual_type(name: &str) -> bool {
+    ["PER", "PERSON", "LOC", "LOCATION", "ORG", "ORGANIZATION", "GPE", "MISC"]
+        .iter()
+        .any(|usual| name.eq_ignore_ascii_case(usual))
+}
+
+/// Whether `text` can only be an entity label, whatever the rest of its file is like.
+pub(super) fn is_sure_label(text: &str) -> bool {
+    text == "O" || prefixed(text).is_some()
 }
 
 fn letter(text: &str) -> Option<u8> {
@@ -192,6 +210,7 @@ fn suffixed(label: &str) -> Option<(u8, &str)> {
 /// Whether `name` can be an entity type. Stray punctuation, as in `OT"` or `PER.`, is a slip of the keyboard.
 pub(super) fn is_type(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
+        && !name.split(' ').skip(1).any(|rest| rest == "O" || rest.starts_with("B-") || rest.starts_with("I-"))
         && !name.ends_with(|last: char| last.is_ascii_punctuation() && !matches!(last, ')' | ']' | '$' | '+' | '%'))
         && !name.contains(|any: char| any.is_control() || matches!(any, '"' | ',' | ';' | '\u{201c}' | '\u{201d}'))
 }
