@@ -35,7 +35,8 @@ fn draw_into(document: &mut String, epochs: &[Epoch]) -> Result<(), Box<dyn std:
             .build_cartesian_2d(0..epochs.len() + 1, low - margin..high + margin)?;
         chart
             .configure_mesh()
-            .max_light_lines(0)
+            .max_light_lines(1)
+            .light_line_style(TRANSPARENT)
             .x_labels(8)
             .y_labels(7)
             .x_desc("Epoch")
