@@ -118,7 +118,7 @@ struct AttentionArgs {
 struct CrfArgs {
     const float* emissions;   // [rows, K]
     const float* moves;       // [K + 1, K + 1]: from, to
-    const float* legal;       // as moves: 0 or minus infinity
+    const float* legal;       // added to moves: minus infinity where illegal
     const float* tables;      // [rows, K, K]: added to the move into each row
     const unsigned* allowed;  // [rows, ceil(K / 32)] bits
     const int* offsets;

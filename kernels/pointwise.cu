@@ -47,3 +47,10 @@ KERNEL(spread_backward, BLOCK, PointwiseArgs) {
     int own = row / (resolve(a.rows) / a.heads);
     write_or_add(a.gradient + element, a.upstream[(row * a.heads + own) * a.columns + column], a.accumulate);
 }
+
+// input lies in the batch's descriptor, and gates is an addend.
+KERNEL(given_forward, BLOCK, PointwiseArgs) {
+    if (is_outside(a)) return;
+    int element = global_thread();
+    a.out[element] = a.input[element] + (a.gates ? a.gates[element] : 0.0f);
+}

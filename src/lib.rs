@@ -7,6 +7,7 @@ pub mod model;
 pub mod ops;
 pub mod pretrain;
 pub mod score;
+pub mod spool;
 pub mod tag;
 pub mod tape;
 pub mod train;

@@ -1,5 +1,6 @@
 //! Files, tag schemes, spans, and the splitting and normalising of text.
 
+mod arabic;
 mod audit;
 mod collection;
 mod echo;
@@ -12,10 +13,12 @@ mod options;
 mod read;
 mod scheme;
 mod sentence;
+mod syllables;
 mod tagset;
 mod tokenize;
 mod write;
 
+pub use arabic::Arabic;
 pub use audit::{Audit, Finding, Index, Overlap};
 pub use collection::{Corpus, deal};
 pub use echo::write_tagged;
@@ -27,6 +30,7 @@ pub use options::{Boundary, Column, Format, Labels, ReadOptions, Separator};
 pub use read::{FileSummary, Lines, Reader, list_files, open, unpack};
 pub use scheme::{Scheme, Span, spans, with_adjacency};
 pub use sentence::Sentence;
+pub use syllables::{JOINER, WORD};
 pub use tagset::{InnerScheme, TagSet};
 pub use tokenize::{Splitting, tokenize};
 pub use write::{WriteError, Writer};

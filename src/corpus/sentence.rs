@@ -1,5 +1,6 @@
 //! A sentence: its words, their labels and any other columns, in two allocations.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::echo::Echo;
@@ -197,11 +198,30 @@ impl Sentence {
         if !self.labels().flatten().any(|label| respell(label).is_some()) {
             return;
         }
+        self.rewrite(1, |label| respell(label).unwrap_or(label).into());
+    }
+
+    /// This sentence with each word in another form, which must not be empty.
+    pub fn with_words(&self, form: impl Fn(&str) -> Cow<str>) -> Cow<'_, Sentence> {
+        let mut sentence = Cow::Borrowed(self);
+        if self.words().any(|word| form(word) != word) {
+            sentence.to_mut().rewrite(0, |word| form(word).into());
+        }
+        sentence
+    }
+
+    /// This sentence, said to come from `place`.
+    pub fn placed(mut self, place: Place) -> Sentence {
+        Arc::make_mut(&mut self.shape).file = place.file;
+        Sentence { line: place.line, ..self }
+    }
+
+    fn rewrite(&mut self, rewritten: usize, rewrite: impl Fn(&str) -> String) {
         let mut cells = Cells::default();
         for i in 0..self.len() {
             for column in 0..self.stride as usize {
                 let cell = self.cell(i, column);
-                cells.push(if column == 1 { respell(cell).unwrap_or(cell) } else { cell });
+                if column == rewritten { cells.push(&rewrite(cell)) } else { cells.push(cell) }
             }
         }
         (self.text, self.bounds) = (cells.text.into(), cells.bounds.into());

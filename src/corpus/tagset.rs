@@ -133,12 +133,11 @@ impl TagSet {
         if self.is_plain() {
             return sentence.labels().map(|label| self.kinds.find(label?)).collect();
         }
-        let inner = if self.inner == InnerScheme::Bio { Scheme::Iob2 } else { Scheme::Bioes };
         let tag = |Label { role, kind }| match role {
             Role::Outside => Some(0),
             role => Some(1 + self.kinds.find(kind)? * self.block() + role as u32),
         };
-        sentence.in_scheme(inner).into_iter().map(|label| tag(label?)).collect()
+        sentence.in_scheme(self.inner_scheme()).into_iter().map(|label| tag(label?)).collect()
     }
 
     /// The labels for `tags`, in the user's scheme and spelling. An illegal sequence is read by conlleval's rule.
@@ -169,6 +168,25 @@ impl TagSet {
             None => Label { role: Role::Outside, kind: 0 },
             Some(tag) => Label { role: ROLES[(tag % self.block()) as usize], kind: tag / self.block() },
         }
+    }
+
+    /// The number of a tag's entity type, or of a plain tag itself. `O` has none.
+    pub fn kind(&self, tag: u32) -> Option<u32> {
+        if self.is_plain() { Some(tag) } else { Some(tag.checked_sub(1)? / self.block()) }
+    }
+
+    /// The number of an entity type or a plain tag, in any letter case.
+    pub fn find_kind(&self, name: &str) -> Option<u32> {
+        self.kinds.find(name)
+    }
+
+    /// The tag that `token` has within `span`.
+    pub fn tag_in(&self, span: &Span<u32>, token: usize) -> u32 {
+        if self.is_plain() { span.kind } else { 1 + span.kind * self.block() + self.inner_scheme().role(span, token, false) as u32 }
+    }
+
+    fn inner_scheme(&self) -> Scheme {
+        if self.inner == InnerScheme::Bio { Scheme::Iob2 } else { Scheme::Bioes }
     }
 
     fn block(&self) -> u32 {

@@ -162,6 +162,12 @@ impl Batch {
         self.set(field, floats.into_iter().map(f32::to_bits));
     }
 
+    /// Gives a field `length` zeros, to be written in place.
+    pub fn floats_mut(&mut self, field: Field, length: usize) -> &mut [f32] {
+        self.set(field, std::iter::repeat_n(0, length));
+        bytemuck::cast_slice_mut(&mut self.fields[field.0])
+    }
+
     pub fn set_index(&mut self, index: Index, ids: impl IntoIterator<Item = u32>) {
         self.set(index.ids, ids);
         self.set_size(index.rows, self.get(index.ids).len());

@@ -16,13 +16,22 @@ const SMALLEST_TASK: usize = 1 << 14;
 #[derive(Clone)]
 pub struct Cpu {
     level: Level,
+    lanes: usize,
+    uses_integers: bool,
     pool: Option<Arc<ThreadPool>>,
+}
+
+fn lanes(level: Level) -> usize {
+    fn of<S: Simd>(_: S) -> usize {
+        S::f32s::LEN
+    }
+    dispatch!(level, simd => of(simd))
 }
 
 impl Default for Cpu {
     /// The calling thread alone.
     fn default() -> Cpu {
-        Cpu { level: Level::new(), pool: None }
+        Cpu { level: Level::new(), lanes: lanes(Level::new()), uses_integers: false, pool: None }
     }
 }
 
@@ -31,16 +40,25 @@ impl Cpu {
     pub fn new(threads: Option<NonZero<usize>>) -> Result<Cpu> {
         let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
         let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build()).transpose()?;
-        Ok(Cpu { level: Level::new(), pool: pool.map(Arc::new) })
+        Ok(Cpu { pool: pool.map(Arc::new), ..Cpu::default() })
     }
 
     pub fn with_level(self, level: Level) -> Cpu {
-        Cpu { level, ..self }
+        Cpu { level, lanes: lanes(level), ..self }
+    }
+
+    /// Whether weights that are packed for reuse are rounded to 8 bits, and multiplied as integers.
+    pub fn with_integers(self, uses_integers: bool) -> Cpu {
+        Cpu { uses_integers, ..self }
+    }
+
+    pub fn uses_integers(&self) -> bool {
+        self.uses_integers
     }
 
     /// The same instructions on the calling thread alone, for use inside a task.
     pub fn alone(&self) -> Cpu {
-        Cpu { level: self.level, pool: None }
+        Cpu { pool: None, ..*self }
     }
 
     pub fn level(&self) -> Level {
@@ -53,10 +71,7 @@ impl Cpu {
 
     /// Floats in a vector register.
     pub fn lanes(&self) -> usize {
-        fn lanes<S: Simd>(_: S) -> usize {
-            S::f32s::LEN
-        }
-        dispatch!(self.level, simd => lanes(simd))
+        self.lanes
     }
 
     pub fn instructions(&self) -> &'static str {

@@ -29,8 +29,8 @@ enum Storage {
 /// The tensor as a right operand of the CPU's matrix product.
 #[derive(Default)]
 struct Packing {
-    /// The vector width that it was packed for, unless the tensor was written since.
-    lanes: Option<usize>,
+    /// The vector width that it was packed for and whether as integers, unless the tensor was written since.
+    arithmetic: Option<(usize, bool)>,
     blocks: Vec<Packed>,
 }
 
@@ -109,7 +109,7 @@ impl Tensor {
     }
 
     fn storage_mut(&self) -> RwLockWriteGuard<'_, Storage> {
-        self.0.packing.write().lanes = None;
+        self.0.packing.write().arithmetic = None;
         self.0.storage.write()
     }
 
@@ -182,7 +182,8 @@ impl Tensor {
 
     /// On the CPU, the tensor cut into `blocks` equal runs of rows, each packed. This is kept until the next write.
     pub fn packed(&self, cpu: &Cpu, blocks: usize) -> MappedRwLockReadGuard<'_, [Packed]> {
-        let is_current = |packing: &Packing| packing.lanes == Some(cpu.lanes()) && packing.blocks.len() == blocks;
+        let arithmetic = Some((cpu.lanes(), cpu.uses_integers()));
+        let is_current = |packing: &Packing| packing.arithmetic == arithmetic && packing.blocks.len() == blocks;
         let mut packing = self.0.packing.read();
         if !is_current(&packing) {
             drop(packing);
@@ -194,7 +195,7 @@ impl Tensor {
                 for (block, packed) in whole.axis_chunks_iter(Axis(0), self.height() / blocks).zip(&mut stale.blocks) {
                     cpu.pack(block, packed);
                 }
-                stale.lanes = Some(cpu.lanes());
+                stale.arithmetic = arithmetic;
             }
             packing = RwLockWriteGuard::downgrade(stale);
         }

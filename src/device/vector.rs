@@ -2,16 +2,19 @@
 
 use fearless_simd::{Simd, prelude::*};
 
+/// The most floats in a vector.
+const WIDEST: usize = 16;
+
 /// The vector at `at`, with zeros past the end of `floats`.
 #[inline(always)]
 pub fn load<S: Simd>(simd: S, floats: &[f32], at: usize) -> S::f32s {
     match floats.get(at..at + S::f32s::LEN) {
         Some(whole) => S::f32s::from_slice(simd, whole),
         None => {
-            let mut vector = S::f32s::splat(simd, 0.0);
-            let rest = floats.get(at..).unwrap_or_default();
-            copy_short(&mut vector.as_mut_slice()[..rest.len()], rest);
-            vector
+            std::hint::cold_path();
+            let mut padded = [0.0; WIDEST];
+            copy_short(&mut padded, floats.get(at..).unwrap_or_default());
+            S::f32s::from_slice(simd, &padded[..S::f32s::LEN])
         }
     }
 }
@@ -22,20 +25,39 @@ pub fn store<S: Simd>(vector: S::f32s, floats: &mut [f32], at: usize) {
     match floats.get_mut(at..at + S::f32s::LEN) {
         Some(whole) => vector.store_slice(whole),
         None => {
-            let rest = &mut floats[at..];
-            copy_short(rest, &vector.as_slice()[..rest.len()]);
+            std::hint::cold_path();
+            let mut padded = [0.0; WIDEST];
+            vector.store_slice(&mut padded[..S::f32s::LEN]);
+            copy_short(&mut floats[at..], &padded);
         }
     }
 }
 
-/// Copies fewer than 16 floats without calling `memcpy`, around which every vector register would be saved.
+/// Copies as many floats as the shorter has, which is under 16, without calling `memcpy`, around which every vector
+/// register would be saved.
 #[inline(always)]
 fn copy_short(to: &mut [f32], from: &[f32]) {
-    let mut at = 0;
-    for piece in [8, 4, 2, 1] {
-        if to.len() & piece != 0 {
-            to[at..at + piece].copy_from_slice(&from[at..at + piece]);
-            at += piece;
+    let length = to.len().min(from.len());
+    macro_rules! pieces {
+        ($($piece:literal)*) => {$(
+            let at = length & !(2 * $piece - 1);
+            if let (true, Some(to), Some(from)) = (length & $piece != 0, to[at..].first_chunk_mut::<$piece>(), from[at..].first_chunk()) {
+                *to = *from;
+            }
+        )*};
+    }
+    pieces!(8 4 2 1);
+}
+
+/// Starts fetching memory that will be needed shortly.
+#[inline(always)]
+pub fn prefetch<T>(items: &[T]) {
+    for _line in 0..size_of_val(items).div_ceil(64) {
+        // SAFETY: every x86-64 processor has SSE, and a prefetch changes no memory.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().cast::<i8>().wrapping_add(64 * _line));
         }
     }
 }
@@ -58,11 +80,11 @@ pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
     let n = rounded - ROUNDER;
     let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
-    let mut series = S::f32s::splat(simd, 1.0 / 720.0);
-    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
-        series = series.mul_add(r, coefficient);
-    }
-    series * S::f32s::from_bits(rounded.to_bits() << 23)
+    // Terms are paired, which halves the chain of dependent operations.
+    let square = r * r;
+    let high = square.mul_add(S::f32s::splat(simd, 1.0 / 720.0), r.mul_add(1.0 / 120.0, 1.0 / 24.0));
+    let series = high.mul_add(square, r.mul_add(1.0 / 6.0, 0.5)).mul_add(square, r + 1.0);
+    series * (rounded.bitcast::<S::u32s>() << 23).bitcast::<S::f32s>()
 }
 
 #[inline(always)]

@@ -1,18 +1,25 @@
 //! The container of models and checkpoints: a safetensors file of matrices and byte strings, with a checksum.
+//!
+//! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, the worth of one step: a column of
+//! those for its rows, or a row for its columns.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+use indexmap::IndexMap;
 use memmap2::Mmap;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::plan::Weight;
 use super::{Error, Result, Vocabulary};
-use crate::device::{Batch, Device, Tensor};
+use crate::device::matmul::{WEIGHT_STEPS, step_for};
+use crate::device::{self, Batch, Device, Tensor};
 use crate::files::write_atomically;
 
 /// Raise this, with a migration, when what an older release wrote would otherwise be misread.
@@ -20,37 +27,95 @@ pub const FORMAT: u32 = 1;
 const FORMAT_KEY: &str = "nishan_format";
 /// The last entry: the CRC-32 of the data of all others.
 const CHECKSUM: &str = "checksum";
+/// A matrix with fewer rows, such as a bias, is never rounded.
+const FEWEST_ROUNDED_ROWS: usize = 32;
 
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian, and floats are not converted");
 
-#[derive(Default)]
-pub struct Contents {
-    matrices: Vec<(String, Tensor)>,
-    strings: Vec<(String, Vec<u8>)>,
+enum Floats<'a> {
+    Tensor(Tensor),
+    Host(Cow<'a, [f32]>),
 }
 
-impl Contents {
+impl Floats<'_> {
+    fn inspect<T>(&self, look: impl FnOnce(&[f32]) -> T) -> device::Result<T> {
+        match self {
+            Floats::Tensor(tensor) => tensor.inspect(&Batch::default(), look),
+            Floats::Host(floats) => Ok(look(floats)),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Contents<'a> {
+    matrices: Vec<(String, [usize; 2], Floats<'a>)>,
+    bytes: Vec<(String, Dtype, Vec<usize>, Vec<u8>)>,
+}
+
+/// For each element of a matrix in turn, its place among steps of the given shape.
+fn step_places([rows, columns]: [usize; 2], steps: [usize; 2]) -> impl Iterator<Item = usize> {
+    (0..rows).flat_map(move |row| (0..columns).map(move |column| if steps[0] == 1 { column } else { row }))
+}
+
+impl<'a> Contents<'a> {
     pub fn add_matrix(&mut self, name: impl Into<String>, tensor: &Tensor) {
-        self.matrices.push((name.into(), tensor.clone()));
+        self.matrices.push((name.into(), [tensor.height(), tensor.columns()], Floats::Tensor(tensor.clone())));
+    }
+
+    /// As `PREFIX.0`, `PREFIX.1` and so on.
+    pub fn add_matrices(&mut self, prefix: &str, tensors: &[Tensor]) {
+        tensors.iter().enumerate().for_each(|(number, tensor)| self.add_matrix(format!("{prefix}.{number}"), tensor));
+    }
+
+    pub fn add_floats(&mut self, name: &str, columns: usize, floats: &'a [f32]) {
+        self.matrices.push((name.into(), [floats.len() / columns, columns], Floats::Host(floats.into())));
+    }
+
+    pub fn add_names<'b>(&mut self, name: impl Into<String>, names: impl Iterator<Item = &'b str>) {
+        self.add_bytes(name.into(), Vocabulary::to_bytes(names));
     }
 
     pub fn add_vocabulary(&mut self, name: impl Into<String>, vocabulary: &Vocabulary) {
-        self.strings.push((name.into(), vocabulary.to_bytes()));
+        self.add_names(name, vocabulary.iter());
     }
 
     pub fn add_json(&mut self, name: &str, value: &impl Serialize) {
-        self.strings.push((name.into(), serde_json::to_vec(value).expect("descriptions are plain data")));
+        self.add_bytes(name.into(), serde_json::to_vec(value).expect("descriptions are plain data"));
+    }
+
+    fn add_bytes(&mut self, name: String, bytes: Vec<u8>) {
+        self.bytes.push((name, Dtype::U8, vec![bytes.len()], bytes));
+    }
+
+    /// Rounds the large matrices to 8 bits. An embedding has a step of its own, and so has each output of a layer.
+    pub fn round(&mut self) -> Result<()> {
+        let is_large = |matrix: &mut (String, [usize; 2], Floats)| matrix.1[0] >= FEWEST_ROUNDED_ROWS && matrix.0 != "crf.moves";
+        for (name, shape, floats) in self.matrices.extract_if(.., is_large).collect::<Vec<_>>() {
+            let is_embedding = name.ends_with(".table") && name != "features.table";
+            let steps_shape = if is_embedding { [shape[0], 1] } else { [1, shape[1]] };
+            let mut steps = vec![0.0f32; steps_shape[0] * steps_shape[1]];
+            let integers = floats.inspect(|floats| {
+                let placed = || step_places(shape, steps_shape).zip(floats);
+                placed().for_each(|(place, value)| steps[place] = steps[place].max(value.abs()));
+                steps.iter_mut().for_each(|step| *step = step_for(*step, WEIGHT_STEPS));
+                placed().map(|(place, value)| ((value / steps[place]).round() as i8).cast_unsigned()).collect()
+            })?;
+            self.matrices.push((format!("{name}.steps"), steps_shape, Floats::Host(steps.into())));
+            self.bytes.push((name, Dtype::I8, shape.into(), integers));
+        }
+        Ok(())
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
+        write_atomically(path, |out| self.write_to(out)).map_err(|source| Error::Write { path: path.into(), source })
+    }
+
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         // The matrices come first, so that they are aligned.
-        let matrices = self
-            .matrices
-            .iter()
-            .map(|(name, tensor)| (name.as_str(), Dtype::F32, vec![tensor.height(), tensor.columns()]));
-        let strings = self.strings.iter().map(|(name, bytes)| (name.as_str(), Dtype::U8, vec![bytes.len()]));
+        let matrices = self.matrices.iter().map(|(name, shape, _)| (name.as_str(), Dtype::F32, shape.to_vec()));
+        let others = self.bytes.iter().map(|(name, dtype, shape, _)| (name.as_str(), *dtype, shape.clone()));
         let mut end = 0;
-        let entries = matrices.chain(strings).chain([(CHECKSUM, Dtype::U8, vec![4])]).map(|(name, dtype, shape)| {
+        let entries = matrices.chain(others).chain([(CHECKSUM, Dtype::U8, vec![4])]).map(|(name, dtype, shape)| {
             let start = end;
             end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
             (name.to_owned(), TensorInfo { dtype, shape, data_offsets: (start, end) })
@@ -60,27 +125,22 @@ impl Contents {
         let mut header = serde_json::to_vec(&metadata).expect("a header is plain data");
         header.resize(header.len().next_multiple_of(8), b' ');
 
-        let written = write_atomically(path, |out| {
-            out.write_all(&(header.len() as u64).to_le_bytes())?;
-            out.write_all(&header)?;
-            let mut checksum = crc32fast::Hasher::new();
-            let mut put = |bytes: &[u8]| {
-                checksum.update(bytes);
-                out.write_all(bytes)
-            };
-            for (_, tensor) in &self.matrices {
-                tensor
-                    .inspect(&Batch::default(), |floats| put(bytemuck::cast_slice(floats)))
-                    .map_err(io::Error::other)??;
-            }
-            self.strings.iter().try_for_each(|(_, bytes)| put(bytes))?;
-            out.write_all(&checksum.finalize().to_le_bytes())
-        });
-        written.map_err(|source| Error::Write { path: path.into(), source })
+        out.write_all(&(header.len() as u64).to_le_bytes())?;
+        out.write_all(&header)?;
+        let mut checksum = crc32fast::Hasher::new();
+        let mut put = |bytes: &[u8]| {
+            checksum.update(bytes);
+            out.write_all(bytes)
+        };
+        for (_, _, floats) in &self.matrices {
+            floats.inspect(|floats| put(bytemuck::cast_slice(floats))).map_err(io::Error::other)??;
+        }
+        self.bytes.iter().try_for_each(|entry| put(&entry.3))?;
+        out.write_all(&checksum.finalize().to_le_bytes())
     }
 }
 
-/// A file whose layout and checksum have been checked. Nothing read from it is larger than the file.
+/// A file whose layout and checksum have been checked. What is read from it is at most four times its size.
 pub struct Archive<'a> {
     name: String,
     metadata: Metadata,
@@ -119,6 +179,11 @@ impl<'a> Archive<'a> {
         Error::Damaged { file: self.name.clone(), cause: cause.to_string() }
     }
 
+    /// For a sound file that holds something else than was `wanted`.
+    pub fn other_kind(&self, wanted: &'static str, maker: &'static str) -> Error {
+        Error::OtherKind { file: self.name.clone(), wanted, maker }
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.metadata.info(name).is_some()
     }
@@ -129,20 +194,46 @@ impl<'a> Archive<'a> {
         Ok((&info.shape, &self.data[info.data_offsets.0..info.data_offsets.1]))
     }
 
-    /// With no `shape`, any is accepted.
-    pub fn floats(&self, name: &str, shape: Option<[usize; 2]>) -> Result<&[f32]> {
-        let (found, bytes) = self.entry(name, Dtype::F32)?;
-        if let Some(shape) = shape.filter(|shape| shape != found) {
-            return Err(self.damaged(format_args!("{name} has the shape {found:?}, not {shape:?}")));
-        }
-        if bytes.is_empty() {
-            return Ok(&[]);
-        }
-        bytemuck::try_cast_slice(bytes).map_err(|_| self.damaged(format_args!("{name} is not aligned")))
+    fn two_dimensional(&self, name: &str, dtype: Dtype) -> Result<([usize; 2], &[u8])> {
+        let (shape, bytes) = self.entry(name, dtype)?;
+        Ok((shape.try_into().map_err(|_| self.damaged(format_args!("{name} is not a matrix")))?, bytes))
     }
 
-    pub fn matrix(&self, device: &Device, name: &str, shape: [usize; 2]) -> Result<Tensor> {
-        Ok(Tensor::from_floats(device, shape[1], self.floats(name, Some(shape))?)?)
+    fn unrounded(&self, name: &str) -> Result<([usize; 2], Cow<'_, [f32]>)> {
+        let (shape, bytes) = self.two_dimensional(name, Dtype::F32)?;
+        Ok((shape, bytemuck::try_cast_slice(bytes).map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::from)))
+    }
+
+    /// A matrix's shape and elements.
+    pub fn floats(&self, name: &str) -> Result<([usize; 2], Cow<'_, [f32]>)> {
+        let Ok((shape, integers)) = self.two_dimensional(name, Dtype::I8) else { return self.unrounded(name) };
+        let (steps_shape, steps) = self.unrounded(&format!("{name}.steps"))?;
+        if integers.is_empty() || ![[shape[0], 1], [1, shape[1]]].contains(&steps_shape) {
+            return Err(self.damaged(format_args!("the steps of {name} do not fit it")));
+        }
+        let mut floats: Vec<f32> = integers.iter().map(|integer| integer.cast_signed().into()).collect();
+        for (number, row) in floats.chunks_exact_mut(shape[1]).enumerate() {
+            match steps_shape == [1, shape[1]] {
+                true => row.iter_mut().zip(&*steps).for_each(|(value, step)| *value *= step),
+                false => row.iter_mut().for_each(|value| *value *= steps[number]),
+            }
+        }
+        Ok((shape, floats.into()))
+    }
+
+    pub fn floats_of_shape(&self, name: &str, shape: [usize; 2]) -> Result<Cow<'_, [f32]>> {
+        match self.floats(name)? {
+            (found, floats) if found == shape => Ok(floats),
+            (found, _) => Err(self.damaged(format_args!("{name} has the shape {found:?}, not {shape:?}"))),
+        }
+    }
+
+    pub fn weights(&self, device: &Device, plan: Vec<Weight>) -> Result<IndexMap<String, Tensor>> {
+        let read = |Weight { name, shape, .. }: Weight| {
+            let tensor = Tensor::from_floats(device, shape[1], &self.floats_of_shape(&name, shape)?)?;
+            Ok((name, tensor))
+        };
+        plan.into_iter().map(read).collect()
     }
 
     pub fn vocabulary(&self, name: &str) -> Result<Vocabulary> {
@@ -153,5 +244,13 @@ impl<'a> Archive<'a> {
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         serde_json::from_slice(self.entry(name, Dtype::U8)?.1)
             .map_err(|error| self.damaged(format_args!("{name}: {error}")))
+    }
+
+    /// Overwrites `tensors` with what [`Contents::add_matrices`] stored.
+    pub fn restore(&self, prefix: &str, tensors: &[Tensor]) -> Result<()> {
+        for (number, tensor) in tensors.iter().enumerate() {
+            tensor.upload(&self.floats_of_shape(&format!("{prefix}.{number}"), [tensor.height(), tensor.columns()])?)?;
+        }
+        Ok(())
     }
 }

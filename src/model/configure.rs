@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-use super::settings::{CharacterFeature, Encoder, Method, Output, Scope, Settings, Transitions, Unit};
+use super::settings::{CharacterFeature, Encoder, Method, Output, Scope, Settings, States, Transitions, Unit, named};
 use super::{Error, Result};
 use crate::corpus::InnerScheme;
 
@@ -98,6 +98,7 @@ impl Settings {
             (Value::Array(_), value) if !value.is_array() => {
                 Value::Array(text.split_terminator(',').map(parse).collect())
             }
+            (Value::String(_), value) if !value.is_str() => text.trim().into(),
             (_, value) => value,
         })
     }
@@ -131,9 +132,11 @@ impl Settings {
                 )?;
             }
         }
-        let Settings { words, characters, columns, lstm, attention, features, decoder, training, .. } = self;
+        let Settings { words, characters, pretrained, columns, lstm, attention, features, decoder, training, .. } = self;
         let reads_sentences = characters.encoder == Encoder::Lstm && characters.scope == Scope::Sentence;
-        let has_inputs = words.size + words.case_size + columns.numbers.len() > 0 || self.has_characters();
+        let is_pretrained = named(&pretrained.words).or(named(&pretrained.char_lm)).is_some();
+        let embedded = words.size + words.subword_size + words.case_size + columns.numbers.len();
+        let has_inputs = embedded > 0 || self.has_characters() || is_pretrained;
         require(has_inputs || !self.is_neural(), "the LSTM has no input\nhelp: set words.size or characters.encoder")?;
         let has_layers =
             has_inputs || attention.dense + attention.heads > 0 || decoder.transitions == Transitions::Token;
@@ -174,8 +177,24 @@ impl Settings {
             "the character CNN needs characters.scope = word",
         )?;
         require(
-            !self.has_language_model() || reads_sentences,
-            "the language model needs characters.encoder = lstm and characters.scope = sentence",
+            self.has_characters() || named(&pretrained.characters).is_none(),
+            "pretrained.characters needs a characters.encoder\nhelp: with words.unit = character, set pretrained.words",
+        )?;
+        match self.language_model.states {
+            _ if !self.has_language_model() => {}
+            States::Characters => require(
+                reads_sentences,
+                "a language model on characters needs characters.encoder = lstm and characters.scope = sentence",
+            )?,
+            // Otherwise a state would have seen the word that it is to predict.
+            States::Words => require(
+                lstm.layers == 1 && lstm.bidirectional && !reads_sentences,
+                "a language model on words needs one bidirectional LSTM layer, and characters.scope = word",
+            )?,
+        }
+        require(
+            words.unit == Unit::Word || !(decoder.balance || named(&pretrained.char_lm).is_some()),
+            "words.unit = character takes neither decoder.balance nor pretrained.char_lm",
         )?;
         require(
             attention.heads == 0 || self.attended_width().is_multiple_of(attention.heads),
@@ -210,7 +229,7 @@ const MOST_ITEMS: usize = 8;
 fn bounds(key: &str) -> (f64, f64) {
     match key {
         "lstm.dropout" | "characters.dropout" | "training.momentum" => (0.0, 0.99),
-        "words.hide_singletons" => (0.0, 1.0),
+        "words.hide_singletons" | "training.swap_mentions" => (0.0, 1.0),
         "lstm.layers" => (0.0, 8.0),
         "characters.width" => (1.0, 11.0),
         "features.window" | "features.affixes" => (0.0, 11.0),

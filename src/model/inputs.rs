@@ -2,16 +2,23 @@
 
 use std::borrow::Cow;
 
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::char_lm::Embedder;
 use super::features::Extractor;
+use super::lexicon::each_subword;
+use super::pretrained::write_vector;
 use super::settings::Unit;
 use super::spelling::Spellings;
-use super::{Model, limits};
+use super::{Model, Result, limits};
 use crate::corpus::{Role, Sentence};
-use crate::device::{Bags, Batch, Field, Index, Rows, Segments};
+use crate::device::{Bags, Batch, Device, Field, Index, Rows, Segments};
 use crate::ops::mix;
 use crate::tape::Tape;
 
 /// A sentence as the model reads it.
+#[derive(Clone)]
 pub struct Example<'a> {
     pub sentence: Cow<'a, Sentence>,
     /// In training: each token's tag, where it is known.
@@ -31,9 +38,13 @@ impl<'a> Example<'a> {
     pub fn labelled(model: &Model, sentence: &'a Sentence, number: u32) -> Example<'a> {
         let mut tags = model.tags.encode(sentence);
         if model.settings.words.unit == Unit::Character {
-            tags = spread_over_characters(model, sentence, &tags);
+            tags = spread_over_characters(model, &model.settings.normalised(sentence), &tags);
         }
         Example { tags, number, ..Example::unlabelled(model, sentence) }
+    }
+
+    pub fn into_owned(self) -> Example<'static> {
+        Example { sentence: Cow::Owned(self.sentence.into_owned()), tags: self.tags, number: self.number, characters: self.characters }
     }
 
     /// Cuts `examples` into batches of at most so many sentences and tokens, and 12 characters for each of those
@@ -128,6 +139,12 @@ pub(super) fn tokens<'a>(examples: &'a [&'a Example]) -> impl Iterator<Item = (&
 pub struct TokenInputs {
     pub rows: Rows,
     pub(super) words: Option<Index>,
+    /// Each token's pretrained vector.
+    pub(super) vectors: Option<Field>,
+    /// Each token's contextual string embedding, and what computes those that are not remembered.
+    pub(super) contexts: Option<(Field, Option<Embedder>)>,
+    device: Device,
+    pub(super) subwords: Option<(Index, Bags)>,
     pub(super) cases: Option<Index>,
     pub(super) columns: Vec<Index>,
     pub(super) spellings: Option<Spellings>,
@@ -137,10 +154,14 @@ pub struct TokenInputs {
 
 impl TokenInputs {
     pub fn declare(model: &Model, tape: &mut Tape, rows: Rows) -> TokenInputs {
-        let settings = model.settings();
+        let (settings, pretrained) = (model.settings(), &model.lexicon.pretrained);
         TokenInputs {
             rows,
-            words: (settings.words.size > 0).then(|| tape.index(rows)),
+            words: settings.has_word_table().then(|| tape.index(rows)),
+            vectors: pretrained.words.as_ref().map(|vectors| tape.layout.field(rows, vectors.dimensions())),
+            contexts: pretrained.char_lm.as_ref().map(|model| (tape.layout.field(rows, model.width()), None)),
+            device: tape.device().clone(),
+            subwords: (settings.words.subword_size > 0).then(|| declare_bags(tape, rows)),
             cases: (settings.words.case_size > 0).then(|| tape.index(rows)),
             columns: settings.columns.numbers.iter().map(|_| tape.index(rows)).collect(),
             spellings: settings.has_characters().then(|| Spellings::declare(model, tape, rows)),
@@ -148,8 +169,19 @@ impl TokenInputs {
         }
     }
 
-    pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example], noise: Option<Noise>) {
+    pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example], noise: Option<Noise>) -> Result<()> {
         batch.set_size(self.rows, examples.iter().map(|example| example.sentence.len()).sum());
+        self.fill_pretrained(model, batch, examples)?;
+        if let Some((index, bags)) = self.subwords {
+            let (mut rows, mut counts) = (Vec::new(), Vec::new());
+            for (example, token) in tokens(examples) {
+                let before = rows.len();
+                each_subword(example.sentence.word(token), |subword| rows.extend(model.lexicon.subwords.find(subword)));
+                counts.push(rows.len() - before);
+            }
+            batch.set_index(index, rows);
+            batch.set_bags(bags, counts.into_iter());
+        }
         if let Some(index) = self.words {
             let row = |(example, token): (&Example, usize)| {
                 let row = model.word_row(example.sentence.word(token));
@@ -176,7 +208,37 @@ impl TokenInputs {
             let place = |token| if model.settings.lstm.variational { 0 } else { token };
             batch.set(keys, tokens(examples).map(|(example, token)| noise.key(example, place(token))));
         }
+        Ok(())
     }
+
+    fn fill_pretrained(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example]) -> Result<()> {
+        let (pretrained, rows) = (&model.lexicon.pretrained, batch.size(self.rows));
+        if let Some((field, vectors)) = self.vectors.zip(pretrained.words.as_ref()) {
+            let floats = batch.floats_mut(field, rows * vectors.dimensions()).chunks_exact_mut(vectors.dimensions());
+            for ((example, token), vector) in tokens(examples).zip(floats) {
+                write_vector(vectors, example.sentence.word(token), vector);
+            }
+        }
+        let Some(((field, embedder), char_lm)) = self.contexts.as_mut().zip(pretrained.char_lm.as_ref()) else { return Ok(()) };
+        let mut rest = batch.floats_mut(*field, rows * char_lm.width());
+        let mut take = |halves: &[f16]| {
+            halves.convert_to_f32_slice(rest.split_off_mut(..halves.len()).expect("each token has one embedding"));
+            Ok(())
+        };
+        let sentences: Vec<&Sentence> = examples.iter().map(|example| &*example.sentence).collect();
+        let remembered = sentences.iter().map(|sentence| model.remembered.as_ref()?.find(sentence));
+        match (remembered.collect::<Option<Vec<_>>>(), embedder) {
+            (Some(remembered), _) => remembered.into_iter().try_for_each(take),
+            (None, Some(embedder)) => embedder.embed(char_lm, &sentences, take),
+            (None, unmade) => unmade.insert(Embedder::new(char_lm, &self.device)?).embed(char_lm, &sentences, &mut take),
+        }
+    }
+}
+
+/// A bag of rows of a table for each of `tokens`.
+fn declare_bags(tape: &mut Tape, tokens: Rows) -> (Index, Bags) {
+    let rows = tape.layout.axis();
+    (tape.index(rows), tape.layout.bags(tokens, rows, tape.is_training()))
 }
 
 /// What the layers from the word LSTM on read.
@@ -192,10 +254,7 @@ pub struct SentenceInputs {
 impl SentenceInputs {
     pub fn declare(model: &Model, tape: &mut Tape) -> SentenceInputs {
         let (count, tokens) = (tape.layout.axis(), tape.layout.axis());
-        let features = (model.settings.features.window > 0).then(|| {
-            let rows = tape.layout.axis();
-            (tape.index(rows), tape.layout.bags(tokens, rows, tape.is_training()))
-        });
+        let features = (model.settings.features.window > 0).then(|| declare_bags(tape, tokens));
         let sentences = tape.layout.segments(count, tokens);
         SentenceInputs { sentences, features, extractor: Extractor::default(), rows: Vec::new(), counts: Vec::new() }
     }

@@ -4,9 +4,11 @@ use std::borrow::Cow;
 
 use super::archive::{Archive, Contents};
 use super::features::Features;
+use super::habits::Habits;
+use super::pretrained::Pretrained;
 use super::settings::{Settings, Unit};
 use super::{Result, Vocabulary};
-use crate::corpus::Sentence;
+use crate::corpus::{Arabic, Sentence};
 
 #[derive(Clone, Default)]
 pub struct Lexicon {
@@ -16,7 +18,10 @@ pub struct Lexicon {
     pub columns: Vec<Vocabulary>,
     /// The words that the language model predicts.
     pub predicted: Vocabulary,
+    pub subwords: Vocabulary,
     pub features: Features,
+    pub pretrained: Pretrained,
+    pub habits: Habits,
 }
 
 /// What stands between words, for models that read or label the characters of a sentence.
@@ -25,6 +30,16 @@ pub const SPACE: &str = " ";
 /// Each character of `word`.
 pub fn characters(word: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
     word.char_indices().map(|(at, character)| &word[at..at + character.len_utf8()])
+}
+
+/// Gives `visit` each run of 3 to 5 characters of the word in lower case, with a space at either end.
+pub fn each_subword(word: &str, mut visit: impl FnMut(&str)) {
+    const LONGEST_WORD: usize = 64;
+    let padded = format!(" {} ", word.chars().take(LONGEST_WORD).flat_map(char::to_lowercase).collect::<String>());
+    let edges: Vec<usize> = padded.char_indices().map(|(at, _)| at).chain([padded.len()]).collect();
+    for length in 3..=5 {
+        edges.windows(length + 1).for_each(|edges| visit(&padded[edges[0]..edges[length]]));
+    }
 }
 
 impl Settings {
@@ -37,13 +52,21 @@ impl Settings {
         }
     }
 
-    /// The sentence as the model reads it: for [`Unit::Character`], a token for each character and space.
+    /// The sentence as the model reads it: normalised, and for [`Unit::Character`] a token for each character and space.
     pub(crate) fn view<'a>(&self, sentence: &'a Sentence) -> Cow<'a, Sentence> {
+        let normalised = self.normalised(sentence);
         match self.words.unit {
-            Unit::Word => Cow::Borrowed(sentence),
+            Unit::Word => normalised,
             Unit::Character => Cow::Owned(Sentence::from_words(
-                sentence.words().flat_map(|word| [SPACE].into_iter().chain(characters(word))).skip(1),
+                normalised.words().flat_map(|word| [SPACE].into_iter().chain(characters(word))).skip(1),
             )),
+        }
+    }
+
+    pub(crate) fn normalised<'a>(&self, sentence: &'a Sentence) -> Cow<'a, Sentence> {
+        match self.words.arabic {
+            Arabic::Keep => Cow::Borrowed(sentence),
+            arabic => sentence.with_words(|word| arabic.apply(word)),
         }
     }
 }
@@ -51,7 +74,8 @@ impl Settings {
 impl Lexicon {
     pub fn new(settings: &Settings) -> Result<Lexicon> {
         let columns = vec![Vocabulary::default(); settings.embedded_columns().len()];
-        Ok(Lexicon { columns, features: Features::read_lists(&settings.features)?, ..Lexicon::default() })
+        let (features, pretrained) = (Features::read_lists(&settings.features, settings.words.arabic)?, Pretrained::read_files(settings)?);
+        Ok(Lexicon { columns, features, pretrained, ..Lexicon::default() })
     }
 
     /// Appends what is new in `sentences`. Whatever was known keeps its number.
@@ -71,8 +95,18 @@ impl Lexicon {
         if settings.has_characters() {
             self.characters.add(SPACE);
         }
+        self.habits.learn(seen.iter().zip(counts.iter().copied()));
+        let mut met_once = Vocabulary::default();
         for (word, count) in seen.iter().zip(counts) {
-            if settings.words.size > 0 {
+            if settings.words.subword_size > 0 {
+                // A subword of one word alone says nothing that the word does not.
+                each_subword(word, |subword| {
+                    if met_once.len() > met_once.add(subword) as usize {
+                        self.subwords.add(subword);
+                    }
+                });
+            }
+            if settings.has_word_table() {
                 self.words.add(&settings.word_key(word));
             }
             for character in characters(word).filter(|_| settings.has_characters()) {
@@ -85,7 +119,10 @@ impl Lexicon {
         self.features.learn_words(&settings.features, seen.iter());
     }
 
-    pub fn store(&self, contents: &mut Contents) {
+    pub fn store<'a>(&'a self, contents: &mut Contents<'a>) {
+        contents.add_json("habits", &self.habits);
+        contents.add_vocabulary("vocabulary.subwords", &self.subwords);
+        self.pretrained.store(contents);
         contents.add_vocabulary("vocabulary.words", &self.words);
         contents.add_vocabulary("vocabulary.characters", &self.characters);
         contents.add_vocabulary("vocabulary.predicted", &self.predicted);
@@ -103,6 +140,9 @@ impl Lexicon {
             characters: archive.vocabulary("vocabulary.characters")?,
             columns: columns.collect::<Result<_>>()?,
             predicted: archive.vocabulary("vocabulary.predicted")?,
+            subwords: archive.vocabulary("vocabulary.subwords")?,
+            pretrained: Pretrained::load(archive, settings)?,
+            habits: archive.json("habits")?,
             features: Features::load(archive, &settings.features)?,
         })
     }

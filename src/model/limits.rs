@@ -1,6 +1,6 @@
 //! Bounds on models and on what they read, set above real use.
 
-use super::settings::{Settings, Transitions, Unit};
+use super::settings::{Settings, Transitions, Unit, named};
 use super::{Error, Result};
 use crate::corpus::Sentence;
 
@@ -18,6 +18,7 @@ pub(crate) fn characters_read(settings: &Settings, sentence: &Sentence) -> usize
     let longest = match settings.words.unit {
         Unit::Character => usize::MAX,
         Unit::Word if settings.has_characters() => settings.characters.longest,
+        Unit::Word if named(&settings.pretrained.char_lm).is_some() => settings.characters.longest,
         Unit::Word => return 0,
     };
     sentence.words().map(|word| 1 + word.chars().count().min(longest)).sum()

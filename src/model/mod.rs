@@ -1,14 +1,18 @@
 //! One model with many configurations: its settings, vocabularies, weights, network and file.
 
 pub(crate) mod archive;
+pub mod char_lm;
 mod configure;
 pub(crate) mod features;
+mod habits;
 mod head;
 mod inputs;
 mod lexicon;
 pub mod limits;
 mod network;
+mod objective;
 mod plan;
+mod pretrained;
 mod self_check;
 pub mod settings;
 mod spelling;
@@ -18,20 +22,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use archive::{Archive, Contents};
+use char_lm::Remembered;
 pub use configure::{PRESETS, Preset};
+pub use habits::{Habits, scripts};
 pub(crate) use head::Head;
 use indexmap::IndexMap;
 pub use inputs::{Example, Noise};
 pub(crate) use inputs::{SentenceInputs, TokenInputs};
 use lexicon::Lexicon;
 pub(crate) use network::Network;
-pub use network::Objective;
+pub use objective::Objective;
+pub use pretrained::Coverage;
 pub use self_check::{check_gpu, open_gpu};
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
 pub use vocabulary::Vocabulary;
 
-use crate::corpus::{self, Corpus, Place, TagSet};
+use crate::corpus::{self, Corpus, Place, Sentence, TagSet};
 use crate::device::{self, Batch, Cpu, Device, Tensor};
 
 /// The model's name within the folder of a run.
@@ -45,19 +52,49 @@ pub struct Model {
     lexicon: Arc<Lexicon>,
     weights: IndexMap<String, Tensor>,
     device: Device,
+    calibration: Calibration,
+    is_quantized: bool,
+    /// In training, the contextual embeddings of the data.
+    remembered: Option<Arc<Remembered>>,
+}
+
+/// How a trained model's scores are adjusted, as chosen on the dev set.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calibration {
+    /// Taken off the score of `O` at each token.
+    pub outside_penalty: f32,
+    /// Scores are divided by this to give probabilities. It changes no tag.
+    pub temperature: f32,
+}
+
+impl Default for Calibration {
+    fn default() -> Calibration {
+        Calibration { outside_penalty: 0.0, temperature: 1.0 }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
 struct Description {
     settings: Settings,
     tags: TagSet,
+    calibration: Calibration,
+    is_quantized: bool,
 }
 
 impl Model {
     /// An untrained model for `corpus`, on one CPU thread.
     pub fn new(settings: &Settings, corpus: &Corpus) -> Result<Model> {
         settings.check()?;
-        Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), Lexicon::new(settings)?, corpus, None)
+        let (mut lexicon, vectors) = (Lexicon::new(settings)?, pretrained::character_vectors(settings)?.unwrap_or_default());
+        vectors.iter().for_each(|(character, _)| _ = lexicon.characters.add(character));
+        lexicon.habits.pretrained_characters = vectors.len();
+        let model = Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), lexicon, corpus, None)?;
+        if !vectors.is_empty() {
+            let floats: Vec<f32> = vectors.into_iter().flat_map(|(_, vector)| vector).collect();
+            let mut table = model.weights["characters.table"].write(&Batch::default());
+            table[settings.characters.size..][..floats.len()].copy_from_slice(&floats);
+        }
+        Ok(model)
     }
 
     /// A copy with room for the words and tags of `corpus`, to be trained further under `settings`.
@@ -65,7 +102,7 @@ impl Model {
         settings.check()?;
         let may_change = |key: &str| {
             key.starts_with("training.")
-                || ["dropout", "variational", "hide_", "legal_only"].iter().any(|part| key.contains(part))
+                || ["dropout", "variational", "hide_", "legal_only", "balance", "calibrate"].iter().any(|part| key.contains(part))
         };
         let mut pairs = self.settings.entries().into_iter().zip(settings.without_paths().entries());
         if let Some(((key, old), (_, new))) = pairs.find(|(old, new)| old != new && !may_change(&old.0)) {
@@ -91,7 +128,7 @@ impl Model {
         corpus.sentences.iter().try_for_each(|sentence| limits::check_sentence(settings, sentence))?;
         lexicon.extend(settings, &corpus.sentences);
         let plan = plan::plan(settings, &lexicon, tags.len());
-        limits::check_size(plan.iter().map(|weight| weight.shape[0] * weight.shape[1]).sum())?;
+        limits::check_size(plan.iter().map(plan::Weight::len).sum())?;
         let (device, mut weights) = (Device::Cpu(Cpu::default()), IndexMap::new());
         for weight in plan {
             let mut floats = weight.initial(settings.training.seed);
@@ -100,13 +137,14 @@ impl Model {
             }
             weights.insert(weight.name, Tensor::from_floats(&device, weight.shape[1], &floats)?);
         }
-        Ok(Model {
-            settings: settings.without_paths().into(),
-            tags: tags.into(),
-            lexicon: lexicon.into(),
-            weights,
-            device,
-        })
+        let description = Description { settings: settings.without_paths(), tags, calibration: Calibration::default(), is_quantized: false };
+        Ok(Model::assemble(description, lexicon, weights, device))
+    }
+
+    fn assemble(description: Description, lexicon: Lexicon, weights: IndexMap<String, Tensor>, device: Device) -> Model {
+        let Description { settings, tags, calibration, is_quantized } = description;
+        let (settings, tags, lexicon) = (settings.into(), tags.into(), lexicon.into());
+        Model { settings, tags, lexicon, weights, device, calibration, is_quantized, remembered: None }
     }
 
     /// Reads a model file, or the model in the folder of a run, onto `device`.
@@ -115,41 +153,87 @@ impl Model {
         Archive::open(path, |archive| Model::read(archive, device))
     }
 
-    /// `bytes` must be aligned to 4.
     pub fn from_bytes(bytes: &[u8], device: &Device) -> Result<Model> {
         Model::read(&Archive::parse("the model", bytes)?, device)
     }
 
     pub(crate) fn read(archive: &Archive, device: &Device) -> Result<Model> {
-        let Description { settings, tags } = archive.json("description")?;
-        settings
-            .check()
-            .and_then(|()| limits::check_tags(&settings, tags.len()))
-            .map_err(|error| archive.damaged(error))?;
-        let (lexicon, mut weights) = (Lexicon::load(archive, &settings)?, IndexMap::new());
-        for weight in plan::plan(&settings, &lexicon, tags.len()) {
-            let tensor = archive.matrix(device, &weight.name, weight.shape)?;
-            weights.insert(weight.name, tensor);
+        if !archive.has("description") {
+            return Err(archive.other_kind("tagger", "`engine train`"));
         }
-        Ok(Model {
-            settings: settings.into(),
-            tags: tags.into(),
-            lexicon: lexicon.into(),
-            weights,
-            device: device.clone(),
-        })
+        let description: Description = archive.json("description")?;
+        let Description { settings, tags, calibration, .. } = &description;
+        settings.check().and_then(|()| limits::check_tags(settings, tags.len())).map_err(|error| archive.damaged(error))?;
+        if !(0.0..=100.0).contains(&calibration.outside_penalty) || !(0.01..=100.0).contains(&calibration.temperature) {
+            return Err(archive.damaged("its calibration is out of range"));
+        }
+        let lexicon = Lexicon::load(archive, settings)?;
+        let weights = archive.weights(device, plan::plan(settings, &lexicon, tags.len()))?;
+        Ok(Model::assemble(description, lexicon, weights, device.clone()))
     }
 
-    pub(crate) fn contents(&self) -> Contents {
-        let mut contents = Contents::default();
-        contents.add_json("description", &Description { settings: self.settings().clone(), tags: self.tags().clone() });
+    pub(crate) fn contents(&self) -> Result<Contents<'_>> {
+        let (mut contents, Model { calibration, is_quantized, .. }) = (Contents::default(), self);
+        let (settings, tags) = (self.settings().clone(), self.tags().clone());
+        contents.add_json("description", &Description { settings, tags, calibration: *calibration, is_quantized: *is_quantized });
         self.lexicon.store(&mut contents);
         self.weights.iter().for_each(|(name, tensor)| contents.add_matrix(name, tensor));
-        contents
+        if self.is_quantized {
+            contents.round()?;
+        }
+        Ok(contents)
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        self.contents().write(path)
+        self.contents()?.write(path)
+    }
+
+    /// What [`Model::save`] would write.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.contents()?.write_to(&mut bytes).map_err(|source| Error::Write { path: "the model".into(), source })?;
+        Ok(bytes)
+    }
+
+    /// This model with its weights rounded to 8 bits. Its file is a quarter of the size, and a CPU tags with integers.
+    pub fn quantized(&self) -> Result<Model> {
+        Model::from_bytes(&Model { is_quantized: true, ..self.clone() }.to_bytes()?, &self.device)
+    }
+
+    pub fn is_quantized(&self) -> bool {
+        self.is_quantized
+    }
+
+    pub fn calibration(&self) -> Calibration {
+        self.calibration
+    }
+
+    pub fn calibrated(&self, calibration: Calibration) -> Model {
+        Model { calibration, ..self.clone() }
+    }
+
+    /// Computes the contextual embeddings of `sentences`, if the model uses any, and keeps them in a file in `folder`.
+    pub(crate) fn remember<'a>(&mut self, sentences: impl Iterator<Item = &'a Sentence>, folder: &Path) -> Result<()> {
+        if let Some(char_lm) = &self.lexicon.pretrained.char_lm {
+            let views: Vec<_> = sentences.map(|sentence| self.settings.view(sentence)).collect();
+            let views: Vec<&Sentence> = views.iter().map(|view| &**view).collect();
+            self.remembered = Some(Remembered::new(char_lm, &self.device, &views, folder)?.into());
+        }
+        Ok(())
+    }
+
+    pub fn has_char_lm(&self) -> bool {
+        self.lexicon.pretrained.char_lm.is_some()
+    }
+
+    pub fn habits(&self) -> &Habits {
+        &self.lexicon.habits
+    }
+
+    /// Whether `word` was a token of the training data.
+    pub fn knows(&self, word: &str) -> bool {
+        let word = self.settings.words.arabic.apply(word);
+        self.lexicon.words.find(&self.settings.word_key(&word)).is_some() || self.features().knows(&word)
     }
 
     fn with_weights(&self, device: &Device, place: impl Fn(&Tensor) -> device::Result<Tensor>) -> Result<Model> {
@@ -199,16 +283,19 @@ impl Model {
         &self.lexicon.features
     }
 
-    /// `[K + 1, K + 1]`: zero for a move that may be made, and minus infinity for one that may not.
+    /// `[K + 1, K + 1]`: minus infinity for a move that may not be made; otherwise zero, less the penalty on `O`.
     /// A softmax is trained with every move allowed.
     pub(crate) fn legal_moves(&self, is_training: bool) -> Vec<f32> {
         let decoder = &self.settings.decoder;
         let is_masked = decoder.legal_only && !(is_training && decoder.kind == settings::Output::Softmax);
         let tags = (0..self.tags.len() as u32).map(Some).chain([None]);
         let pairs = tags.clone().flat_map(|from| tags.clone().map(move |to| (from, to)));
-        pairs
-            .map(|(from, to)| if is_masked && !self.tags.may_follow(from, to) { f32::NEG_INFINITY } else { 0.0 })
-            .collect()
+        let score = |(from, to)| match to {
+            _ if is_masked && !self.tags.may_follow(from, to) => f32::NEG_INFINITY,
+            Some(0) => -self.calibration.outside_penalty,
+            _ => 0.0,
+        };
+        pairs.map(score).collect()
     }
 }
 
@@ -240,6 +327,12 @@ pub enum Error {
     Damaged { file: String, cause: String },
     #[error("{file} has format {format}, but this release reads up to {}\nhelp: upgrade Nishan", archive::FORMAT)]
     Newer { file: String, format: u32 },
+    #[error("{file} is not a {wanted}\nhelp: {maker} writes one")]
+    OtherKind { file: String, wanted: &'static str, maker: &'static str },
+    #[error(transparent)]
+    Vectors(#[from] crate::vectors::ReadError),
+    #[error(transparent)]
+    Scratch(#[from] crate::spool::Error),
     #[error(transparent)]
     Corpus(#[from] corpus::Error),
     #[error(transparent)]

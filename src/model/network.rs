@@ -6,13 +6,11 @@
 //! case, columns  ┘   └─ [highway ─ word language model: an extra loss]
 //! ```
 
-use super::inputs::{self, Example, Noise, SentenceInputs, TokenInputs};
-use super::plan::EXTRA_CLASSES;
-use super::settings::{Encoder, Scope};
+use super::inputs::{SentenceInputs, TokenInputs};
+use super::settings::{Encoder, Scope, States, named};
 use super::spelling::Spellings;
 use super::{Head, Model};
-use crate::device::{Batch, Device, Field, Index, Result, Rows, Tensor};
-use crate::ops::crf::{mask_of, mask_words};
+use crate::device::{Field, Index, Result, Rows, Tensor};
 use crate::ops::{self, Directions, Dropout, Part, Recurrence, Scores};
 use crate::tape::{Tape, Var};
 
@@ -35,7 +33,13 @@ impl<'a> Network<'a> {
     }
 
     pub(super) fn parameter(&mut self, name: &str) -> Result<Var> {
-        self.tape.parameter(&self.model.weights[name], None)
+        self.indexed(name, None)
+    }
+
+    fn indexed(&mut self, name: &str, index: Option<Index>) -> Result<Var> {
+        let (pretrained, weight) = (&self.model.settings.pretrained, &self.model.weights[name]);
+        let is_frozen = name == "characters.table" && !pretrained.tune && named(&pretrained.characters).is_some();
+        if is_frozen { Ok(Var::constant(weight.clone())) } else { self.tape.parameter(weight, index) }
     }
 
     pub(super) fn layer(&mut self, name: &str) -> Result<Layer> {
@@ -52,16 +56,16 @@ impl<'a> Network<'a> {
     }
 
     fn embedding(&mut self, name: &str, index: Index) -> Result<Part> {
-        Ok(Part::lookup(&self.tape.parameter(&self.model.weights[&format!("{name}.table")], Some(index))?, index))
+        Ok(Part::lookup(&self.indexed(&format!("{name}.table"), Some(index))?, index))
     }
 
     /// Joins `parts`, with dropout where there are keys for it.
-    fn join(&mut self, parts: Vec<Part>, rate: f64, keys: Option<Field>) -> Result<Var> {
+    pub(super) fn join(&mut self, parts: Vec<Part>, rate: f64, keys: Option<Field>) -> Result<Var> {
         self.dropouts += 1;
         ops::join(self.tape, parts, keys.and_then(|keys| Dropout::new(rate, keys, self.dropouts)))
     }
 
-    fn highway(&mut self, name: &str, input: Var) -> Result<Var> {
+    pub(super) fn highway(&mut self, name: &str, input: Var) -> Result<Var> {
         if !self.model.settings.characters.highway {
             return Ok(input);
         }
@@ -102,10 +106,24 @@ impl<'a> Network<'a> {
     pub fn project(&mut self, inputs: &TokenInputs) -> Result<(Var, Option<Var>)> {
         let settings = self.model.settings();
         let (mut parts, mut states) = (Vec::new(), None);
-        parts.extend(inputs.words.map(|index| self.embedding("words", index)).transpose()?);
+        let (pretrained, own) = (&self.model.lexicon.pretrained, inputs.words.map(|index| self.embedding("words", index)).transpose()?);
+        if let Some((floats, vectors)) = inputs.vectors.zip(pretrained.words.as_ref()) {
+            let correction = own.map(|own| self.join(vec![own], 0.0, None)).transpose()?;
+            parts.push(Part::whole(&ops::given(self.tape, floats, (inputs.rows, vectors.dimensions()), correction)?));
+        } else {
+            parts.extend(own);
+        }
+        if let Some((index, bags)) = inputs.subwords {
+            let table = self.embedding("subwords", index)?.source;
+            parts.push(Part::whole(&ops::bag(self.tape, &table, index, bags)?));
+        }
+        if let Some(((floats, _), char_lm)) = inputs.contexts.as_ref().zip(pretrained.char_lm.as_ref()) {
+            parts.push(Part::whole(&ops::given(self.tape, *floats, (inputs.rows, char_lm.width()), None)?));
+        }
         if let Some(spellings) = &inputs.spellings {
             let spelled = self.spell(spellings)?;
-            if settings.characters.highway || settings.has_language_model() {
+            let predicts = settings.has_language_model() && settings.language_model.states == States::Characters;
+            if settings.characters.highway || predicts {
                 let read = self.join(spelled, settings.characters.dropout, inputs.keys)?;
                 parts.push(Part::whole(&self.highway("characters.highway", read.clone())?));
                 states = Some(read);
@@ -168,92 +186,3 @@ impl<'a> Network<'a> {
     }
 }
 
-/// A model's training loss on a tape: the CRF's, as a mean over sentences, and each language model's over tokens.
-pub struct Objective {
-    model: Model,
-    tokens: TokenInputs,
-    sentences: SentenceInputs,
-    allowed: Field,
-    sentence_weights: Field,
-    /// The word after each token, the word before it, and the weight of those losses.
-    language_model: Option<[Field; 3]>,
-    pub scores: Scores,
-    /// The sum of the losses of all steps so far.
-    pub loss: Tensor,
-}
-
-impl Objective {
-    pub fn record(model: &Model, tape: &mut Tape) -> Result<Objective> {
-        let sentences = SentenceInputs::declare(model, tape);
-        let (count, rows) = (sentences.sentences.count, sentences.sentences.rows);
-        let tokens = TokenInputs::declare(model, tape, rows);
-        let (allowed, sentence_weights) =
-            (tape.layout.field(rows, mask_words(model.tags.len())), tape.layout.field(count, 1));
-        let language_model = model.settings.has_language_model().then(|| [(); 3].map(|()| tape.layout.field(rows, 1)));
-        let loss = tape.tensor(Rows::Fixed(1), 1)?;
-
-        // Folding saves arithmetic but adds launches, which cost a GPU more.
-        let is_folded = matches!(tape.device(), Device::Cpu(_));
-        let mut network = Network::new(model, tape);
-        let (mut head, mut states) = (None, None);
-        if model.settings.is_neural() {
-            let (projected, spelled) = network.project(&tokens)?;
-            if let Some(([next, previous, weights], spelled)) = language_model.zip(spelled) {
-                let (softmax, width) = (network.layer("language_model.softmax")?, spelled.columns() / 2);
-                for (first, direction, targets) in [(0, "forward", next), (width, "backward", previous)] {
-                    let half = network.join(
-                        vec![Part { columns: first..first + width, ..Part::whole(&spelled) }],
-                        0.0,
-                        None,
-                    )?;
-                    let input = network.highway(&format!("language_model.{direction}"), half)?;
-                    let losses = ops::softmax_loss(network.tape, &input, &softmax.weight, &softmax.bias, targets)?;
-                    ops::total(network.tape, &losses, weights, &loss);
-                }
-            }
-            states = Some(network.recur(projected, None, &sentences, tokens.keys)?);
-            head = Some(Head::new(&mut network, is_folded)?);
-        }
-        let scores = network.score(head.as_ref().zip(states), &sentences)?;
-        let losses = ops::crf_loss(tape, scores.clone(), allowed)?;
-        ops::total(tape, &losses, sentence_weights, &loss);
-        Ok(Objective {
-            model: model.clone(),
-            tokens,
-            sentences,
-            allowed,
-            sentence_weights,
-            language_model,
-            scores,
-            loss,
-        })
-    }
-
-    pub fn fill(&mut self, batch: &mut Batch, examples: &[&Example], noise: Noise) {
-        let model = &self.model;
-        self.tokens.fill(model, batch, examples, Some(noise));
-        self.sentences.fill(model, batch, examples);
-        batch.set(
-            self.allowed,
-            examples.iter().flat_map(|example| &example.tags).flat_map(|&tag| mask_of(tag, model.tags.len())),
-        );
-        batch.set_floats(self.sentence_weights, examples.iter().map(|_| (examples.len() as f32).recip()));
-        let Some([next, previous, weights]) = self.language_model else { return };
-        for (field, shift) in [(next, 1), (previous, -1)] {
-            let class = |(example, token): (&Example, usize)| match token.checked_add_signed(shift) {
-                Some(near) if near < example.sentence.len() => model
-                    .lexicon
-                    .predicted
-                    .find(example.sentence.word(near))
-                    .map_or(0, |word| word + EXTRA_CLASSES as u32),
-                _ => 1,
-            };
-            batch.set(field, inputs::tokens(examples).map(class));
-        }
-        let tokens = batch.size(self.tokens.rows);
-        batch.set_floats(
-            weights,
-            std::iter::repeat_n((model.settings.language_model.weight / tokens as f64) as f32, tokens),
-        );
-    }
-}

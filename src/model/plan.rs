@@ -1,8 +1,9 @@
 //! The weights that a model has: their names, their shapes and how they start.
 
+use super::char_lm::Sizes;
 use super::features::MATCHES;
 use super::lexicon::Lexicon;
-use super::settings::{CharacterFeature, Encoder, Output, Settings, Transitions};
+use super::settings::{CharacterFeature, Encoder, Output, Settings, States, Transitions};
 
 /// The kinds of capitalisation that are told apart.
 pub const CASES: usize = 6;
@@ -29,9 +30,13 @@ pub struct Weight {
 }
 
 impl Weight {
+    pub fn len(&self) -> usize {
+        self.shape[0] * self.shape[1]
+    }
+
     pub fn initial(&self, seed: u64) -> Vec<f32> {
         let mut random = fastrand::Rng::with_seed(seed ^ u64::from(crc32fast::hash(self.name.as_bytes())) << 32);
-        (0..self.shape[0] * self.shape[1]).map(|_| self.range as f32 * (2.0 * random.f32() - 1.0)).collect()
+        (0..self.len()).map(|_| self.range as f32 * (2.0 * random.f32() - 1.0)).collect()
     }
 
     /// Copies the values that this weight had when it was smaller into their places in `grown`.
@@ -104,17 +109,29 @@ impl Plan {
         if characters.highway {
             self.linear("characters.highway", width, 2 * width);
         }
-        if settings.has_language_model() {
-            for direction in ["forward", "backward"].into_iter().filter(|_| characters.highway) {
-                self.linear(&format!("language_model.{direction}"), characters.hidden, 2 * characters.hidden);
-            }
-            self.linear("language_model.softmax", characters.hidden, lexicon.predicted.len() + EXTRA_CLASSES);
-        }
         width
     }
 
+    fn language_model(&mut self, settings: &Settings, lexicon: &Lexicon) {
+        let on_characters = settings.language_model.states == States::Characters;
+        let hidden = if on_characters { settings.characters.hidden } else { settings.lstm.hidden };
+        for direction in ["forward", "backward"].into_iter().filter(|_| settings.characters.highway) {
+            self.linear(&format!("language_model.{direction}"), hidden, 2 * hidden);
+        }
+        self.linear("language_model.softmax", hidden, lexicon.predicted.len() + EXTRA_CLASSES);
+    }
+
     fn network(&mut self, settings: &Settings, lexicon: &Lexicon, tags: usize) {
-        let mut width = self.table("words", lexicon.words.len() + 1, settings.words.size, 0.1);
+        let vectors = lexicon.pretrained.words.as_ref();
+        let (mut width, range) = vectors.map_or((settings.words.size, 0.1), |vectors| (vectors.dimensions(), 0.0));
+        if settings.has_word_table() {
+            self.table("words", lexicon.words.len() + 1, width, range);
+        }
+        width += self.table("subwords", lexicon.subwords.len() + 1, settings.words.subword_size, 0.02);
+        width += lexicon.pretrained.char_lm.as_ref().map_or(0, |model| model.width());
+        if settings.has_language_model() {
+            self.language_model(settings, lexicon);
+        }
         if settings.has_characters() {
             width += self.characters(settings, lexicon);
         }
@@ -149,6 +166,16 @@ pub fn plan(settings: &Settings, lexicon: &Lexicon, tags: usize) -> Vec<Weight> 
     }
     if settings.decoder.kind == Output::Crf {
         plan.add("crf.moves", [tags + 1, tags + 1], 0.0, Growth::Moves);
+    }
+    plan.0
+}
+
+pub fn char_lm(Sizes { size, hidden }: Sizes, characters: usize) -> Vec<Weight> {
+    let mut plan = Plan::default();
+    plan.table("char_lm", characters + 1, size, 1.0);
+    plan.lstm("char_lm.lstm", size, hidden, 2 * hidden);
+    for direction in ["forward", "backward"] {
+        plan.linear(&format!("char_lm.{direction}"), hidden, characters + 2);
     }
     plan.0
 }

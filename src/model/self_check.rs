@@ -55,7 +55,7 @@ fn step(model: &Model, corpus: &Corpus) -> Result<Vec<(String, Vec<f32>)>> {
     let optimizer = ops::optimize(&mut tape, Rule::Sgd { momentum: 0.5 }, 5.0)?;
     let examples: Vec<_> =
         corpus.sentences.iter().zip(0..).map(|(sentence, number)| Example::labelled(model, sentence, number)).collect();
-    objective.fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(&examples)));
+    objective.fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(&examples)))?;
     optimizer.set_rate(&mut batch, 1.0, 1);
     tape.run(&batch)?;
 

@@ -3,11 +3,11 @@
 //! A stored model lacks the keys that were added after it, and gets their defaults. So a new key's default must leave
 //! models as they were.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::corpus::InnerScheme;
+use crate::corpus::{Arabic, InnerScheme};
 
 /// Declares a table of settings, each with its default.
 macro_rules! table {
@@ -40,6 +40,7 @@ macro_rules! choice {
 table!(Settings {
     words: Words = Words::default(),
     characters: Characters = Characters::default(),
+    pretrained: Pretrained = Pretrained::default(),
     columns: Columns = Columns::default(),
     lstm: Lstm = Lstm::default(),
     attention: Attention = Attention::default(),
@@ -59,6 +60,9 @@ table!(Words {
     unit: Unit = Unit::Word,
     size: usize = 300,
     lowercase: bool = false,
+    arabic: Arabic = Arabic::Keep,
+    /// The size of a sum of embeddings of the word's character n-grams.
+    subword_size: usize = 0,
     /// The size of an embedding of the word's capitalisation.
     case_size: usize = 0,
     /// How often a word that was seen once is shown as unknown in training.
@@ -89,6 +93,20 @@ table!(Characters {
     feature_column: usize = 2,
     feature_size: usize = 16,
 });
+
+table!(Pretrained {
+    /// Each of these files is left out while its name is empty.
+    words: PathBuf = PathBuf::new(),
+    characters: PathBuf = PathBuf::new(),
+    char_lm: PathBuf = PathBuf::new(),
+    /// Whether the vectors go on learning with the tagger.
+    tune: bool = true,
+});
+
+/// The file that a setting names, if any.
+pub fn named(path: &Path) -> Option<&Path> {
+    Some(path).filter(|path| !path.as_os_str().is_empty())
+}
 
 table!(Columns {
     /// Counted from 1, as they stand in the file.
@@ -141,9 +159,20 @@ table!(Decoder {
     legal_only: bool = true,
     scheme: InnerScheme = InnerScheme::Bio,
     tanh: bool = false,
+    /// Whether a penalty on `O` is chosen on the dev set, which trades precision for recall.
+    balance: bool = false,
+    /// Whether the temperature of probabilities is chosen on the dev set.
+    calibrate: bool = false,
 });
 
-table!(LanguageModel { weight: f64 = 0.0, least_count: usize = 5 });
+choice!(States { Characters, Words });
+
+table!(LanguageModel {
+    weight: f64 = 0.0,
+    /// Which LSTM predicts the words to either side.
+    states: States = States::Characters,
+    least_count: usize = 5,
+});
 
 choice!(Method { Adam, Sgd, Lbfgs });
 
@@ -156,6 +185,8 @@ table!(Training {
     clip: f64 = 0.82,
     /// The model is a running average of the weights over about this many epochs.
     average: f64 = 0.0,
+    /// How often an entity is swapped for another of its type.
+    swap_mentions: f64 = 0.0,
     l1: f64 = 0.1,
     l2: f64 = 0.1,
     batch_sentences: usize = 32,
@@ -179,6 +210,11 @@ impl Settings {
         self.language_model.weight > 0.0
     }
 
+    /// Whether each training word has weights of its own.
+    pub fn has_word_table(&self) -> bool {
+        if named(&self.pretrained.words).is_some() { self.pretrained.tune } else { self.words.size > 0 }
+    }
+
     pub fn character_column(&self) -> Option<usize> {
         (self.characters.feature == CharacterFeature::Column).then_some(self.characters.feature_column)
     }
@@ -199,7 +235,8 @@ impl Settings {
     /// These settings as a model stores them: it holds what the files said, and only their names.
     pub fn without_paths(&self) -> Settings {
         let mut settings = self.clone();
-        for path in settings.features.gazetteers.iter_mut().chain(&mut settings.features.clusters) {
+        let (Pretrained { words, characters, char_lm, .. }, features) = (&mut settings.pretrained, &mut settings.features);
+        for path in features.gazetteers.iter_mut().chain(&mut features.clusters).chain([words, characters, char_lm]) {
             *path = path.file_name().unwrap_or_default().into();
         }
         settings

@@ -71,8 +71,9 @@ impl Vocabulary {
         self.numbers.clear();
     }
 
-    pub fn to_bytes(&self) -> Vec<u8> {
-        self.iter().flat_map(|name| name.bytes().chain([SEPARATOR])).collect()
+    /// The stored form of distinct names.
+    pub fn to_bytes<'a>(names: impl Iterator<Item = &'a str>) -> Vec<u8> {
+        names.flat_map(|name| name.bytes().chain([SEPARATOR])).collect()
     }
 
     /// `None` if an entry is not text, is repeated or is unfinished.

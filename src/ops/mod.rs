@@ -3,6 +3,7 @@
 
 mod attention;
 pub mod crf;
+mod given;
 mod join;
 mod linear;
 mod lstm;
@@ -14,6 +15,7 @@ mod update;
 
 pub use attention::{Heads, attention};
 pub use crf::{Scores, crf_loss, viterbi};
+pub use given::given;
 pub use join::{Dropout, MOST_PARTS, Part, join, mix};
 pub use linear::linear;
 pub use lstm::{Directions, Recurrence, lstm};

@@ -8,15 +8,12 @@ mod descent;
 pub mod fasttext;
 pub mod glove;
 mod pairs;
-mod spool;
 mod table;
 mod text;
 mod vocabulary;
 
 use std::fmt::Display;
-use std::io;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 
 pub use self::descent::Descent;
 pub use self::text::{Level, Reading, Text};
@@ -55,11 +52,8 @@ pub enum Error {
          help: raise --min-count, or lower --dimensions"
     )]
     OutOfMemory { rows: usize, columns: usize },
-    #[error(
-        "{}: cannot keep working files here: {cause}\nhelp: choose a folder with room to spare with --scratch",
-        folder.display()
-    )]
-    Scratch { folder: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Scratch(#[from] crate::spool::Error),
     #[error(transparent)]
     Vectors(#[from] crate::vectors::Invalid),
 }

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::spool::{Spool, Spooled};
+use crate::spool::{Spool, Spooled};
 use super::{Error, Progress, Stage, Text};
 
 /// How much two words were seen together.

@@ -121,15 +121,3 @@ pub fn add_scaled<S: Simd>(simd: S, target: &[Line], scale: f32, source: &[Line]
         target.store(source.load(simd).mul_add(scale, target.load(simd)));
     }
 }
-
-/// Starts fetching a row that will be needed shortly.
-#[inline(always)]
-pub fn prefetch(row: &[Line]) {
-    for _line in row {
-        // SAFETY: every x86-64 processor has SSE, and a prefetch changes no memory.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line.0.get().cast_const().cast());
-        }
-    }
-}

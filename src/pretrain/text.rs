@@ -7,7 +7,7 @@ use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::spool::{Spool, Spooled};
+use crate::spool::{Spool, Spooled};
 use super::vocabulary::{Counter, Vocabulary};
 use super::{DEFAULT_MEMORY, Error, Progress, Stage};
 use crate::corpus::{self, Lines, Place, Problem, Splitting, list_files, normalize, tokenize};

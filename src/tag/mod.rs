@@ -3,12 +3,15 @@
 //! Sentences of like length are batched, and each thread has tapes of its own over the shared weights. Where a word's
 //! input to the LSTM depends on nothing but the word, that is computed once and kept in a bounded cache.
 
+mod analyst;
 mod stream;
 mod worker;
 
+use std::borrow::Borrow;
 use std::cmp::Reverse;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use analyst::{Analyst, Chart, Constraint, Scored};
 use parking_lot::Mutex;
 pub use stream::stream;
 use worker::{Shared, Worker};
@@ -70,8 +73,18 @@ impl Tagger {
     }
 
     /// Each sentence's tags. They do not depend on the other sentences.
-    pub fn tag(&mut self, sentences: &[Sentence]) -> Result<Vec<Vec<u32>>> {
-        let (mut tagged, mut rest) = (Vec::with_capacity(sentences.len()), sentences);
+    pub fn tag(&mut self, sentences: &[impl Borrow<Sentence> + Sync]) -> Result<Vec<Vec<u32>>> {
+        Ok(self.run(sentences, false)?.into_iter().map(|scored| scored.tags).collect())
+    }
+
+    /// Each sentence's tags, with the scores from which an [`Analyst`] gets probabilities.
+    pub fn score(&mut self, sentences: &[impl Borrow<Sentence> + Sync]) -> Result<Vec<Scored>> {
+        self.run(sentences, true)
+    }
+
+    fn run(&mut self, sentences: &[impl Borrow<Sentence> + Sync], keeps_scores: bool) -> Result<Vec<Scored>> {
+        let sentences: Vec<&Sentence> = sentences.iter().map(Borrow::borrow).collect();
+        let (mut tagged, mut rest) = (Vec::with_capacity(sentences.len()), &sentences[..]);
         while !rest.is_empty() {
             let (count, mut words) = self.next_chunk(rest).inspect_err(|_| self.forget())?;
             if count == 0 {
@@ -81,7 +94,7 @@ impl Tagger {
             let chunk = rest.split_off(..count).expect("the chunk is part of the rest");
             self.project().inspect_err(|_| self.forget())?;
             words.iter_mut().flatten().for_each(|word| *word = self.rows[*word as usize]);
-            tagged.extend(self.tag_chunk(chunk, &words)?);
+            tagged.extend(self.tag_chunk(chunk, &words, keeps_scores)?);
         }
         Ok(tagged)
     }
@@ -92,7 +105,7 @@ impl Tagger {
     }
 
     /// How many sentences make the next chunk, and their words' numbers in the cache. None fit if the cache is full.
-    fn next_chunk(&mut self, sentences: &[Sentence]) -> Result<(usize, Vec<Vec<u32>>)> {
+    fn next_chunk(&mut self, sentences: &[&Sentence]) -> Result<(usize, Vec<Vec<u32>>)> {
         let (mut count, mut tokens, mut rows) = (0, 0, Vec::new());
         while let Some(sentence) = sentences.get(count).filter(|_| tokens < self.portions.chunk) {
             limits::check_sentence(self.model().settings(), sentence)?;
@@ -122,7 +135,7 @@ impl Tagger {
         })
     }
 
-    fn tag_chunk(&mut self, sentences: &[Sentence], rows: &[Vec<u32>]) -> Result<Vec<Vec<u32>>> {
+    fn tag_chunk(&mut self, sentences: &[&Sentence], rows: &[Vec<u32>], keeps_scores: bool) -> Result<Vec<Scored>> {
         let model = &self.shared.model;
         let numbered = sentences.iter().zip(0..).filter(|(sentence, _)| !sentence.is_empty());
         let examples: Vec<_> =
@@ -134,17 +147,16 @@ impl Tagger {
         let batches =
             Example::batches(&sorted, usize::MAX, tokens.div_ceil(self.cpu.threads()).clamp(128, self.portions.batch));
 
-        let tagged = Mutex::new(vec![Vec::new(); sentences.len()]);
+        let tagged = Mutex::new(vec![Scored::default(); sentences.len()]);
         share_out(&self.cpu, &self.shared, &mut self.workers, &batches, |worker, examples| {
-            let mut path = worker.decode(&self.shared, examples, rows)?.into_iter().map(|tag| tag as u32);
+            let scored = worker.decode(&self.shared, examples, rows, keeps_scores)?;
             let mut tagged = tagged.lock();
-            for example in *examples {
-                let (number, tags) =
-                    (example.number as usize, path.by_ref().take(example.sentence.len()).collect::<Vec<_>>());
-                tagged[number] = match model.settings().words.unit {
-                    Unit::Word => tags,
-                    Unit::Character => at_first_characters(&sentences[number], &tags),
-                };
+            for (example, mut scored) in examples.iter().zip(scored) {
+                if model.settings().words.unit == Unit::Character {
+                    let first_rows = first_characters(&model.settings().normalised(sentences[example.number as usize]));
+                    (scored.tags, scored.first_rows) = (first_rows.iter().map(|&row| scored.tags[row]).collect(), Some(first_rows));
+                }
+                tagged[example.number as usize] = scored;
             }
             Ok(())
         })?;
@@ -152,8 +164,8 @@ impl Tagger {
     }
 }
 
-fn at_first_characters(sentence: &Sentence, tags: &[u32]) -> Vec<u32> {
-    sentence.words().scan(0, |at, word| Some(tags[std::mem::replace(at, *at + word.chars().count() + 1)])).collect()
+fn first_characters(sentence: &Sentence) -> Vec<usize> {
+    sentence.words().scan(0, |at, word| Some(std::mem::replace(at, *at + word.chars().count() + 1))).collect()
 }
 
 /// Has the workers take tasks until none is left.

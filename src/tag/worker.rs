@@ -1,10 +1,13 @@
 //! One thread's tapes for tagging, and what all threads share.
 
+use std::ops::Range;
+
+use super::Scored;
 use crate::corpus::Sentence;
 use crate::device::{Batch, Device, Index, Rows, Tensor};
 use crate::model::settings::{CharacterFeature, Scope, Unit};
 use crate::model::{Example, Head, Model, Network, Result, SentenceInputs, TokenInputs, limits};
-use crate::ops;
+use crate::ops::{self, Scores};
 use crate::tape::{Mode, Tape, Var};
 
 const CACHE_BYTES: usize = 128 << 20;
@@ -25,7 +28,7 @@ impl Shared {
             head = Some(Head::new(&mut Network::new(model, &mut tape), true)?);
             tape.run(&Batch::default())?;
             let characters = &settings.characters;
-            let sees_context = characters.scope == Scope::Sentence || characters.feature != CharacterFeature::None;
+            let sees_context = characters.scope == Scope::Sentence || characters.feature != CharacterFeature::None || model.has_char_lm();
             if !sees_context && settings.columns.numbers.is_empty() && settings.words.unit == Unit::Word {
                 let gates = model.weights()["lstm.0.weight"].columns();
                 let rows = (CACHE_BYTES / (4 * gates)).clamp(limits::SENTENCE_TOKENS, 100_000);
@@ -60,13 +63,14 @@ pub struct Worker {
     batch: Batch,
     sentences: SentenceInputs,
     source: Source,
+    scores: Scores,
     path: Tensor,
 }
 
 impl Worker {
     pub fn new(shared: &Shared) -> Result<Worker> {
         let model = &shared.model;
-        let device = if let Device::Cpu(cpu) = model.device() { &Device::Cpu(cpu.alone()) } else { model.device() };
+        let device = if let Device::Cpu(cpu) = model.device() { &Device::Cpu(cpu.alone().with_integers(model.is_quantized())) } else { model.device() };
         let mut tape = Tape::new(device, Mode::Infer);
         let sentences = SentenceInputs::declare(model, &mut tape);
         let tokens = sentences.sentences.rows;
@@ -91,8 +95,8 @@ impl Worker {
             (Source::Nothing, None)
         };
         let scores = Network::new(model, &mut tape).score(shared.head.as_ref().zip(states), &sentences)?;
-        let path = ops::viterbi(&mut tape, scores, None)?;
-        Ok(Worker { tape, batch: Batch::default(), sentences, source, path })
+        let path = ops::viterbi(&mut tape, scores.clone(), None)?;
+        Ok(Worker { tape, batch: Batch::default(), sentences, source, scores, path })
     }
 
     /// Computes the cache's rows from `first_row` on, one for each word.
@@ -104,17 +108,17 @@ impl Worker {
     ) -> Result<()> {
         let (Source::Cache { words: own, .. }, Some(cache)) = (&mut self.source, &shared.cache) else { return Ok(()) };
         let sentence = Sentence::from_words(words);
-        own.inputs.fill(&shared.model, &mut own.batch, &[&Example::unlabelled(&shared.model, &sentence)], None);
+        own.inputs.fill(&shared.model, &mut own.batch, &[&Example::unlabelled(&shared.model, &sentence)], None)?;
         own.tape.run(&own.batch)?;
         Ok(cache.paste(first_row, &own.projected, &own.batch)?)
     }
 
-    /// The tags of all tokens of `examples`, whose numbers are their places in `rows`.
-    pub fn decode(&mut self, shared: &Shared, examples: &[&Example], rows: &[Vec<u32>]) -> Result<Vec<f32>> {
+    /// Tags `examples`, whose numbers are their places in `rows`.
+    pub fn decode(&mut self, shared: &Shared, examples: &[&Example], rows: &[Vec<u32>], keeps_scores: bool) -> Result<Vec<Scored>> {
         self.sentences.fill(&shared.model, &mut self.batch, examples);
         match &mut self.source {
             Source::Nothing => {}
-            Source::Tokens(inputs) => inputs.fill(&shared.model, &mut self.batch, examples, None),
+            Source::Tokens(inputs) => inputs.fill(&shared.model, &mut self.batch, examples, None)?,
             Source::Cache { lookup, .. } => {
                 self.batch.set_index(
                     *lookup,
@@ -123,6 +127,19 @@ impl Worker {
             }
         }
         self.tape.run(&self.batch)?;
-        Ok(self.path.download(&self.batch)?)
+        let ranges = self.batch.ranges(self.sentences.sentences);
+        let by_sentence = |tensor: &Tensor| {
+            let own = |floats: &[f32], rows: Range<usize>| floats[rows.start * tensor.columns()..rows.end * tensor.columns()].to_vec();
+            tensor.inspect(&self.batch, |floats| ranges.clone().map(|rows| own(floats, rows)).collect::<Vec<_>>())
+        };
+        let tags = |tags: Vec<f32>| Scored { tags: tags.into_iter().map(|tag| tag as u32).collect(), ..Scored::default() };
+        let mut scored: Vec<Scored> = by_sentence(&self.path)?.into_iter().map(tags).collect();
+        if keeps_scores {
+            scored.iter_mut().zip(by_sentence(&self.scores.emissions.value)?).for_each(|(scored, own)| scored.emissions = own);
+            if let Some(tables) = &self.scores.tables {
+                scored.iter_mut().zip(by_sentence(&tables.value)?).for_each(|(scored, own)| scored.tables = Some(own));
+            }
+        }
+        Ok(scored)
     }
 }

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::folder::{CHECKPOINT_FILE, Folder};
-use super::{Error, Job, Result};
+use super::{Job, Result};
 use crate::corpus::Corpus;
 use crate::device::{Cpu, Device, Tensor};
 use crate::model::archive::Archive;
-use crate::model::{Model, Settings};
+use crate::model::{Calibration, Model, Settings};
 use crate::score::Report;
 
 /// A line of the log. Scores are percentages.
@@ -31,6 +31,8 @@ pub struct Progress {
     pub(super) seconds_in_epoch: f64,
     /// The fingerprint of the training and dev data.
     data: u32,
+    /// That of the best model.
+    pub(super) calibration: Calibration,
     #[serde(skip)]
     pub(super) saved_steps: u64,
 }
@@ -95,7 +97,10 @@ pub struct Checkpoint {
     pub model: Model,
     pub best: Option<Model>,
     pub progress: Progress,
-    pub state: Vec<Vec<f32>>,
+}
+
+fn weights_of(model: Option<&Model>) -> Vec<Tensor> {
+    model.iter().flat_map(|model| model.weights().values().cloned()).collect()
 }
 
 pub fn write(
@@ -105,14 +110,10 @@ pub fn write(
     progress: &Progress,
     state: &[Tensor],
 ) -> Result<()> {
-    let mut contents = model.contents();
+    let mut contents = model.contents()?;
     contents.add_json("progress", progress);
-    for (name, tensor) in best.iter().flat_map(|best| best.weights()) {
-        contents.add_matrix(format!("best.{name}"), tensor);
-    }
-    for (number, tensor) in state.iter().enumerate() {
-        contents.add_matrix(format!("state.{number}"), tensor);
-    }
+    contents.add_matrices("best", &weights_of(best));
+    contents.add_matrices("state", state);
     Ok(contents.write(&folder.path(CHECKPOINT_FILE))?)
 }
 
@@ -130,14 +131,9 @@ impl Checkpoint {
             if !progress.epochs.iter().map(|record| record.epoch).eq(1..=progress.epochs.len()) {
                 return Err(archive.damaged("its epochs are out of order"));
             }
-            let best = progress.best().map(|_| model.copy_to(&cpu)).transpose()?;
-            for (name, tensor) in best.iter().flat_map(Model::weights) {
-                tensor.upload(archive.floats(&format!("best.{name}"), Some([tensor.height(), tensor.columns()]))?)?;
-            }
-            let names = (0..).map(|number| format!("state.{number}")).take_while(|name| archive.has(name));
-            let state =
-                names.map(|name| Ok(archive.floats(&name, None)?.to_vec())).collect::<crate::model::Result<_>>()?;
-            Ok(Checkpoint { model, best, progress, state })
+            let best = progress.best().map(|_| model.calibrated(progress.calibration).copy_to(&cpu)).transpose()?;
+            archive.restore("best", &weights_of(best.as_ref()))?;
+            Ok(Checkpoint { model, best, progress })
         })?;
         folder.check_same(checkpoint.model.settings(), job.settings)?;
         if checkpoint.progress.data != data {
@@ -147,9 +143,7 @@ impl Checkpoint {
     }
 }
 
-pub fn restore(folder: &Folder, tensors: &[Tensor], state: &[Vec<f32>]) -> Result<()> {
-    if !tensors.iter().map(|tensor| tensor.height() * tensor.columns()).eq(state.iter().map(Vec::len)) {
-        return Err(folder.cannot_resume("its optimiser's state does not fit the model"));
-    }
-    tensors.iter().zip(state).try_for_each(|(tensor, floats)| tensor.upload(floats).map_err(Error::from))
+/// Gives a learner's state the values that it had.
+pub fn restore(folder: &Folder, state: &[Tensor]) -> Result<()> {
+    Ok(Archive::open(&folder.path(CHECKPOINT_FILE), |archive| archive.restore("state", state))?)
 }

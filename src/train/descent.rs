@@ -1,5 +1,8 @@
 //! Training by Adam or SGD on batches of sentences of like length.
 
+use std::borrow::Cow;
+
+use super::mentions::Mentions;
 use super::{Learner, Progress, Result};
 use crate::device::{Batch, Cpu, Device, Tensor};
 use crate::model::settings::Method;
@@ -21,7 +24,8 @@ pub struct Descent<'a> {
     /// The running average of the weights, on the host.
     average: Option<Model>,
     /// The current epoch's batches.
-    batches: Vec<Vec<&'a Example<'a>>>,
+    batches: Vec<Vec<Cow<'a, Example<'a>>>>,
+    mentions: Mentions<'a>,
 }
 
 impl<'a> Descent<'a> {
@@ -35,8 +39,9 @@ impl<'a> Descent<'a> {
             ops::optimize(&mut tape, rule, if training.clip > 0.0 { training.clip } else { f64::INFINITY })?;
         let average = (training.average > 0.0).then(|| model.copy_to(&Device::Cpu(Cpu::default()))).transpose()?;
         let (model, hiding, batch) = (model.clone(), model.hiding(examples), Batch::default());
+        let mentions = Mentions::new(&model, examples);
         let mut descent =
-            Descent { model, examples, hiding, tape, batch, objective, optimizer, average, batches: Vec::new() };
+            Descent { model, examples, mentions, hiding, tape, batch, objective, optimizer, average, batches: Vec::new() };
         descent.reserve()?;
         Ok(descent)
     }
@@ -44,12 +49,12 @@ impl<'a> Descent<'a> {
     /// Makes room for the largest batches before the first step, so that a lack of memory shows at once.
     fn reserve(&mut self) -> Result<()> {
         self.begin(0)?;
-        let sizes: [fn(&&Example) -> usize; 3] =
+        let sizes: [fn(&Cow<Example>) -> usize; 3] =
             [|_| 1, |example| example.sentence.len(), |example| example.characters];
         let largest = sizes.map(|size| self.batches.iter().max_by_key(|batch| batch.iter().map(size).sum::<usize>()));
         let longest = self.batches.iter().max_by_key(|batch| batch.iter().map(sizes[1]).max());
         for examples in largest.into_iter().chain([longest]).flatten() {
-            self.objective.fill(&mut self.batch, examples, Noise::new(0, 0, &self.hiding));
+            self.objective.fill(&mut self.batch, &borrowed(examples), Noise::new(0, 0, &self.hiding))?;
             self.tape.expect(&self.batch);
         }
         Ok(self.tape.reserve(&self.batch)?)
@@ -72,17 +77,21 @@ impl<'a> Descent<'a> {
     }
 }
 
+fn borrowed<'a, 'b>(examples: &'b [Cow<'a, Example<'a>>]) -> Vec<&'b Example<'a>> {
+    examples.iter().map(|example| &**example).collect()
+}
+
 impl Learner for Descent<'_> {
     fn begin(&mut self, epoch: usize) -> Result<usize> {
         let training = &self.model.settings().training;
         let mut random = fastrand::Rng::with_seed(training.seed ^ (epoch as u64) << 40);
-        let mut sorted: Vec<&Example> = self.examples.iter().collect();
+        let version = |example| self.mentions.swap(&self.model, example, &mut random).map_or(Cow::Borrowed(example), Cow::Owned);
+        let mut sorted: Vec<Cow<Example>> = self.examples.iter().map(version).collect();
         random.shuffle(&mut sorted);
         sorted.sort_by_key(|example| std::cmp::Reverse(example.sentence.len()));
-        self.batches = Example::batches(&sorted, training.batch_sentences, training.batch_tokens)
-            .into_iter()
-            .map(<[_]>::to_vec)
-            .collect();
+        let sizes: Vec<usize> = Example::batches(&borrowed(&sorted), training.batch_sentences, training.batch_tokens).iter().map(|batch| batch.len()).collect();
+        let mut sorted = sorted.into_iter();
+        self.batches = sizes.into_iter().map(|size| sorted.by_ref().take(size).collect()).collect();
         random.shuffle(&mut self.batches);
         Ok(self.batches.len())
     }
@@ -91,9 +100,9 @@ impl Learner for Descent<'_> {
         let (training, epoch, step) = (&self.model.settings().training, progress.epochs.len(), progress.steps_in_epoch);
         self.objective.fill(
             &mut self.batch,
-            &self.batches[step],
+            &borrowed(&self.batches[step]),
             Noise::new(training.seed, progress.steps, &self.hiding),
-        );
+        )?;
         let rate = training.learning_rate / (1.0 + training.decay * epoch as f64);
         self.optimizer.set_rate(&mut self.batch, rate, progress.steps + 1);
         self.tape.run(&self.batch)?;

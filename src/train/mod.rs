@@ -3,12 +3,14 @@
 //! Every random choice is a function of the seed and the step, so a checkpoint needs no generator's state, and a run
 //! that is resumed ends with the same bytes as one that was not.
 
+mod calibrate;
 mod checkpoint;
 mod curve;
 mod descent;
 mod folder;
 mod lbfgs;
 mod likelihood;
+mod mentions;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,7 +24,7 @@ pub use folder::{Existing, stored_settings};
 use crate::corpus::{Corpus, Sentence};
 use crate::device::{self, Device, Tensor};
 use crate::model::settings::Method;
-use crate::model::{self, Example, Model, Settings, limits};
+use crate::model::{self, Calibration, Example, Model, Settings, limits};
 use crate::score::{self, Report};
 use crate::tag::Tagger;
 
@@ -92,17 +94,19 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<Outcome> {
     let folder = Folder::claim(job.out, job.existing)?;
     let data = checkpoint::fingerprint(job.settings, [job.train, job.dev]);
     let resumed = if job.existing == Existing::Resume { Checkpoint::read(&folder, &job, data)? } else { None };
-    let (model, best, progress, state) = match resumed {
-        Some(Checkpoint { model, best, progress, state }) => (model, best, progress, Some(state)),
+    let is_resumed = resumed.is_some();
+    let Checkpoint { model, best, progress } = match resumed {
+        Some(checkpoint) => checkpoint,
         None => {
             let model = job
                 .init
                 .map_or_else(|| Model::new(job.settings, job.train), |init| init.grown(job.settings, job.train))?;
-            (model, None, Progress::new(data), None)
+            Checkpoint { model, best: None, progress: Progress::new(data) }
         }
     };
-    let model = model.to(job.device)?;
+    let mut model = model.to(job.device)?;
     job.dev.sentences.iter().try_for_each(|sentence| limits::check_sentence(job.settings, sentence))?;
+    model.remember(job.train.sentences.iter().chain(&job.dev.sentences), job.out)?;
     let examples =
         job.train.sentences.iter().zip(0..).map(|(sentence, number)| Example::labelled(&model, sentence, number));
     let examples: Vec<Example> = examples.filter(|example| example.tags.iter().any(Option::is_some)).collect();
@@ -110,8 +114,8 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<Outcome> {
         Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(&model, &examples)?),
         _ => Box::new(descent::Descent::new(&model, &examples)?),
     };
-    if let Some(state) = state {
-        checkpoint::restore(&folder, &learner.state(), &state)?;
+    if is_resumed {
+        checkpoint::restore(&folder, &learner.state())?;
     }
     folder.begin(job.settings, progress.steps == 0)?;
     observe(Event::Started { model: &model, progress: &progress });
@@ -194,11 +198,23 @@ impl Run<'_, '_> {
     fn judge(&mut self, loss: f64) -> Result<bool> {
         let candidate = self.learner.candidate()?;
         let mut tagger = Tagger::new(&candidate)?;
-        let (dev, sample) = (evaluate(&mut tagger, &self.job.dev.sentences)?, evaluate(&mut tagger, &self.sample)?);
+        let (decoder, gold) = (&self.job.settings.decoder, &self.job.dev.sentences);
+        let is_balanced = decoder.balance && !candidate.tags().is_plain();
+        let scored = if is_balanced || decoder.calibrate { tagger.score(gold)? } else { Vec::new() };
+        let (outside_penalty, dev) = match &scored {
+            scored if is_balanced => calibrate::balance(&candidate, gold, scored)?,
+            _ => (0.0, evaluate(&mut tagger, gold)?),
+        };
+        let sample = evaluate(&mut tagger, &self.sample)?;
         drop(tagger);
         let is_best = self.progress.end_epoch(loss, &dev, sample.accuracy, self.tokens);
         if is_best {
-            self.best = None;
+            let mut calibration = Calibration { outside_penalty, ..Calibration::default() };
+            if decoder.calibrate {
+                calibration.temperature = calibrate::temperature(&candidate.calibrated(calibration), gold, &scored)?;
+            }
+            (self.best, self.progress.calibration) = (None, calibration);
+            let candidate = candidate.calibrated(calibration);
             (self.best, self.is_best_saved) = (Some(candidate.copy_to(&Device::Cpu(Default::default()))?), false);
         }
         Ok(is_best)

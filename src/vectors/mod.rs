@@ -59,9 +59,24 @@ impl Vectors {
         Ok(Self { words, dimensions, matrix, ngrams })
     }
 
-    /// Hands over the words, the matrix and the n-grams without copying them.
-    pub fn into_parts(self) -> (Words, Vec<f32>, Option<NGrams>) {
-        (self.words, self.matrix, self.ngrams)
+    /// These vectors under other spellings of their words. Of two that become one, the first stays.
+    pub fn respelled(mut self, respell: impl Fn(&str) -> Cow<str>) -> Self {
+        if self.words.iter().all(|word| respell(word) == **word) {
+            return self;
+        }
+        let size = self.dimensions;
+        for (row, word) in std::mem::take(&mut self.words).iter().enumerate() {
+            if let (kept, true) = self.words.insert_full(respell(word).into()) {
+                self.matrix.copy_within(row * size..(row + 1) * size, kept * size);
+            }
+        }
+        self.matrix.truncate(self.words.len() * size);
+        self
+    }
+
+    /// See [`NGrams::keep_used_by`].
+    pub fn drop_unused_ngrams(&mut self) {
+        self.ngrams.iter_mut().for_each(|ngrams| ngrams.keep_used_by(self.words.iter().map(|word| &**word)));
     }
 
     pub fn words(&self) -> &Words {

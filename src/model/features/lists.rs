@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use crate::corpus::{self, Lines, Sentence, normalize};
+use crate::corpus::{self, Arabic, Lines, Sentence, normalize};
 use crate::model::{Error, Result, Vocabulary};
 
 /// Gives `visit` each line that is not blank, in the form that words have.
-fn each_line(path: &Path, mut visit: impl FnMut(&str) -> std::result::Result<(), &'static str>) -> Result<()> {
+fn each_line(path: &Path, arabic: Arabic, mut visit: impl FnMut(&str) -> std::result::Result<(), &'static str>) -> Result<()> {
     let (name, source) = corpus::open(path);
     let source = source.map_err(|source| Error::Read { path: path.into(), source })?;
     let failed = |line: usize, cause: String| Error::List { file: name.clone(), line, cause };
@@ -14,7 +14,7 @@ fn each_line(path: &Path, mut visit: impl FnMut(&str) -> std::result::Result<(),
     let (mut number, mut is_empty) = (1, true);
     while let Some(line) = lines.next().map_err(|problem| failed(number, problem.to_string()))? {
         if !line.trim().is_empty() {
-            visit(&normalize(line)).map_err(|cause| failed(number, cause.into()))?;
+            visit(&arabic.apply(&normalize(line))).map_err(|cause| failed(number, cause.into()))?;
             is_empty = false;
         }
         number += 1;
@@ -56,9 +56,9 @@ impl Gazetteer {
     }
 
     /// An entry a line.
-    pub fn read(path: &Path) -> Result<Gazetteer> {
+    pub fn read(path: &Path, arabic: Arabic) -> Result<Gazetteer> {
         let (mut entries, mut phrase) = (Vocabulary::default(), String::new());
-        each_line(path, |line| {
+        each_line(path, arabic, |line| {
             if line.trim().contains('\t') {
                 return Err("this line has several columns\nhelp: a gazetteer has one entry a line, and nothing else");
             }
@@ -115,9 +115,9 @@ impl Clusters {
     }
 
     /// The usual format of Brown clusters: a line a word, of its path, itself and perhaps its count.
-    pub fn read(path: &Path) -> Result<Clusters> {
+    pub fn read(path: &Path, arabic: Arabic) -> Result<Clusters> {
         let mut clusters = Clusters::default();
-        each_line(path, |line| {
+        each_line(path, arabic, |line| {
             let mut cells = line
                 .trim_ascii()
                 .split(if line.trim_ascii().contains('\t') { '\t' } else { ' ' })

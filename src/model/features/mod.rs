@@ -14,7 +14,7 @@ use lists::{Clusters, Gazetteer};
 use super::archive::{Archive, Contents};
 use super::settings::Features as Settings;
 use super::{Result, Vocabulary};
-use crate::corpus::Sentence;
+use crate::corpus::{Arabic, Sentence};
 
 /// The most words whose attributes an [`Extractor`] remembers.
 const MOST_REMEMBERED: usize = 50_000;
@@ -83,9 +83,9 @@ fn named<'a>(buffer: &'a mut String, name: Arguments) -> &'a str {
 }
 
 impl Features {
-    pub fn read_lists(settings: &Settings) -> Result<Features> {
-        let gazetteers = settings.gazetteers.iter().map(|path| Gazetteer::read(path)).collect::<Result<_>>()?;
-        let clusters = settings.clusters.iter().map(|path| Clusters::read(path)).collect::<Result<_>>()?;
+    pub fn read_lists(settings: &Settings, arabic: Arabic) -> Result<Features> {
+        let gazetteers = settings.gazetteers.iter().map(|path| Gazetteer::read(path, arabic)).collect::<Result<_>>()?;
+        let clusters = settings.clusters.iter().map(|path| Clusters::read(path, arabic)).collect::<Result<_>>()?;
         Ok(Features { gazetteers, clusters, ..Features::default() })
     }
 
@@ -133,6 +133,11 @@ impl Features {
 
     fn first_row(&self, attribute: &str) -> Option<u32> {
         Some(self.first_rows[self.attributes.find(attribute)? as usize])
+    }
+
+    /// Whether `word` was in the training data, in any letter case.
+    pub fn knows(&self, word: &str) -> bool {
+        self.rows > 0 && self.first_row(&format!("W:{}", word.to_lowercase())).is_some()
     }
 
     pub fn gazetteers(&self) -> usize {

@@ -23,18 +23,18 @@ fn weight(score: f32, highest: f32) -> f64 {
 #[derive(Default)]
 pub struct Moves {
     level: Option<Level>,
-    tags: usize,
+    pub(super) tags: usize,
     /// `K`, padded.
-    width: usize,
+    pub(super) width: usize,
     /// `[K + 1, width]`: from a tag or the edge to a tag; minus infinity where that is illegal.
     scores: Vec<f32>,
     /// `[K]`: from a tag to the edge.
-    end_scores: Vec<f32>,
+    pub(super) end_scores: Vec<f32>,
     highest: f32,
     /// As `scores`: `exp(score - highest)`.
-    weights: Vec<f64>,
+    pub(super) weights: Vec<f64>,
     /// `[K + 1, width]`: the same, to a tag or the edge from a tag.
-    reversed: Vec<f64>,
+    pub(super) reversed: Vec<f64>,
 }
 
 impl Moves {
@@ -75,7 +75,7 @@ pub struct Chain<'a> {
 impl Chain<'_> {
     /// The score of the move into `token`.
     #[inline(always)]
-    fn move_score(&self, moves: &Moves, token: usize, from: usize, to: usize) -> f32 {
+    pub(super) fn move_score(&self, moves: &Moves, token: usize, from: usize, to: usize) -> f32 {
         let tags = moves.tags;
         let table = self.tables.filter(|_| token > 0).map_or(0.0, |tables| tables[(token * tags + from) * tags + to]);
         moves.scores[from * moves.width + to] + table
@@ -93,19 +93,21 @@ pub struct Slopes<'a> {
 #[derive(Default)]
 pub struct Lattice {
     /// `[tokens, width]`: each emission's weight, over the token's sum of `before`.
-    emitted: Vec<f64>,
+    pub(super) emitted: Vec<f64>,
     /// `[tokens, width]`: the probability of each tag, given the tokens up to and with this one.
-    before: Vec<f64>,
-    /// `[2, width]`: the weight of going on from each tag, and the same with the tag's emission.
-    after: Vec<f64>,
+    pub(super) before: Vec<f64>,
+    /// `[tokens, width]`: the weight of going on from each tag, scaled so that `before ⊙ after` is the marginal.
+    pub(super) after: Vec<f64>,
+    /// `[width]`: one token's `emitted ⊙ after`.
+    onward: Vec<f64>,
     /// `[K, width]`: one token's move weights, where it has a table.
-    own_moves: Vec<f64>,
+    pub(super) own_moves: Vec<f64>,
     /// `[K, width]`: `Σ_t before[t-1][i] × emitted[t][j] × after[t][j]`.
     pairs: Vec<f64>,
     /// `[tokens, width]`: the score of the best path to each tag.
-    best: Vec<f32>,
+    pub(super) best: Vec<f32>,
     /// The one allowed path, if there is only one.
-    only: Vec<usize>,
+    pub(super) only: Vec<usize>,
 }
 
 /// `sum = Σ_i factors[i] × rows[i]`
@@ -122,7 +124,7 @@ fn combine<S: Simd>(simd: S, sum: &mut [f64], factors: &[f64], rows: &[f64]) {
 }
 
 /// Fills `weights` with the moves into `token`, from or else to each tag, and returns the shift that was taken out.
-fn own_weights(weights: &mut Vec<f64>, moves: &Moves, chain: &Chain, token: usize, is_reversed: bool) -> f32 {
+pub(super) fn own_weights(weights: &mut Vec<f64>, moves: &Moves, chain: &Chain, token: usize, is_reversed: bool) -> f32 {
     let (tags, width) = (moves.tags, moves.width);
     let table = &chain.tables.expect("only called with tables")[token * tags * tags..][..tags * tags];
     let highest = moves.highest + table.iter().copied().fold(f32::MIN, f32::max);
@@ -149,10 +151,18 @@ impl Lattice {
 
     /// The log-sum over legal and allowed paths. With `slopes`, adds the marginal probabilities times the factor there.
     pub fn log_sum(&mut self, moves: &Moves, chain: Chain, slopes: Option<(f32, &mut Slopes)>) -> f64 {
+        let Some((factor, slopes)) = slopes else {
+            return dispatch!(moves.level(), simd => forward(simd, self, moves, &chain));
+        };
+        let log_sum = self.marginalize(moves, chain);
+        dispatch!(moves.level(), simd => add_slopes(simd, self, moves, &chain, factor.into(), slopes));
+        log_sum
+    }
+
+    /// Runs both passes, after which probabilities can be asked for. Returns the log-sum.
+    pub fn marginalize(&mut self, moves: &Moves, chain: Chain) -> f64 {
         let log_sum = dispatch!(moves.level(), simd => forward(simd, self, moves, &chain));
-        if let Some((factor, slopes)) = slopes {
-            dispatch!(moves.level(), simd => backward(simd, self, moves, &chain, factor.into(), slopes));
-        }
+        dispatch!(moves.level(), simd => backward(simd, self, moves, &chain));
         log_sum
     }
 
@@ -168,7 +178,7 @@ impl Lattice {
         !self.only.is_empty()
     }
 
-    fn only_score(&self, moves: &Moves, chain: Chain, mut slopes: Option<(f32, &mut Slopes)>) -> f64 {
+    pub(super) fn only_score(&self, moves: &Moves, chain: Chain, mut slopes: Option<(f32, &mut Slopes)>) -> f64 {
         let (tags, mut from, mut score) = (moves.tags, moves.tags, 0.0);
         for (token, &to) in self.only.iter().enumerate() {
             score +=
@@ -189,13 +199,24 @@ impl Lattice {
     }
 
     /// Gives `choose` each token and its tag on the best legal and allowed path, from the last token to the first.
-    pub fn best_path(&mut self, moves: &Moves, chain: Chain, mut choose: impl FnMut(usize, usize)) {
+    pub fn best_path(&mut self, moves: &Moves, chain: Chain, choose: impl FnMut(usize, usize)) {
         dispatch!(moves.level(), simd => best_scores(simd, &mut self.best, moves, &chain));
-        let mut next = None;
-        for (token, best) in self.best.chunks_exact(moves.width).enumerate().rev() {
+        self.trace_back(moves, &chain, chain.emissions.len() / moves.tags, None, choose);
+    }
+
+    /// The score, up to a constant, of the best path that has `tag` at `token` and goes on to `next` or ends.
+    #[inline(always)]
+    pub(super) fn best_through(&self, moves: &Moves, chain: &Chain, token: usize, tag: usize, next: Option<usize>) -> f32 {
+        let onward = next.map_or(moves.end_scores[tag], |next| chain.move_score(moves, token + 1, tag, next));
+        self.best[token * moves.width + tag] + onward
+    }
+
+    /// Gives `choose` the best tags of the tokens before `end`, which has the tag `next`.
+    pub(super) fn trace_back(&self, moves: &Moves, chain: &Chain, end: usize, mut next: Option<usize>, mut choose: impl FnMut(usize, usize)) {
+        for token in (0..end).rev() {
             let (mut highest, mut chosen) = (f32::NEG_INFINITY, 0);
-            for (tag, &end) in moves.end_scores.iter().enumerate() {
-                let score = best[tag] + next.map_or(end, |next| chain.move_score(moves, token + 1, tag, next));
+            for tag in 0..moves.tags {
+                let score = self.best_through(moves, chain, token, tag, next);
                 if score > highest {
                     (highest, chosen) = (score, tag);
                 }
@@ -250,53 +271,69 @@ fn forward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain
     log_sum + f64::from(moves.highest) + (product * ends.map(|(before, end)| before * end).sum::<f64>()).ln()
 }
 
-/// `after[t-1] = moves × (emitted[t] ⊙ after[t])`, scaled so that `before[t] ⊙ after[t]` is the marginal.
+/// `after[t-1] = moves × (emitted[t] ⊙ after[t])`
 #[simd]
-fn backward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain, factor: f64, slopes: &mut Slopes) {
+fn backward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain) {
+    let Lattice { emitted, before, after, onward, own_moves, .. } = lattice;
+    let (tags, width, last) = (moves.tags, moves.width, before.len() - moves.width);
+    after.resize(before.len(), 0.0);
+    onward.resize(width, 0.0);
+    let ends = &moves.reversed[tags * width..];
+    let share = before[last..].iter().zip(ends).map(|(before, end)| before * end).sum::<f64>().recip();
+    after[last..].iter_mut().zip(ends).for_each(|(after, end)| *after = end * share);
+    for token in (1..before.len() / width).rev() {
+        for tag in 0..tags {
+            onward[tag] = emitted[token * width + tag] * after[token * width + tag];
+        }
+        if chain.tables.is_some() {
+            own_weights(own_moves, moves, chain, token, true);
+        }
+        let weights = if chain.tables.is_some() { &*own_moves } else { &moves.reversed };
+        combine(simd, &mut after[(token - 1) * width..][..width], &onward[..tags], weights);
+    }
+}
+
+/// Adds `factor` times the probability of each tag and of each move.
+#[simd]
+fn add_slopes<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain, factor: f64, slopes: &mut Slopes) {
+    let Lattice { emitted, before, after, onward, own_moves, pairs, .. } = lattice;
     let (tags, width, lanes) = (moves.tags, moves.width, S::f64s::LEN);
     let tokens = chain.emissions.len() / tags;
-    lattice.pairs.clear();
-    lattice.pairs.resize(tags * width, 0.0);
-    lattice.after.resize(2 * width, 0.0);
-    let (after, onward) = lattice.after.split_at_mut(width);
-    let (last, ends) = (&lattice.before[(tokens - 1) * width..], &moves.reversed[tags * width..]);
-    let share = factor / last.iter().zip(ends).map(|(before, end)| before * end).sum::<f64>();
+    pairs.clear();
+    pairs.resize(tags * width, 0.0);
+    let marginal = |token: usize, tag: usize| (factor * before[token * width + tag] * after[token * width + tag]) as f32;
     for tag in 0..tags {
-        after[tag] = ends[tag] * share;
-        slopes.moves[tag * (tags + 1) + tags] += (last[tag] * after[tag]) as f32;
+        slopes.moves[tags * (tags + 1) + tag] += marginal(0, tag);
+        slopes.moves[tag * (tags + 1) + tags] += marginal(tokens - 1, tag);
     }
-    for token in (0..tokens).rev() {
-        let (before, emitted) = (&lattice.before[token * width..][..tags], &lattice.emitted[token * width..][..tags]);
+    for token in 0..tokens {
+        let row = token * width..token * width + tags;
+        let (before_here, emitted, after) = (&before[row.clone()], &emitted[row.clone()], &after[row]);
         for (tag, slope) in slopes.emissions[token * tags..][..tags].iter_mut().enumerate() {
-            *slope += (before[tag] * after[tag]) as f32;
-            onward[tag] = emitted[tag] * after[tag];
+            *slope += (factor * before_here[tag] * after[tag]) as f32;
+            onward[tag] = factor * emitted[tag] * after[tag];
         }
         if token == 0 {
-            for (tag, slope) in slopes.moves[tags * (tags + 1)..][..tags].iter_mut().enumerate() {
-                *slope += (before[tag] * after[tag]) as f32;
-            }
-            break;
+            continue;
         }
-        let earlier = &lattice.before[(token - 1) * width..][..tags];
+        let earlier = &before[(token - 1) * width..][..tags];
         if chain.tables.is_none() {
-            for (&earlier, pairs) in earlier.iter().zip(lattice.pairs.chunks_exact_mut(width)) {
+            for (&earlier, pairs) in earlier.iter().zip(pairs.chunks_exact_mut(width)) {
                 for at in (0..tags).step_by(lanes) {
                     let (term, sum) = (S::f64s::from_slice(simd, &onward[at..at + lanes]), &mut pairs[at..at + lanes]);
                     term.mul_add(earlier, S::f64s::from_slice(simd, sum)).store_slice(sum);
                 }
             }
-            combine(simd, after, &onward[..tags], &moves.reversed);
             continue;
         }
-        own_weights(&mut lattice.own_moves, moves, chain, token, true);
+        own_weights(own_moves, moves, chain, token, false);
         for (from, to) in (0..tags).flat_map(|from| (0..tags).map(move |to| (from, to))) {
-            let slope = (earlier[from] * lattice.own_moves[to * width + from] * onward[to]) as f32;
+            let slope = (earlier[from] * own_moves[from * width + to] * onward[to]) as f32;
             slopes.moves[from * (tags + 1) + to] += slope;
             slopes.tables.iter_mut().for_each(|tables| tables[(token * tags + from) * tags + to] += slope);
         }
-        combine(simd, after, &onward[..tags], &lattice.own_moves);
     }
-    for (from, (pairs, weights)) in lattice.pairs.chunks_exact(width).zip(moves.weights.chunks_exact(width)).enumerate()
+    for (from, (pairs, weights)) in pairs.chunks_exact(width).zip(moves.weights.chunks_exact(width)).enumerate()
     {
         for (to, slope) in slopes.moves[from * (tags + 1)..][..tags].iter_mut().enumerate() {
             *slope += (pairs[to] * weights[to]) as f32;

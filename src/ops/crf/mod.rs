@@ -5,6 +5,7 @@
 mod cpu;
 mod cuda;
 mod lattice;
+mod posterior;
 mod reference;
 
 pub use lattice::{Chain, Lattice, Moves, Slopes};
@@ -20,7 +21,7 @@ pub struct Scores {
     pub emissions: Var,
     /// `[K + 1, K + 1]`: from a tag to a tag. Tag `K` is the sentence's edge.
     pub moves: Var,
-    /// As `moves`: zero where a move is legal, and minus infinity where it is not.
+    /// As `moves`, and added to them: minus infinity where a move is illegal, and elsewhere at most zero.
     pub legal: Tensor,
     /// `[tokens, K × K]`: added to the moves into each token from the one before.
     pub tables: Option<Var>,

@@ -31,6 +31,12 @@ impl Part {
         Part { index: Some(index), ..Part::whole(table) }
     }
 
+    /// The left and the right half of `source`, such as the two directions of an LSTM.
+    pub fn halves(source: &Var) -> [Part; 2] {
+        let half = source.columns() / 2;
+        [0..half, half..2 * half].map(|columns| Part { columns, ..Part::whole(source) })
+    }
+
     /// The row of the source that `row` reads, if any.
     #[inline]
     fn row(&self, batch: &Batch, row: usize) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, dispatch, prelude::*};
 use fearless_simd_macros::simd;
-use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{ArrayViewMut2, Axis};
 
 use super::Lstm;
 use super::forest::{Forest, Level, NONE};
@@ -34,7 +34,7 @@ struct Lane {
     products: Floats,
     /// `[2, 1 + slots, H]`: the gradients of states, and of cells.
     gradients: Floats,
-    /// `[2, H]`: the state and cell of a node without a slot, or their gradients.
+    /// `[7, H]`: the state and cell of a node without a slot, or their gradients; and gates that are not kept.
     spare: Floats,
 }
 
@@ -54,16 +54,35 @@ fn place(slot: u32) -> usize {
     slot.wrapping_add(1) as usize
 }
 
+/// One direction's columns of a matrix.
+#[derive(Clone, Copy)]
+struct Columns<'a> {
+    floats: &'a [f32],
+    stride: usize,
+    width: usize,
+}
+
+impl<'a> Columns<'a> {
+    fn of(whole: &'a [f32], direction: usize, directions: usize, width: usize) -> Columns<'a> {
+        Columns { floats: &whole[direction * width..], stride: directions * width, width }
+    }
+
+    #[inline(always)]
+    fn row(self, number: u32) -> &'a [f32] {
+        &self.floats[number as usize * self.stride..][..self.width]
+    }
+}
+
 /// The lane's rows and columns of the output, and the number of the first of those rows.
 type Output<'a> = (ArrayViewMut2<'a, f32>, usize);
 
 impl Lane {
-    fn forward(&mut self, cpu: &Cpu, input: ArrayView2<f32>, weight: &Packed, mut output: Output, is_training: bool) {
+    fn forward(&mut self, cpu: &Cpu, input: Columns, weight: &Packed, mut output: Output, is_training: bool) {
         let (hidden, slots) = (self.hidden, self.forest.slots);
         self.states.reuse((1 + slots) * hidden)[..hidden].fill(0.0);
         self.cells.reuse((1 + slots) * hidden)[..hidden].fill(0.0);
         self.gates.reuse(if is_training { self.forest.nodes.len() * 5 * hidden } else { 0 });
-        self.spare.reuse(2 * hidden);
+        self.spare.reuse(7 * hidden);
         let widest = self.forest.levels.iter().map(|level| level.parents.len()).max().unwrap_or(0);
         self.products.reuse((1 + widest) * 4 * hidden)[..4 * hidden].fill(0.0);
         for depth in 0..self.forest.levels.len() {
@@ -75,7 +94,7 @@ impl Lane {
         }
     }
 
-    fn backward(&mut self, cpu: &Cpu, upstream: ArrayView2<f32>, transposed: &Packed) {
+    fn backward(&mut self, cpu: &Cpu, upstream: Columns, transposed: &Packed) {
         let (hidden, slots) = (self.hidden, self.forest.slots);
         self.products.reuse((1 + slots) * 4 * hidden);
         self.gradients.reuse(2 * (1 + slots) * hidden);
@@ -95,38 +114,42 @@ impl Lane {
 }
 
 #[simd]
-fn forward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, input: ArrayView2<f32>, output: &mut Output) {
+fn forward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, input: Columns, output: &mut Output) {
     let Lane { hidden, forest, states, cells, gates, products, spare, .. } = lane;
     let (hidden, Level { nodes, parents, outputs }) = (*hidden, &forest.levels[depth]);
     let mut outputs = forest.outputs[outputs.clone()].iter().peekable();
     let (earlier_cells, later_cells) = cells.split_at_mut((1 + parents.end) * hidden);
     for (number, node) in nodes.clone().zip(&forest.nodes[nodes.clone()]) {
-        let input = input.index_axis_move(Axis(0), node.input_row as usize).to_slice().expect("rows are contiguous");
+        // Rows of a large table lie far apart, and their fetching would otherwise take as long as the arithmetic.
+        if let Some(next) = forest.nodes.get(number + 1) {
+            vector::prefetch(input.row(next.input_row));
+        }
+        let input = input.row(node.input_row);
         let product = row(products, place(node.parent) - parents.start, 4 * hidden);
         let previous = row(earlier_cells, place(node.parent), hidden);
+        let (spare, unsaved) = spare.split_at_mut(2 * hidden);
         let (state, cell) = match node.slot {
             NONE => spare.split_at_mut(hidden),
             slot => (row_mut(states, place(slot), hidden), row_mut(later_cells, slot as usize - parents.end, hidden)),
         };
-        let mut saved = gates.get_mut(number * 5 * hidden..(number + 1) * 5 * hidden);
+        let saved = gates.get_mut(number * 5 * hidden..(number + 1) * 5 * hidden).unwrap_or(unsaved);
+        // Short loops of independent vectors let the processor overlap their long chains of arithmetic.
+        // Vectors past the end of a gate spill into the next, which is written after it.
+        for (gate, doubling) in [1.0, 1.0, 2.0, 1.0].into_iter().enumerate() {
+            for at in starts::<S>(hidden) {
+                let at = gate * hidden + at;
+                let sum = load(simd, input, at) + load(simd, product, at);
+                store::<S>(sigmoid(simd, sum * doubling).mul_add(doubling, 1.0 - doubling), saved, at);
+            }
+        }
+        let (saved, squashed) = saved.split_at_mut(4 * hidden);
         for at in starts::<S>(hidden) {
-            // Lanes past the end of a gate read the next gate, and are never stored.
-            macro_rules! sum {
-                ($gate:literal) => {
-                    load(simd, input, $gate * hidden + at) + load(simd, product, $gate * hidden + at)
-                };
-            }
-            let (i, f, g, o) =
-                (sigmoid(simd, sum!(0)), sigmoid(simd, sum!(1)), tanh(simd, sum!(2)), sigmoid(simd, sum!(3)));
-            let c = f.mul_add(load(simd, previous, at), i * g);
-            let squashed = tanh(simd, c);
+            let added = load(simd, saved, at) * load(simd, saved, 2 * hidden + at);
+            let c = load(simd, saved, hidden + at).mul_add(load(simd, previous, at), added);
+            let tanh_c = tanh(simd, c);
             store::<S>(c, cell, at);
-            store::<S>(o * squashed, state, at);
-            if let Some(saved) = &mut saved {
-                for (part, vector) in [i, f, g, o, squashed].into_iter().enumerate() {
-                    store::<S>(vector, row_mut(saved, part, hidden), at);
-                }
-            }
+            store::<S>(tanh_c, squashed, at);
+            store::<S>(load(simd, saved, 3 * hidden + at) * tanh_c, state, at);
         }
         while let Some(&(_, output_row)) = outputs.next_if(|output| output.0 as usize == number) {
             let out = output.0.row_mut(output_row as usize - output.1);
@@ -136,7 +159,7 @@ fn forward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, input: ArrayVi
 }
 
 #[simd]
-fn backward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, upstream: ArrayView2<f32>) {
+fn backward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, upstream: Columns) {
     let Lane { hidden, forest, cells, gates, products, gradients, spare, .. } = lane;
     let (hidden, Level { nodes, parents, outputs }) = (*hidden, &forest.levels[depth]);
     let mut outputs = forest.outputs[outputs.clone()].iter().peekable();
@@ -147,8 +170,8 @@ fn backward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, upstream: Arr
     for (number, node) in nodes.clone().zip(&forest.nodes[nodes.clone()]) {
         let (d_state, d_cell) = match node.slot {
             NONE => {
-                spare.fill(0.0);
-                spare.split_at_mut(hidden)
+                spare[..2 * hidden].fill(0.0);
+                spare[..2 * hidden].split_at_mut(hidden)
             }
             slot => (
                 row_mut(state_gradients, place(slot), hidden),
@@ -156,7 +179,7 @@ fn backward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, upstream: Arr
             ),
         };
         while let Some(&(_, output_row)) = outputs.next_if(|output| output.0 as usize == number) {
-            vector::add(d_state, upstream.row(output_row as usize).to_slice().expect("rows are contiguous"));
+            vector::add(d_state, upstream.row(output_row));
         }
         // The children of a node lie together; the first one starts the parent's sums.
         let is_sibling = last_parent.replace(node.parent) == Some(node.parent);
@@ -164,9 +187,10 @@ fn backward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, upstream: Arr
             (row(cells, place(node.parent), hidden), row_mut(earlier_gradients, place(node.parent), hidden));
         let saved = row_mut(gates, number, 5 * hidden);
         for at in starts::<S>(hidden) {
+            // Lanes past the end of a gate read the next gate, and are never stored.
             macro_rules! saved {
                 ($part:literal) => {
-                    load(simd, row(saved, $part, hidden), at)
+                    load(simd, saved, $part * hidden + at)
                 };
             }
             let (i, f, g, o, squashed) = (saved!(0), saved!(1), saved!(2), saved!(3), saved!(4));
@@ -178,9 +202,10 @@ fn backward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, upstream: Arr
                 dc * i * (one - g * g),
                 dh * squashed * o * (one - o),
             ];
-            for (gate, vector) in d_sums.into_iter().enumerate() {
-                store::<S>(vector, row_mut(saved, gate, hidden), at);
-            }
+            store::<S>(d_sums[0], row_mut(saved, 0, hidden), at);
+            store::<S>(d_sums[1], row_mut(saved, 1, hidden), at);
+            store::<S>(d_sums[2], row_mut(saved, 2, hidden), at);
+            store::<S>(d_sums[3], row_mut(saved, 3, hidden), at);
             store::<S>(dc.mul_add(f, if is_sibling { load(simd, d_previous, at) } else { zero }), d_previous, at);
         }
         let d_product = row_mut(products, place(node.parent), 4 * hidden);
@@ -200,7 +225,7 @@ impl OnCpu for Lstm {
         self.cpu.lanes.resize_with(runs.clone().count() * directions, Lane::default);
 
         let (input, weights) = (self.input.value.read(batch), self.weight.value.packed(cpu, directions));
-        let (input, weights) = (matrix(&input, self.input.columns()), &*weights);
+        let (input, weights) = (&*input, &*weights);
         let mut output = self.output.value.write(batch);
         let first_row = |sequence: usize| if over.ends_only { sequence } else { offsets[sequence] as usize };
         let heights = runs.clone().map(|run| first_row(run.end) - first_row(run.start));
@@ -212,7 +237,7 @@ impl OnCpu for Lstm {
         cpu.each(self.cpu.lanes.iter_mut().zip(shares), |(lane, (run, direction, half))| {
             (lane.direction, lane.hidden) = (direction, hidden);
             lane.forest.plan(&over, batch, direction, run.clone());
-            let input = columns_of(input, direction, 4 * hidden);
+            let input = Columns::of(input, direction, directions, 4 * hidden);
             lane.forward(&cpu.alone(), input, &weights[direction], (half, first_row(run.start)), is_training);
         });
     }
@@ -224,10 +249,9 @@ impl OnCpu for Lstm {
         for (weight, packed) in self.weight.value.read(batch).chunks(block).zip(transposed.iter_mut()) {
             cpu.pack(matrix(weight, 4 * hidden).reversed_axes(), packed);
         }
-        let upstream = self.output.upstream().read(batch);
-        let upstream = matrix(&upstream, directions * hidden);
+        let upstream: &[f32] = &self.output.upstream().read(batch);
         cpu.each(lanes.iter_mut(), |lane| {
-            lane.backward(&cpu.alone(), columns_of(upstream, lane.direction, hidden), &transposed[lane.direction]);
+            lane.backward(&cpu.alone(), Columns::of(upstream, lane.direction, directions, hidden), &transposed[lane.direction]);
         });
 
         if let Some(sink) = self.weight.sink() {
@@ -260,8 +284,4 @@ impl OnCpu for Lstm {
             }
         });
     }
-}
-
-fn columns_of(whole: ArrayView2<'_, f32>, direction: usize, width: usize) -> ArrayView2<'_, f32> {
-    whole.slice_axis_move(Axis(1), (direction * width..(direction + 1) * width).into())
 }

@@ -10,7 +10,8 @@ use fearless_simd_macros::simd;
 use super::Model;
 use crate::pretrain::Text;
 use crate::pretrain::descent::{Loss, Step};
-use crate::pretrain::table::{Line, add_scaled, clear, dot, prefetch, scratch_row};
+use crate::device::vector::prefetch;
+use crate::pretrain::table::{Line, add_scaled, clear, dot, scratch_row};
 use crate::vectors::Architecture;
 
 /// σ(x) and -ln(1 - σ(x)), in steps over ±8. Beyond that σ is taken to be 0 or 1.

@@ -9,7 +9,15 @@ use std::path::{Path, PathBuf};
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-use super::Error;
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{}: cannot keep working files here: {cause}\nhelp: free some room, or choose another folder with --out or --scratch",
+    folder.display()
+)]
+pub struct Error {
+    folder: PathBuf,
+    cause: io::Error,
+}
 
 /// An array being appended to. Its file has no name, so it goes when the process ends, however that happens.
 pub struct Spool<T> {
@@ -23,7 +31,7 @@ pub struct Spool<T> {
 pub struct Spooled<T>(MmapMut, PhantomData<T>);
 
 fn failure(folder: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error::Scratch { folder: folder.to_owned(), cause }
+    move |cause| Error { folder: folder.to_owned(), cause }
 }
 
 impl<T: Pod> Spool<T> {

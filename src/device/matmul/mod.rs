@@ -1,0 +1,186 @@
+//! The CPU's matrix product: `out[m, n] = start + Σ_k left[m, k] × right[k, n]`.
+//!
+//! `right` is copied into panels a few vectors wide, which stay in cache while tiles of rows pass over them. Weights
+//! are packed once and reused, which general libraries do not offer, and which the thin products of a recurrence need.
+//! Each element is summed in order of `k` whatever the other sizes, so a row's result does not depend on other rows.
+
+mod integers;
+mod pack;
+mod tile;
+
+use std::cell::Cell;
+
+use fearless_simd::dispatch;
+pub use integers::{WEIGHT_STEPS, step_for};
+use ndarray::{ArrayView2, ArrayViewMut2};
+pub use pack::Packed;
+use pack::{Source, pack_panel};
+use tile::{Block, Left, TILE_ROWS, multiply_block, panel_vectors};
+
+use super::{Cpu, Floats};
+
+/// The most rows of a panel that are used at once, so that they fit in the second-level cache.
+const DEPTH: usize = 1024;
+/// Floats of the left operand that pass over all packed panels together, staying in that cache too.
+const LEFT_BLOCK: usize = 40_000;
+/// Products of fewer multiply-adds than this stay on one thread.
+const SMALLEST_SHARED: usize = 1 << 21;
+
+thread_local! {
+    static PANELS: Cell<Floats> = Cell::default();
+    static TILES: Cell<[Floats; 2]> = Cell::default();
+}
+
+#[derive(Clone, Copy)]
+pub enum Right<'a> {
+    Plain(ArrayView2<'a, f32>),
+    Packed(&'a Packed),
+}
+
+/// What the product is added to.
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    Zero,
+    /// The same row for every row.
+    Bias(&'a [f32]),
+    /// What `out` holds.
+    Existing,
+}
+
+impl Start<'_> {
+    pub fn existing_if(accumulate: bool) -> Self {
+        if accumulate { Start::Existing } else { Start::Zero }
+    }
+}
+
+/// A row-major view of `floats`.
+#[inline]
+pub fn matrix(floats: &[f32], columns: usize) -> ArrayView2<'_, f32> {
+    ArrayView2::from_shape((floats.len() / columns, columns), floats).expect("the slice holds whole rows")
+}
+
+#[inline]
+pub fn matrix_mut(floats: &mut [f32], columns: usize) -> ArrayViewMut2<'_, f32> {
+    ArrayViewMut2::from_shape((floats.len() / columns, columns), floats).expect("the slice holds whole rows")
+}
+
+/// A product whose shapes have been checked.
+struct Product<'a, 'b> {
+    out: *mut f32,
+    out_stride: usize,
+    start: Start<'a>,
+    left: Left,
+    right: Right<'b>,
+    /// In floats, or in pairs of integers.
+    depth: usize,
+    /// For integers: what one step is worth in each row of `left`, and in each column of `right`.
+    steps: Option<[&'a [f32]; 2]>,
+}
+
+// SAFETY: a `Product` lives within `Cpu::matmul`, which borrows all that it points to. Tasks write disjoint blocks.
+unsafe impl Sync for Product<'_, '_> {}
+
+impl Cpu {
+    fn panel_width(&self) -> usize {
+        self.lanes() * panel_vectors(self.lanes())
+    }
+
+    pub fn matmul(&self, mut out: ArrayViewMut2<f32>, start: Start, left: ArrayView2<f32>, right: Right) {
+        let (rows, depth, columns) = (out.nrows(), left.ncols(), out.ncols());
+        let right_shape = match right {
+            Right::Plain(view) => view.dim(),
+            Right::Packed(packed) => packed.shape(self),
+        };
+        assert_eq!((left.nrows(), right_shape), (rows, (depth, columns)), "matmul: left rows and right shape");
+        if rows * depth * columns == 0 {
+            match start {
+                Start::Zero => out.fill(0.0),
+                Start::Bias(bias) => out.assign(&ndarray::aview1(bias)),
+                Start::Existing => {}
+            }
+            return;
+        }
+        assert!(columns == 1 || out.strides()[1] == 1, "matmul: the rows of the output must be contiguous");
+        let cpu = if rows * depth * columns < SMALLEST_SHARED { &self.alone() } else { self };
+        let out_stride = usize::try_from(out.strides()[0]).expect("matmul: the rows of the output must ascend");
+        let (out, operand) = (out.as_mut_ptr(), Left::of(left));
+        let mut product = Product { out, out_stride, start, left: operand, right, depth, steps: None };
+
+        let ([mut tiles, mut row_steps], width) = (TILES.take(), cpu.panel_width());
+        if let Right::Packed(Packed { steps: Some(steps), .. }) = right {
+            product.depth = depth.div_ceil(2);
+            integers::round_rows(cpu, left, tiles.reuse(rows * product.depth), row_steps.reuse(rows));
+            (product.left, product.steps) = (Left::of(matrix(&tiles, product.depth)), Some([&row_steps[..], steps]));
+        } else if left.strides()[1] != 1 && columns > 4 * width {
+            // Walking down a column touches a new cache line at each step, and would do so for every panel.
+            cpu.pack_tiles(left, tiles.reuse(rows.next_multiple_of(TILE_ROWS) * depth));
+            product.left = Left::of_tiles(&tiles, depth);
+        }
+
+        if cpu.threads() == 1 {
+            product.multiply(cpu, 0..rows, 0..columns);
+        } else {
+            let (panels, wanted) = (columns.div_ceil(width), 4 * cpu.threads());
+            let task_columns = panels.div_ceil(wanted) * width;
+            let task_rows = rows.div_ceil(wanted.div_ceil(panels)).max(48).next_multiple_of(TILE_ROWS);
+            let tasks = pieces(0..columns, task_columns)
+                .flat_map(|columns| pieces(0..rows, task_rows).map(move |rows| (rows, columns.clone())));
+            cpu.each(tasks, |(rows, columns)| product.multiply(cpu, rows, columns));
+        }
+        TILES.set([tiles, row_steps]);
+    }
+}
+
+type Range = std::ops::Range<usize>;
+
+#[inline(always)]
+fn pieces(whole: Range, length: usize) -> impl Iterator<Item = Range> + Clone {
+    whole.clone().step_by(length).map(move |first| first..whole.end.min(first + length))
+}
+
+impl Product<'_, '_> {
+    /// `rows` starts at a tile's edge, and `columns` at a panel's.
+    fn multiply(&self, cpu: &Cpu, rows: Range, columns: Range) {
+        let (width, lanes, mut scratch) = (cpu.panel_width(), cpu.lanes(), PANELS.take());
+        let depth = self.depth.div_ceil(self.depth.div_ceil(DEPTH));
+        let block_rows = (LEFT_BLOCK / depth).next_multiple_of(TILE_ROWS);
+        // With one block of rows, each panel is used once, best while it is still in the first-level cache.
+        let group = if rows.len() <= block_rows { width } else { 512usize.next_multiple_of(width) };
+        for (columns, depths) in pieces(columns, group).flat_map(|columns| {
+            pieces(0..self.depth, depth).map(move |depths| (columns.clone(), depths))
+        }) {
+            if let Right::Plain(view) = self.right {
+                let panels = scratch.reuse(depths.len() * columns.len().next_multiple_of(lanes));
+                for (columns, panel) in pieces(columns.clone(), width).zip(panels.chunks_mut(depths.len() * width)) {
+                    let source = Source::new(view, depths.clone(), columns);
+                    dispatch!(cpu.level(), simd => pack_panel(simd, source, panel));
+                }
+            }
+            for rows in pieces(rows.clone(), block_rows) {
+                for own in pieces(columns.clone(), width) {
+                    let padded = own.len().next_multiple_of(lanes);
+                    let panel = match self.right {
+                        Right::Packed(packed) => &packed.floats[own.start * self.depth + depths.start * padded..],
+                        Right::Plain(_) => &scratch[(own.start - columns.start) * depths.len()..],
+                    };
+                    let block = Block {
+                        out: self.out.wrapping_add(rows.start * self.out_stride + own.start),
+                        out_stride: self.out_stride,
+                        rows: rows.len(),
+                        columns: own.len(),
+                        start: match self.start {
+                            _ if depths.start > 0 => Start::Existing,
+                            Start::Bias(bias) => Start::Bias(&bias[own.clone()]),
+                            other => other,
+                        },
+                        left: self.left.from(rows.start, depths.start),
+                        panel: &panel[..depths.len() * padded],
+                        steps: self.steps.map(|[left, right]| [&left[rows.clone()], &right[own]]),
+                    };
+                    dispatch!(cpu.level(), simd => multiply_block(simd, block));
+                }
+            }
+        }
+        PANELS.set(scratch);
+    }
+}

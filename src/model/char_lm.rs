@@ -1,0 +1,202 @@
+//! Next-character LSTMs, one for each direction, and the contextual string embeddings that they give.
+//!
+//! They read a sentence with a space before each word and at the end. A word's embedding is the forward state at the
+//! space after it and the backward state at the space before it (Akbik et al. 2018).
+
+use std::path::Path;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::archive::{Archive, Contents};
+use super::lexicon::{SPACE, characters};
+use super::{Result, Vocabulary, limits, plan};
+use crate::corpus::Sentence;
+use crate::device::{self, Batch, Device, Index, Segments, Tensor};
+use crate::ops::{self, Directions, Part, Recurrence};
+use crate::spool::{Spool, Spooled};
+use crate::tape::{Mode, Tape, Var};
+
+const ENTRY: &str = "char_lm";
+const CHARACTERS: &str = "vocabulary.char_lm";
+/// Characters that are embedded at once.
+const BATCH_CHARACTERS: usize = 1 << 14;
+/// Of a longer word, only so many characters are read.
+const LONGEST_WORD: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sizes {
+    /// Of a character's embedding.
+    pub size: usize,
+    /// Units in each direction.
+    pub hidden: usize,
+}
+
+impl Sizes {
+    pub const LARGEST: usize = 8192;
+}
+
+#[derive(Clone)]
+pub struct CharLm {
+    pub sizes: Sizes,
+    /// Row 0 is for any other character, and the row after the last is the sentence's edge.
+    pub characters: Vocabulary,
+    pub weights: IndexMap<String, Tensor>,
+}
+
+/// What the LSTMs read.
+#[derive(Clone, Copy)]
+pub struct Characters {
+    pub sequences: Segments,
+    pub ids: Index,
+}
+
+impl CharLm {
+    pub fn new(sizes: Sizes, characters: Vocabulary, seed: u64, device: &Device) -> Result<CharLm> {
+        let plan = plan::char_lm(sizes, characters.len());
+        limits::check_size(plan.iter().map(plan::Weight::len).sum())?;
+        let tensor = |weight: &plan::Weight| Tensor::from_floats(device, weight.shape[1], &weight.initial(seed));
+        let weights = plan.iter().map(|weight| Ok((weight.name.clone(), tensor(weight)?))).collect::<Result<_>>()?;
+        Ok(CharLm { sizes, characters, weights })
+    }
+
+    pub fn load(path: &Path, device: &Device) -> Result<CharLm> {
+        Archive::open(path, |archive| CharLm::read(archive, device))
+    }
+
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let mut contents = Contents::default();
+        self.store(&mut contents);
+        contents.write(path)
+    }
+
+    pub(crate) fn read(archive: &Archive, device: &Device) -> Result<CharLm> {
+        if !archive.has(ENTRY) {
+            return Err(archive.other_kind("character language model", "`engine pretrain char-lm`"));
+        }
+        let (sizes, characters): (Sizes, _) = (archive.json(ENTRY)?, archive.vocabulary(CHARACTERS)?);
+        if ![sizes.size, sizes.hidden].iter().all(|size| (1..=Sizes::LARGEST).contains(size)) {
+            return Err(archive.damaged("its sizes are out of range"));
+        }
+        let weights = archive.weights(device, plan::char_lm(sizes, characters.len()))?;
+        Ok(CharLm { sizes, characters, weights })
+    }
+
+    pub(crate) fn store(&self, contents: &mut Contents) {
+        contents.add_json(ENTRY, &self.sizes);
+        contents.add_vocabulary(CHARACTERS, &self.characters);
+        self.weights.iter().for_each(|(name, tensor)| contents.add_matrix(name, tensor));
+    }
+
+    /// The width of a word's embedding.
+    pub fn width(&self) -> usize {
+        2 * self.sizes.hidden
+    }
+
+    pub fn parameter(&self, tape: &mut Tape, name: &str) -> device::Result<Var> {
+        tape.parameter(&self.weights[&format!("{ENTRY}.{name}")].to(tape.device())?, None)
+    }
+
+    /// Records the LSTMs. Returns what they read, and each direction's states as parts to be joined.
+    pub fn record(&self, tape: &mut Tape) -> device::Result<(Characters, [Part; 2])> {
+        let (count, rows) = (tape.layout.axis(), tape.layout.axis());
+        let (sequences, ids) = (tape.layout.segments(count, rows), tape.index(rows));
+        let [table, weight, bias, recurrent] =
+            ["table", "lstm.weight", "lstm.bias", "lstm.recurrent"].map(|name| self.parameter(tape, name));
+        let projected = ops::linear(tape, &table?, &weight?, Some(&bias?), None)?;
+        let over = Recurrence { sequences, lookup: Some(ids), directions: Directions::Both, ends_only: false };
+        let states = ops::lstm(tape, &projected, &recurrent?, over)?;
+        Ok((Characters { sequences, ids }, Part::halves(&states)))
+    }
+}
+
+/// Computes embeddings on one device.
+pub struct Embedder {
+    tape: Tape,
+    batch: Batch,
+    input: Characters,
+    /// For each word, the space after it and the space before it.
+    spaces: [Index; 2],
+    output: Tensor,
+}
+
+impl Embedder {
+    pub fn new(model: &CharLm, device: &Device) -> device::Result<Embedder> {
+        let mut tape = Tape::new(device, Mode::Infer);
+        let ((input, halves), words) = (model.record(&mut tape)?, tape.layout.axis());
+        let spaces = [tape.index(words), tape.index(words)];
+        let parts = halves.into_iter().zip(spaces).map(|(half, index)| Part { index: Some(index), ..half });
+        let output = ops::join(&mut tape, parts.collect(), None)?.value;
+        Ok(Embedder { tape, batch: Batch::default(), input, spaces, output })
+    }
+
+    /// Gives `take` the embeddings of all words of `sentences`, in order, some sentences at a time.
+    pub fn embed(
+        &mut self,
+        model: &CharLm,
+        mut sentences: &[&Sentence],
+        mut take: impl FnMut(&[f16]) -> Result<()>,
+    ) -> Result<()> {
+        let (space, mut halves) = (model.characters.row(SPACE), Vec::new());
+        while !sentences.is_empty() {
+            let (mut ids, mut lengths, mut spaces) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+            while ids.len() < BATCH_CHARACTERS
+                && let Some(sentence) = sentences.split_off_first()
+            {
+                let start = ids.len();
+                ids.push(space);
+                for word in sentence.words() {
+                    spaces[1].push(ids.len() as u32 - 1);
+                    ids.extend(characters(word).take(LONGEST_WORD).map(|character| model.characters.row(character)));
+                    spaces[0].push(ids.len() as u32);
+                    ids.push(space);
+                }
+                lengths.push(ids.len() - start);
+            }
+            self.batch.set_segments(self.input.sequences, lengths.into_iter());
+            self.batch.set_index(self.input.ids, ids);
+            self.spaces.iter().zip(spaces).for_each(|(&index, rows)| self.batch.set_index(index, rows));
+            self.tape.run(&self.batch)?;
+            self.output.inspect(&self.batch, |floats| {
+                halves.resize(floats.len(), f16::ZERO);
+                halves.convert_from_f32_slice(floats);
+            })?;
+            take(&halves)?;
+        }
+        Ok(())
+    }
+}
+
+/// The embeddings of sentences that will be read again and again. They are in a file, of which the system holds as
+/// much in memory as fits.
+pub struct Remembered {
+    sentences: Vocabulary,
+    /// The first word of each sentence, counted over all of them.
+    starts: Vec<usize>,
+    width: usize,
+    halves: Spooled<f16>,
+}
+
+/// Each word with its length, so that no two sentences have the same key.
+fn key(sentence: &Sentence) -> String {
+    sentence.words().flat_map(|word| [word.len().to_string(), " ".into(), word.into()]).collect()
+}
+
+impl Remembered {
+    pub fn new(model: &CharLm, device: &Device, sentences: &[&Sentence], folder: &Path) -> Result<Remembered> {
+        let (mut keys, mut distinct, mut starts) = (Vocabulary::default(), sentences.to_vec(), vec![0]);
+        distinct.sort_by_key(|sentence| sentence.len());
+        distinct.retain(|sentence| keys.len() == keys.add(&key(sentence)) as usize);
+        distinct.iter().for_each(|sentence| starts.push(starts[starts.len() - 1] + sentence.len()));
+        let mut spool = Spool::new(folder)?;
+        Embedder::new(model, device)?.embed(model, &distinct, |halves| Ok(spool.extend(halves).map(drop)?))?;
+        Ok(Remembered { sentences: keys, starts, width: model.width(), halves: spool.finish()? })
+    }
+
+    pub fn find(&self, sentence: &Sentence) -> Option<&[f16]> {
+        let start = self.starts[self.sentences.find(&key(sentence))? as usize];
+        Some(&self.halves[start * self.width..][..sentence.len() * self.width])
+    }
+}

@@ -1,0 +1,100 @@
+//! What training minimises.
+
+use super::inputs::{self, Example, Noise, SentenceInputs, TokenInputs};
+use super::plan::EXTRA_CLASSES;
+use super::settings::States;
+use super::{Head, Model, Network, Result};
+use crate::device::{Batch, Device, Field, Rows, Tensor};
+use crate::ops::crf::{mask_of, mask_words};
+use crate::ops::{self, Part, Scores};
+use crate::tape::Tape;
+
+/// A model's training loss on a tape: the CRF's, as a mean over sentences, and each language model's over tokens.
+pub struct Objective {
+    model: Model,
+    tokens: TokenInputs,
+    sentences: SentenceInputs,
+    allowed: Field,
+    sentence_weights: Field,
+    /// The word after each token, the word before it, and the weight of those losses.
+    language_model: Option<[Field; 3]>,
+    pub scores: Scores,
+    /// The sum of the losses of all steps so far.
+    pub loss: Tensor,
+}
+
+impl Objective {
+    pub fn record(model: &Model, tape: &mut Tape) -> Result<Objective> {
+        let sentences = SentenceInputs::declare(model, tape);
+        let (count, rows) = (sentences.sentences.count, sentences.sentences.rows);
+        let tokens = TokenInputs::declare(model, tape, rows);
+        let (allowed, sentence_weights) =
+            (tape.layout.field(rows, mask_words(model.tags.len())), tape.layout.field(count, 1));
+        let language_model = model.settings.has_language_model().then(|| [(); 3].map(|()| tape.layout.field(rows, 1)));
+        let loss = tape.tensor(Rows::Fixed(1), 1)?;
+
+        // Folding saves arithmetic but adds launches, which cost a GPU more.
+        let is_folded = matches!(tape.device(), Device::Cpu(_));
+        let mut network = Network::new(model, tape);
+        let (mut head, mut states) = (None, None);
+        if model.settings.is_neural() {
+            let (projected, spelled) = network.project(&tokens)?;
+            states = Some(network.recur(projected, None, &sentences, tokens.keys)?);
+            let predicting = if model.settings.language_model.states == States::Words { states.clone() } else { spelled };
+            if let Some(([next, previous, weights], predicting)) = language_model.zip(predicting) {
+                let softmax = network.layer("language_model.softmax")?;
+                for (half, (direction, targets)) in Part::halves(&predicting).into_iter().zip([("forward", next), ("backward", previous)]) {
+                    let half = network.join(vec![half], 0.0, None)?;
+                    let input = network.highway(&format!("language_model.{direction}"), half)?;
+                    let losses = ops::softmax_loss(network.tape, &input, &softmax.weight, &softmax.bias, targets)?;
+                    ops::total(network.tape, &losses, weights, &loss);
+                }
+            }
+            head = Some(Head::new(&mut network, is_folded)?);
+        }
+        let scores = network.score(head.as_ref().zip(states), &sentences)?;
+        let losses = ops::crf_loss(tape, scores.clone(), allowed)?;
+        ops::total(tape, &losses, sentence_weights, &loss);
+        Ok(Objective {
+            model: model.clone(),
+            tokens,
+            sentences,
+            allowed,
+            sentence_weights,
+            language_model,
+            scores,
+            loss,
+        })
+    }
+
+    pub fn fill(&mut self, batch: &mut Batch, examples: &[&Example], noise: Noise) -> Result<()> {
+        self.fill_part(batch, examples, examples, noise)
+    }
+
+    /// As [`Objective::fill`] for `examples`, which are part of `whole`. The losses of all parts add up to its loss.
+    pub fn fill_part(&mut self, batch: &mut Batch, examples: &[&Example], whole: &[&Example], noise: Noise) -> Result<()> {
+        let model = &self.model;
+        self.tokens.fill(model, batch, examples, Some(noise))?;
+        self.sentences.fill(model, batch, examples);
+        batch.set(
+            self.allowed,
+            examples.iter().flat_map(|example| &example.tags).flat_map(|&tag| mask_of(tag, model.tags.len())),
+        );
+        batch.set_floats(self.sentence_weights, examples.iter().map(|_| (whole.len() as f32).recip()));
+        let Some([next, previous, weights]) = self.language_model else { return Ok(()) };
+        for (field, shift) in [(next, 1), (previous, -1)] {
+            let class = |(example, token): (&Example, usize)| match token.checked_add_signed(shift) {
+                Some(near) if near < example.sentence.len() => model
+                    .lexicon
+                    .predicted
+                    .find(example.sentence.word(near))
+                    .map_or(0, |word| word + EXTRA_CLASSES as u32),
+                _ => 1,
+            };
+            batch.set(field, inputs::tokens(examples).map(class));
+        }
+        let weight = model.settings.language_model.weight / inputs::tokens(whole).count() as f64;
+        batch.set_floats(weights, std::iter::repeat_n(weight as f32, batch.size(self.tokens.rows)));
+        Ok(())
+    }
+}
