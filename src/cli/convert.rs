@@ -3,10 +3,10 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use nishan::corpus::{Corpus, Format, ReadOptions, Scheme, Sentence, WriteError, Writer, list_files, with_adjacency};
+use nishan::corpus::{Corpus, Format, ReadOptions, Scheme, Sentence, WriteError, Writer, with_adjacency};
 use nishan::files::write_atomically;
 
 use super::input::{self, InputArgs};
@@ -99,23 +99,6 @@ impl OutputArgs {
 
     /// Refuses outputs that are inputs, and without `--force` any that exist.
     pub fn require_free(&self, outputs: &[impl AsRef<Path>], inputs: &[PathBuf]) -> anyhow::Result<()> {
-        let inputs = list_files(inputs)?;
-        for output in outputs.iter().map(AsRef::as_ref).filter(|output| output.exists()) {
-            let is_output = |input: &PathBuf| match input.to_str() {
-                Some("-") => same_file::Handle::stdin().ok() == same_file::Handle::from_path(output).ok(),
-                _ => same_file::is_same_file(input, output).unwrap_or(false),
-            };
-            if !output.is_file() {
-                bail!("{} is not a regular file\nhelp: name a file to write", output.display());
-            } else if inputs.iter().any(is_output) {
-                bail!("{} is one of the inputs\nhelp: write to another place", output.display());
-            } else if !self.force {
-                bail!(
-                    "{} already exists\nhelp: write to another place, or give --force to replace it",
-                    output.display()
-                );
-            }
-        }
-        Ok(())
+        outputs.iter().try_for_each(|output| super::require_free(output.as_ref(), inputs, self.force))
     }
 }

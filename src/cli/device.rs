@@ -1,26 +1,50 @@
-//! The options that choose where a model runs.
+//! The options that choose a model and where it runs.
 
-use std::num::NonZero;
+use std::path::{Path, PathBuf};
 
-use nishan::device::{Cpu, Device};
-use nishan::model::open_gpu;
+use nishan::{Device, Model, Pipeline, open_gpu};
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Device")]
 pub struct DeviceArgs {
     /// Run on this GPU, counting from 0, or fail [default: the CPU]
     #[arg(long, value_name = "N")]
-    gpu: Option<usize>,
+    pub gpu: Option<usize>,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    pub threads: Option<u16>,
 }
 
 impl DeviceArgs {
     pub fn open(&self) -> anyhow::Result<Device> {
         Ok(match self.gpu {
             Some(ordinal) => open_gpu(ordinal)?,
-            None => Device::Cpu(Cpu::new(self.threads.and_then(|threads| NonZero::new(threads.into())))?),
+            None => Device::cpu(self.threads.map(usize::from))?,
         })
+    }
+
+    pub fn load(&self, model: &Path) -> anyhow::Result<Model> {
+        Ok(Model::load(model, &self.open()?)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct PipelineArgs {
+    /// A model file, or the folder of a run
+    #[arg(long, value_name = "MODEL")]
+    model: PathBuf,
+    /// A model from `train --segmenter`, which first joins the syllables of raw text into words
+    #[arg(long, value_name = "MODEL")]
+    segmenter: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceArgs,
+}
+
+impl PipelineArgs {
+    pub fn open(&self) -> anyhow::Result<Pipeline> {
+        let model = self.device.load(&self.model)?;
+        let pipeline = Pipeline::new(&model)?;
+        let Some(path) = &self.segmenter else { return Ok(pipeline) };
+        Ok(pipeline.with_segmenter(&Model::load(path, model.device())?)?)
     }
 }

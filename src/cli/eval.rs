@@ -6,19 +6,28 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use nishan::corpus::{Column, Corpus, Labels, ReadOptions, Scheme, Sentence, UNLABELLED};
 use nishan::score::{self, Comparison, Interval, Mode, Report, Seen};
+use nishan::{Tagger, html};
 use serde::Serialize;
 
+use super::device::DeviceArgs;
 use super::input::{self, InputArgs};
 
 /// Scores predictions against gold labels
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("system").required(true), after_help = "Examples:
+  engine eval --gold test.conll --model runs/first --bootstrap
+  engine eval --gold test.conll --pred ours.conll --compare theirs.conll
+  engine eval --gold test.conll --model runs/first --html > report.html")]
 pub struct Args {
     /// Files or folders with the gold labels
     #[arg(long, required = true, num_args = 1.., value_name = "FILE")]
     gold: Vec<PathBuf>,
     /// Files or folders with a system's labels for the same tokens; may be the gold file, with them in its last column
-    #[arg(long, required = true, num_args = 1.., value_name = "FILE")]
+    #[arg(long, group = "system", num_args = 1.., value_name = "FILE")]
     pred: Vec<PathBuf>,
+    /// A model file, or the folder of a run, to tag the gold's words with
+    #[arg(long, group = "system", value_name = "MODEL")]
+    model: Option<PathBuf>,
     /// Column of the predictions [default: the last that holds labels]
     #[arg(long, value_name = "COLUMN")]
     pred_column: Option<Column>,
@@ -46,6 +55,11 @@ pub struct Args {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    /// Print a self-contained page with scores, confusions and the errors in context
+    #[arg(long, conflicts_with_all = ["json", "conlleval", "bootstrap", "compare"])]
+    html: bool,
+    #[command(flatten)]
+    device: DeviceArgs,
     #[command(flatten)]
     input: InputArgs,
 }
@@ -66,10 +80,23 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     if options.strict && args.mode != Mode::Strict {
         eprintln!("note: --strict refuses broken labels; for strict scoring, give --mode strict");
     }
-    let gold = input::read_with(&args.gold, &options, "--label-column")?;
+    let model = args.model.as_ref().map(|path| args.device.load(path)).transpose()?;
+    let gold = match &model {
+        Some(model) => args.input.read_for(model, &args.gold)?,
+        None => input::read_with(&args.gold, &options, "--label-column")?,
+    };
     let seen = if args.train.is_empty() { None } else { Some(Seen::new(&args.input.read(&args.train)?.sentences)) };
 
-    let report = score_files(&args, &args.pred, &gold, seen.as_ref())?;
+    let report = match &model {
+        Some(model) => {
+            let mut tagger = Tagger::new(model)?;
+            score::evaluate_with_seen(&gold.sentences, &tagger.label(&gold.sentences)?, args.mode, seen.as_ref())?
+        }
+        None => score_files(&args, &args.pred, &gold, seen.as_ref())?,
+    };
+    if args.html {
+        return Ok(io::stdout().write_all(html::evaluation(&report, &gold.sentences).as_bytes())?);
+    }
     let resamples = args.resamples as usize;
     let other = if args.compare.is_empty() { None } else { Some(score_files(&args, &args.compare, &gold, None)?) };
     let outcome = Outcome {

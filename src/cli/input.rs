@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;
+use nishan::Model;
+use nishan::train::gold_for;
 use nishan::corpus::{Boundary, Column, Corpus, FileSummary, Format, ReadOptions, Scheme, Separator, Warning};
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -57,6 +59,12 @@ impl InputArgs {
     /// Reads a corpus, and says on standard error what was recognised.
     pub fn read(&self, paths: &[PathBuf]) -> anyhow::Result<Corpus> {
         read_with(paths, &self.options(), "--label-column")
+    }
+
+    /// Reads gold data for `model`: with the columns that it needs, and for a segmenter as syllables.
+    pub fn read_for(&self, model: &Model, paths: &[PathBuf]) -> anyhow::Result<Corpus> {
+        let options = ReadOptions { input_columns: model.settings().input_columns(), ..self.options() };
+        Ok(gold_for(model, read_with(paths, &options, "--label-column")?)?)
     }
 }
 

@@ -1,20 +1,28 @@
-//! `engine pretrain`: vectors and clusters from raw text.
+//! `engine pretrain`: vectors, clusters and character language models from raw text.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use clap::ValueEnum;
 use flate2::{Compression, write::GzEncoder};
 use indicatif::{ProgressBar, ProgressStyle};
-use nishan::corpus::{Splitting, list_files};
+use nishan::corpus::{Arabic, Splitting};
 use nishan::files::write_atomically;
-use nishan::pretrain::{self, Descent, Level, Progress, Reading, Stage, Text, brown, fasttext, glove};
+use nishan::model::char_lm::Sizes;
+use nishan::pretrain::{self, Descent, Level, Progress, Reading, Stage, Text, brown, char_lm, fasttext, glove};
 use nishan::vectors::{Architecture, Format, NGramHashing, Training, Vectors};
 
-/// Learns word vectors, character vectors or clusters from raw text
+use super::bad_usage;
+use super::device::DeviceArgs;
+
+/// Learns vectors, clusters or a character language model from raw text
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  engine pretrain fasttext --text news.txt --out news.bin
+  engine pretrain brown --text news.txt --out news.paths
+  engine pretrain char-lm --text news.txt --out news.lm --hidden 1024 --gpu 0")]
 pub struct Args {
     #[command(subcommand)]
     method: Box<Method>,
@@ -28,6 +36,8 @@ enum Method {
     Fasttext(FastTextArgs),
     /// A binary tree of word classes, written as lines of path, word and count
     Brown(BrownArgs),
+    /// Next-character LSTMs in both directions, for contextual string embeddings
+    CharLm(CharLmArgs),
 }
 
 #[derive(clap::Args)]
@@ -44,6 +54,9 @@ struct Common {
     /// Encoding of text without a byte-order mark, such as windows-1256 [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = super::input::encoding)]
     encoding: Option<&'static encoding_rs::Encoding>,
+    /// How Arabic script is normalised; give the tagger the same as words.arabic
+    #[arg(long, value_enum, default_value_t)]
+    arabic: Arabic,
     /// What gets a vector or a cluster
     #[arg(long, value_enum, default_value_t = LevelName::Word)]
     level: LevelName,
@@ -154,9 +167,39 @@ struct BrownArgs {
     clusters: usize,
 }
 
+#[derive(clap::Args)]
+#[command(mut_arg("level", |level| level.hide(true)), mut_arg("stop_words", |list| list.hide(true)))]
+struct CharLmArgs {
+    #[command(flatten)]
+    common: Common,
+    /// Units in each direction
+    #[arg(long, value_name = "N", default_value_t = char_lm::Settings::default().sizes.hidden)]
+    hidden: usize,
+    /// Numbers in a character's embedding
+    #[arg(long, value_name = "N", default_value_t = char_lm::Settings::default().sizes.size)]
+    dimensions: usize,
+    #[arg(long, value_name = "N", default_value_t = char_lm::Settings::default().epochs)]
+    epochs: usize,
+    /// At the start; it falls to zero [default: 0.01 up to 256 units, and less above that]
+    #[arg(long, value_name = "RATE")]
+    learning_rate: Option<f32>,
+    /// Chunks of about 4,000 characters in a step
+    #[arg(long, value_name = "N", default_value_t = char_lm::Settings::default().batch)]
+    batch: usize,
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Go on from the checkpoint beside --out
+    #[arg(long)]
+    resume: bool,
+    /// Run on this GPU, counting from 0, or fail [default: the CPU]
+    #[arg(long, value_name = "N")]
+    gpu: Option<usize>,
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (Method::Glove(GloveArgs { common, .. })
     | Method::Fasttext(FastTextArgs { common, .. })
+    | Method::CharLm(CharLmArgs { common, .. })
     | Method::Brown(BrownArgs { common, .. })) = &*args.method;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(common.threads.map_or(0, usize::from)).build()?;
     let (started, bar) = (Instant::now(), Bar::new());
@@ -164,6 +207,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Method::Glove(args) => args.run(&bar),
         Method::Fasttext(args) => args.run(&bar),
         Method::Brown(args) => args.run(&bar),
+        Method::CharLm(args) => args.run(&bar),
     })?;
     bar.say(format_args!("wrote {} in {:.1} s", common.out.display(), started.elapsed().as_secs_f64()));
     Ok(())
@@ -185,7 +229,7 @@ impl GloveArgs {
         if self.recipe.is_some() && self.common.stop_words.is_none() {
             bar.say("warning: SdGloVe was trained without stop words; give a list of them with --stop-words");
         }
-        let text = self.common.read(None, bar)?;
+        let text = self.common.read(self.common.level(), None, bar)?;
         self.vectors.write(&self.common, &glove::train(&text, &settings, bar)?, None)
     }
 }
@@ -210,7 +254,7 @@ impl FastTextArgs {
             ngrams: (hashing.longest > 0).then_some(hashing),
         };
         settings.check().unwrap_or_else(|error| bad_usage(error));
-        let text = self.common.read(min_count, bar)?;
+        let text = self.common.read(self.common.level(), min_count, bar)?;
         let (vectors, training) = fasttext::train(&text, &settings, bar)?;
         self.vectors.write(&self.common, &vectors, Some(&training))
     }
@@ -220,7 +264,7 @@ impl BrownArgs {
     fn run(&self, bar: &Bar) -> anyhow::Result<()> {
         let settings = brown::Settings { clusters: self.clusters, memory: self.common.memory() };
         settings.check().unwrap_or_else(|error| bad_usage(error));
-        let text = self.common.read(None, bar)?;
+        let text = self.common.read(self.common.level(), None, bar)?;
         if text.words().len() < self.clusters {
             bar.say("warning: there are fewer words than clusters, so each word has a cluster to itself");
         }
@@ -229,8 +273,25 @@ impl BrownArgs {
     }
 }
 
-fn bad_usage(message: impl std::fmt::Display) -> ! {
-    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).exit()
+impl CharLmArgs {
+    fn run(&self, bar: &Bar) -> anyhow::Result<()> {
+        let (usual, &CharLmArgs { hidden, epochs, batch, seed, resume, gpu, .. }) = (char_lm::Settings::default(), self);
+        let learning_rate = self.learning_rate.unwrap_or(usual.learning_rate * (usual.sizes.hidden as f32 / hidden as f32).min(1.0));
+        let settings = char_lm::Settings { sizes: Sizes { size: self.dimensions, hidden }, epochs, learning_rate, batch, seed };
+        settings.check().unwrap_or_else(|error| bad_usage(error));
+        let (out, device) = (&self.common.out, DeviceArgs { gpu, threads: self.common.threads }.open()?);
+        if out == Path::new("-") || has_extension(out, "gz") {
+            bad_usage("a language model is written to a plain file");
+        }
+        let (text, checkpoint) = (self.common.read(Level::Spelling, None, bar)?, out.with_added_extension("checkpoint"));
+        super::on_interrupt(|| {})?;
+        let run = char_lm::Run { text: &text, settings, device: &device, checkpoint, resume, stop: &super::STOP };
+        run.train(bar)?.0.save(out)?;
+        if run.checkpoint.exists() {
+            std::fs::remove_file(&run.checkpoint)?;
+        }
+        Ok(())
+    }
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
@@ -255,12 +316,7 @@ impl Common {
         if self.out == Path::new("-") {
             return Ok(std::env::temp_dir());
         }
-        if self.out.exists() {
-            ensure!(target.is_file(), "{out}: this is not a file\nhelp: give --out a file, or - for standard output");
-            let texts = list_files(&self.text)?;
-            let mut inputs = texts.iter().chain(&self.stop_words).flat_map(|input| input.canonicalize());
-            ensure!(inputs.all(|input| input != target), "{out}: this is an input\nhelp: give --out another name");
-        }
+        super::require_free(&self.out, &[&self.text, self.stop_words.as_slice()].concat(), true)?;
         let folder = std::path::absolute(target)?.with_file_name("");
         let writable = match tempfile::tempfile_in(&folder) {
             Ok(_) if self.out.to_string_lossy().ends_with(std::path::is_separator) => Err(io::ErrorKind::IsADirectory),
@@ -275,13 +331,14 @@ impl Common {
         self.out.canonicalize().unwrap_or_else(|_| self.out.clone())
     }
 
-    fn read(&self, recipe_min_count: Option<u64>, bar: &Bar) -> anyhow::Result<Text> {
+    fn read(&self, level: Level, recipe_min_count: Option<u64>, bar: &Bar) -> anyhow::Result<Text> {
         let folder = self.check_out()?;
         let usual = Reading::default();
         let mut reading = Reading {
             encoding: self.encoding,
             splitting: if self.tokenized { Splitting::Spaces } else { Splitting::Raw },
-            level: self.level(),
+            level,
+            arabic: self.arabic,
             min_count: self.min_count.or(recipe_min_count).unwrap_or(usual.min_count),
             memory: self.memory(),
             // The system's temporary folder is often held in memory.
@@ -373,5 +430,9 @@ impl Progress for Bar {
 
     fn epoch(&self, epoch: usize, loss: f64) {
         self.say(format_args!("epoch {epoch}: loss {loss:.4}"));
+    }
+
+    fn perplexity(&self, perplexity: f64) {
+        self.say(format_args!("held-out perplexity {perplexity:.3}"));
     }
 }

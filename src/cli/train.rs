@@ -1,31 +1,23 @@
 //! `engine train`: from labelled files to a model.
 
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use nishan::corpus::{self, Corpus, Scheme};
-use nishan::device::{Cpu, Device};
-use nishan::model::{MODEL_FILE, Model, PRESETS, Preset, Settings, limits};
-use nishan::tag::Tagger;
-use nishan::train::{self, Event, Existing, Job};
+use nishan::model::{Coverage, MODEL_FILE};
+use nishan::score::percent;
+use nishan::train::{self, Event, Existing, Request};
 
 use super::device::DeviceArgs;
-use super::input::InputArgs;
-
-/// The share of the training data that is held out when there is no dev set.
-const HELD_OUT: f64 = 0.1;
-const LONGEST_CONFIG: u64 = 1 << 20;
-
-static STOP: AtomicBool = AtomicBool::new(false);
+use super::input::{self, InputArgs};
 
 /// Trains a tagger, and keeps the epoch that is best on the dev set
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  engine train --train train.conll --dev dev.conll --test test.conll --out runs/first"
-)]
+after_help = "Examples:
+  engine train --train train.conll --dev dev.conll --test test.conll --out runs/first
+  engine train --train train.conll --out runs/paper --preset cabilstm --gpu 0
+  engine train --train train.conll --out runs/vectors --set pretrained.words=news.bin")]
 pub struct Args {
     /// Files or folders to learn from
     #[arg(long, required = true, num_args = 1.., value_name = "FILE")]
@@ -57,6 +49,9 @@ pub struct Args {
     /// A model to fine-tune, with its own settings as the preset
     #[arg(long, value_name = "MODEL")]
     init: Option<PathBuf>,
+    /// Learn how the data's words are joined from syllables, in place of its labels [default preset: crf]
+    #[arg(long)]
+    segmenter: bool,
     /// Continue the run in the folder
     #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
@@ -69,94 +64,30 @@ pub struct Args {
     input: InputArgs,
 }
 
-impl Args {
-    fn settings(&self, init: Option<&Model>) -> anyhow::Result<Settings> {
-        let stored = if self.resume { train::stored_settings(&self.out)? } else { None };
-        let mut settings = match (&self.preset, stored.or(init.map(|model| model.settings().clone()))) {
-            (Some(name), _) => Preset::find(name)?.settings(),
-            (None, inherited) => inherited.unwrap_or_else(|| PRESETS[0].settings()),
-        };
-        if let Some(path) = &self.config {
-            read_config(path)
-                .and_then(|text| Ok(settings.apply_toml(&text)?))
-                .with_context(|| path.display().to_string())?;
-        }
-        self.assignments.iter().try_for_each(|assignment| settings.assign(assignment))?;
-        settings.training.epochs = self.epochs.map_or(settings.training.epochs, |epochs| epochs as usize);
-        settings.training.seed = self.seed.unwrap_or(settings.training.seed);
-        settings.check()?;
-        Ok(settings)
-    }
-
-    /// Reads files that will be scored, and refuses now what would only fail after training.
-    fn read_scored(&self, paths: &[PathBuf], train: &Corpus, settings: &Settings) -> anyhow::Result<Corpus> {
-        let corpus = self.input.read(paths)?;
-        let task = |corpus: &Corpus| if corpus.scheme == Scheme::Plain { "plain tags" } else { "entities" };
-        let name = paths[0].display();
-        ensure!(
-            task(&corpus) == task(train),
-            "{name} has {}, but the training data has {}\nhelp: see --label-column",
-            task(&corpus),
-            task(train)
-        );
-        corpus.sentences.iter().try_for_each(|sentence| limits::check_sentence(settings, sentence))?;
-        Ok(corpus)
-    }
-}
-
-fn read_config(path: &Path) -> anyhow::Result<String> {
-    let mut text = String::new();
-    corpus::unpack(corpus::open(path).1?, None)?.take(LONGEST_CONFIG + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= LONGEST_CONFIG, "settings may be at most {LONGEST_CONFIG} bytes");
-    Ok(text)
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} batches, {eta} left").expect("the template is valid");
+    ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let init = args.init.as_ref().map(|path| Model::load(path, &Device::Cpu(Cpu::default()))).transpose()?;
-    let (settings, device) = (args.settings(init.as_ref())?, args.device.open()?);
-    let all = args.input.read(&args.train)?;
-    let test = (!args.test.is_empty()).then(|| args.read_scored(&args.test, &all, &settings)).transpose()?;
-    let (train, dev) = if args.dev.is_empty() {
-        ensure!(
-            all.sentences.len() > 1,
-            "one sentence cannot be both trained on and held out\nhelp: add more, or give --dev"
-        );
-        let (train, dev) = all.hold_out(HELD_OUT, settings.training.seed);
-        eprintln!(
-            "no --dev: a tenth of the training data ({} sentences) is held out to choose the best epoch",
-            dev.sentences.len()
-        );
-        (train, dev)
-    } else {
-        let dev = args.read_scored(&args.dev, &all, &settings)?;
-        (all, dev)
-    };
-
-    // The first signal lets the run save itself. A second ends it at once, which loses no finished file either.
-    ctrlc::set_handler(|| {
-        if STOP.swap(true, Ordering::Relaxed) {
-            std::process::exit(1);
-        }
-    })?;
+    let Args { train, dev, test, out, preset, config, mut assignments, init, segmenter, .. } = args;
+    assignments.extend(args.epochs.map(|epochs| format!("training.epochs={epochs}")));
+    assignments.extend(args.seed.map(|seed| format!("training.seed={seed}")));
     let existing = match (args.resume, args.overwrite) {
         (true, _) => Existing::Resume,
         (_, true) => Existing::Overwrite,
         _ => Existing::Refuse,
     };
-    let job = Job {
-        settings: &settings,
-        train: &train,
-        dev: &dev,
-        out: &args.out,
-        existing,
-        device: &device,
-        init: init.as_ref(),
-        stop: &STOP,
-    };
-    let bar = ProgressBar::new(0)
-        .with_style(ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} batches, {eta} left")?);
-    let outcome = train::train(job, |event| show(&bar, event));
-    bar.finish_and_clear();
+    let request = Request { train, dev, test, out, preset, config, assignments, init, existing, segmenter, reading: args.input.options() };
+    let (device, bar) = (args.device.open()?, progress_bar());
+    let outcome = request.run(&device, &super::STOP, |event| {
+        // Until there is something to save, a signal may as well end the process.
+        if matches!(event, Event::Started { .. }) && let Err(error) = super::on_interrupt(|| {}) {
+            eprintln!("warning: Ctrl-C will not save a checkpoint: {error}");
+        }
+        show(&bar, event);
+    });
+    drop(bar);
     let outcome = outcome?;
 
     let best = outcome.progress.best().expect("a finished run has a best epoch");
@@ -164,17 +95,30 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         "the best is epoch {}, with dev F1 {:.2}: {}",
         best.epoch,
         best.dev_f1,
-        args.out.join(MODEL_FILE).display()
+        request.out.join(MODEL_FILE).display()
     );
-    if let Some(test) = test {
-        writeln!(io::stdout(), "{}", train::evaluate(&mut Tagger::new(&outcome.model)?, &test.sentences)?)?;
-    }
+    outcome.test.iter().try_for_each(|report| writeln!(io::stdout(), "{report}"))?;
     Ok(())
 }
 
 fn show(bar: &ProgressBar, event: Event) {
     match event {
-        Event::Started { model, progress } => {
+        Event::Read(corpus) => {
+            input::describe(&corpus.files, Some(corpus.scheme), "--label-column");
+            input::warn(&corpus.warnings);
+        }
+        Event::HeldOut(dev) => eprintln!(
+            "no --dev: a tenth of the training data ({} sentences) is held out to choose the best epoch",
+            dev.sentences.len()
+        ),
+        Event::Started { job, model, progress } => {
+            let words = [job.train, job.dev].map(|corpus| model.word_coverage(&corpus.sentences));
+            let characters = [job.train, job.dev].map(|corpus| model.character_coverage(&corpus.sentences));
+            for (unit, coverage) in [("tokens", words), ("characters", characters)] {
+                if let [Some(train), Some(dev)] = coverage.map(|own| own.map(|Coverage { covered, total }| percent(covered, total))) {
+                    eprintln!("the vectors cover {train:.1}% of the training {unit} and {dev:.1}% of the dev {unit}");
+                }
+            }
             eprintln!(
                 "training {} weights for {} tags on the {}",
                 model.parameters(),

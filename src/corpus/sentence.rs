@@ -48,6 +48,17 @@ impl Sentence {
         Self::labelled(words, std::iter::empty::<&str>())
     }
 
+    /// An unlabelled sentence with other columns, each by its number in a file and with a value for each word.
+    pub fn with_columns(words: &[String], columns: &[(usize, &[String])]) -> Self {
+        let mut cells = Cells::default();
+        for (i, word) in words.iter().enumerate() {
+            assert!(!word.is_empty(), "a word is never empty");
+            [word, ""].into_iter().chain(columns.iter().map(|(_, values)| &*values[i])).for_each(|cell| cells.push(&normalize(cell)));
+        }
+        let others = columns.iter().map(|&(number, _)| Other { number, name: None, hidden: false, entities: false }).collect();
+        cells.finish(Arc::new(Shape { others, ..Shape::default() }), None)
+    }
+
     /// A sentence with entity labels such as `B-PER` and `O`, or else with plain tags. `_` leaves a word unlabelled.
     /// Panics if a word is empty.
     pub fn labelled(
@@ -214,6 +225,20 @@ impl Sentence {
     pub fn placed(mut self, place: Place) -> Sentence {
         Arc::make_mut(&mut self.shape).file = place.file;
         Sentence { line: place.line, ..self }
+    }
+
+    /// The size of its text, with the lines that it was read from if they were kept.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + self.echo.as_ref().map_or(0, |echo| echo.text.len())
+    }
+
+    pub fn set_line(&mut self, line: u64) {
+        self.line = line;
+    }
+
+    /// This sentence without the lines that it was read from.
+    pub fn without_rows(self) -> Sentence {
+        Sentence { echo: None, ..self }
     }
 
     fn rewrite(&mut self, rewritten: usize, rewrite: impl Fn(&str) -> String) {

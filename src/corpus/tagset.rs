@@ -88,6 +88,14 @@ impl TagSet {
         set
     }
 
+    /// This set, decoding entities to another scheme if one is given.
+    pub fn in_scheme(&self, scheme: Option<Scheme>) -> Self {
+        match scheme.filter(|&scheme| scheme != Scheme::Plain && scheme != self.scheme && !self.is_plain()) {
+            Some(scheme) => Self::build(scheme, self.inner, self.spelling.clone().able_to_write(scheme), self.kinds.clone()),
+            None => self.clone(),
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.names.len()
     }
@@ -173,6 +181,13 @@ impl TagSet {
     /// The number of a tag's entity type, or of a plain tag itself. `O` has none.
     pub fn kind(&self, tag: u32) -> Option<u32> {
         if self.is_plain() { Some(tag) } else { Some(tag.checked_sub(1)? / self.block()) }
+    }
+
+    /// The role and the type number of a label that [`decode`](Self::decode) gave. A plain tag is a whole entity.
+    pub fn parse(&self, label: &str) -> Label<u32> {
+        let parsed = if self.is_plain() { Some((b'S', label)) } else { self.spelling.parse(label) };
+        let known = parsed.and_then(|(letter, kind)| Some(Label { role: Role::of(letter), kind: self.kinds.find(kind)? }));
+        known.unwrap_or(Label { role: Role::Outside, kind: 0 })
     }
 
     /// The number of an entity type or a plain tag, in any letter case.

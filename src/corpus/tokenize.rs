@@ -8,6 +8,8 @@ use std::ops::Range;
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::read::is_final_punctuation;
+
 /// How far a text has already been split.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Splitting {
@@ -144,8 +146,8 @@ fn sentences(text: &str, words: &[Range<usize>]) -> Vec<Vec<Range<usize>>> {
 }
 
 fn is_stop(word: &str) -> bool {
-    word.starts_with(['.', '!', '?', '…', '۔', '؟', '।', '॥', '።', '。', '！', '？'])
-        && !word.ends_with(char::is_alphanumeric)
+    let first = word.split_inclusive(|_| true).next().unwrap_or_default();
+    (first == "…" || is_final_punctuation(first)) && !word.ends_with(char::is_alphanumeric)
 }
 
 /// Initials and titles, whose full stop comes before a name rather than at the end of a sentence.

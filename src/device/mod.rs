@@ -26,6 +26,11 @@ pub enum Device {
 }
 
 impl Device {
+    /// The CPU, with one thread for each core unless a number is given.
+    pub fn cpu(threads: Option<usize>) -> Result<Device> {
+        Ok(Device::Cpu(Cpu::new(threads.and_then(std::num::NonZero::new))?))
+    }
+
     pub fn name(&self) -> String {
         match self {
             Device::Reference => "reference".into(),

@@ -222,6 +222,12 @@ impl Model {
         Ok(())
     }
 
+    /// How many scores the network gives each token.
+    pub fn scores_a_token(&self) -> usize {
+        let has_tables = self.settings.decoder.transitions == settings::Transitions::Token;
+        self.tags.len() * if has_tables { self.tags.len() + 1 } else { 1 }
+    }
+
     pub fn has_char_lm(&self) -> bool {
         self.lexicon.pretrained.char_lm.is_some()
     }

@@ -1,9 +1,10 @@
-//! Turns raw text into features for a tagger: GloVe and fastText vectors, and Brown clusters.
+//! Turns raw text into features for a tagger: GloVe and fastText vectors, Brown clusters and character language models.
 //!
 //! [`Text::read`] goes through the input once, and each method then trains on the result, on all the threads of the
 //! current rayon pool.
 
 pub mod brown;
+pub mod char_lm;
 mod descent;
 pub mod fasttext;
 pub mod glove;
@@ -14,6 +15,7 @@ mod vocabulary;
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 pub use self::descent::Descent;
 pub use self::text::{Level, Reading, Text};
@@ -52,6 +54,16 @@ pub enum Error {
          help: raise --min-count, or lower --dimensions"
     )]
     OutOfMemory { rows: usize, columns: usize },
+    #[error("the text is too short to hold a sentence out\nhelp: give more text")]
+    OneSentence,
+    #[error("{} is the checkpoint of an unfinished run\nhelp: go on with --resume, or delete it", .0.display())]
+    Unfinished(PathBuf),
+    #[error("{} is from a run with other text or settings\nhelp: give the same as before, or delete it", .0.display())]
+    OtherRun(PathBuf),
+    #[error("interrupted; a checkpoint is saved\nhelp: run the same command with --resume to go on")]
+    Interrupted,
+    #[error(transparent)]
+    Model(#[from] crate::model::Error),
     #[error(transparent)]
     Scratch(#[from] crate::spool::Error),
     #[error(transparent)]
@@ -80,6 +92,8 @@ pub trait Progress: Sync {
     fn advance(&self, _steps: u64) {}
     /// Epochs count from 1, and `loss` is the epoch's mean.
     fn epoch(&self, _epoch: usize, _loss: f64) {}
+    /// Follows an epoch of a language model, for each character of the held-out text.
+    fn perplexity(&self, _perplexity: f64) {}
 }
 
 /// Ignores all progress.

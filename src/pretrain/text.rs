@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::spool::{Spool, Spooled};
 use super::vocabulary::{Counter, Vocabulary};
 use super::{DEFAULT_MEMORY, Error, Progress, Stage};
-use crate::corpus::{self, Lines, Place, Problem, Splitting, list_files, normalize, tokenize};
+use crate::corpus::{self, Arabic, Lines, Place, Problem, Splitting, list_files, normalize, tokenize};
 use crate::vectors::Words;
 
 /// Stands for a word outside the vocabulary.
@@ -32,6 +32,8 @@ pub enum Level {
     Word,
     /// The code points of the normalised words. Context runs on from one word to the next.
     Character,
+    /// The same with a space before each word, for a character language model.
+    Spelling,
 }
 
 impl Level {
@@ -46,6 +48,7 @@ pub struct Reading {
     pub encoding: Option<&'static Encoding>,
     pub splitting: Splitting,
     pub level: Level,
+    pub arabic: Arabic,
     /// Words seen less often are left out.
     pub min_count: u64,
     /// Words that are removed from the text, so that their neighbours become adjacent.
@@ -62,6 +65,7 @@ impl Default for Reading {
             encoding: None,
             splitting: Splitting::Raw,
             level: Level::Word,
+            arabic: Arabic::Keep,
             min_count: 5,
             stop_words: Words::default(),
             memory: DEFAULT_MEMORY,
@@ -75,7 +79,7 @@ impl Reading {
     pub fn read_stop_words(&mut self, path: &Path) -> Result<(), Error> {
         for_each_line(path, self.encoding, |line| {
             let word = line.split_whitespace().collect::<Vec<_>>().join("_");
-            self.stop_words.insert(normalize(&word).into());
+            self.stop_words.insert(self.arabic.apply(&normalize(&word)).into());
             Ok(())
         })
     }
@@ -154,6 +158,11 @@ impl Text {
         self.vocabulary.overflowed
     }
 
+    /// A checksum of the text.
+    pub(super) fn fingerprint(&self) -> u32 {
+        crc32fast::hash(bytemuck::cast_slice(&self.indices))
+    }
+
     pub(super) fn scratch(&self) -> &Path {
         &self.scratch
     }
@@ -185,7 +194,7 @@ impl Block {
             for word in sentence {
                 let own = spellings.entry(&lines[word]).or_insert_with_key(|word| {
                     let start = units.len();
-                    block.number_units(&normalize(word), reading, &mut units);
+                    block.number_units(&reading.arabic.apply(&normalize(word)), reading, &mut units);
                     start..units.len()
                 });
                 numbers.extend_from_slice(&units[own.clone()]);
@@ -211,6 +220,7 @@ impl Block {
             Level::Word if word.len() > MAX_WORD_BYTES => units.push(RARE),
             Level::Word => units.push(number(word)),
             Level::Character => units.extend(word.split_inclusive(|_| true).map(number)),
+            Level::Spelling => units.extend([" "].into_iter().chain(word.split_inclusive(|_| true)).map(number)),
         }
     }
 }

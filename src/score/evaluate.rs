@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::report::{Counts, Errors, Familiarity, Report, Totals};
+use super::report::{Counts, Errors, Familiarity, Mistake, Report, Totals};
 use crate::corpus::{Form, Label, Names, Role, Scheme, Sentence, Span, Spelling, spans, with_adjacency};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -166,6 +166,11 @@ impl Scorer<'_> {
         for span in &predicted {
             count(self, span, Counts { gold: 0, predicted: 1, correct: 0 });
             self.totals.errors.spurious += usize::from(overlapping(&gold, span).is_empty());
+        }
+        if gold != predicted {
+            let only = |own: &[Span<u32>], other: &[Span<u32>]| own.iter().filter(|span| overlapping(other, span) != [**span]).copied().collect();
+            let sentence = self.totals.sentences.len();
+            self.totals.mistakes.push(Mistake { sentence, gold: only(&gold, &predicted), predicted: only(&predicted, &gold) });
         }
         self.totals.sentences.push(counts);
     }

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use serde::Serialize;
 
 use super::Mode;
-use crate::corpus::Scheme;
+use crate::corpus::{Scheme, Span};
 
 /// Numbers of entities; for plain tags, of tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -81,8 +81,18 @@ pub struct Familiarity<T = TypeScores> {
     pub unseen: T,
 }
 
+/// The entities of one sentence that are only in the gold, or only in the predictions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mistake<Kind = String> {
+    /// Counted from 0.
+    pub sentence: usize,
+    pub gold: Vec<Span<Kind>>,
+    pub predicted: Vec<Span<Kind>>,
+}
+
 #[derive(Default)]
 pub(super) struct Totals {
+    pub mistakes: Vec<Mistake<u32>>,
     pub tokens: usize,
     pub right_tokens: usize,
     pub unlabelled: usize,
@@ -115,6 +125,8 @@ pub struct Report {
     #[serde(flatten)]
     pub familiarity: Option<Familiarity>,
     #[serde(skip)]
+    pub mistakes: Vec<Mistake>,
+    #[serde(skip)]
     pub(super) sentences: Vec<Counts>,
 }
 
@@ -125,6 +137,8 @@ impl Report {
         types.sort_by(|one, other| one.name.cmp(&other.name));
         let mut counts = Counts::default();
         types.iter().for_each(|kind| counts += kind.counts);
+        let name = |spans: Vec<Span<u32>>| spans.into_iter().map(|Span { start, end, kind }| Span { start, end, kind: names[kind as usize].clone() }).collect();
+        let named = |Mistake { sentence, gold, predicted }| Mistake { sentence, gold: name(gold), predicted: name(predicted) };
         let mean = |score: fn(&Scores) -> f64| {
             types.iter().fold(0.0, |sum, kind| sum + score(&kind.scores)) / types.len().max(1) as f64
         };
@@ -147,6 +161,7 @@ impl Report {
                 unseen: TypeScores::new("unseen", unseen),
             }),
             types,
+            mistakes: totals.mistakes.into_iter().map(named).collect(),
             sentences: totals.sentences,
         }
     }

@@ -1,191 +1,35 @@
-//! Tagging sentences with a model.
-//!
-//! Sentences of like length are batched, and each thread has tapes of its own over the shared weights. Where a word's
-//! input to the LSTM depends on nothing but the word, that is computed once and kept in a bounded cache.
+//! Putting a model to work: reading what users give, tagging it, and saying how sure the tags are.
 
 mod analyst;
+mod document;
+mod input;
+mod pipeline;
 mod stream;
+mod suspects;
+mod tagger;
 mod worker;
 
-use std::borrow::Borrow;
-use std::cmp::Reverse;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 pub use analyst::{Analyst, Chart, Constraint, Scored};
-use parking_lot::Mutex;
+pub use document::{Demand, Document, MOST_DEMANDS, Passage};
+pub use input::{Kind, Passages};
+pub use pipeline::{Alternative, Entity, MOST_PATHS, Options, Pipeline, Tagged};
 pub use stream::stream;
-use worker::{Shared, Worker};
+pub use suspects::{Suspect, suspects};
+pub use tagger::Tagger;
 
-use crate::corpus::Sentence;
-use crate::device::{Cpu, Device};
-use crate::model::settings::Unit;
-use crate::model::{Example, Model, Result, Vocabulary, limits};
+use crate::corpus::{self, Place};
+use crate::model;
 
-/// How much work is taken at once.
-#[derive(Clone, Copy)]
-struct Portions {
-    /// Tokens that are sorted by length together.
-    chunk: usize,
-    /// Tokens in a batch. On a CPU its tensors should stay in cache; on a GPU it should fill the card.
-    batch: usize,
-    /// New words in a batch.
-    words: usize,
-}
+pub type Result<T> = std::result::Result<T, Error>;
 
-pub struct Tagger {
-    shared: Shared,
-    cpu: Cpu,
-    portions: Portions,
-    /// One for each thread that has had work so far.
-    workers: Vec<Worker>,
-    /// The words whose rows are in the cache.
-    cached: Vocabulary,
-    /// The row of each of those.
-    rows: Vec<u32>,
-}
-
-impl Tagger {
-    /// A tagger on the model's device. The model's weights must not change while it is in use.
-    pub fn new(model: &Model) -> Result<Tagger> {
-        let cpu = if let Device::Cpu(cpu) = model.device() { cpu.clone() } else { Cpu::default() };
-        let portions = match model.device() {
-            Device::Gpu(_) => Portions { chunk: 1 << 18, batch: 1 << 14, words: 4096 },
-            _ => Portions { chunk: (1 << 15).max(4096 * cpu.threads()), batch: 1024, words: 256 },
-        };
-        Ok(Tagger {
-            shared: Shared::new(model)?,
-            cpu,
-            portions,
-            workers: Vec::new(),
-            cached: Vocabulary::default(),
-            rows: Vec::new(),
-        })
-    }
-
-    pub fn model(&self) -> &Model {
-        &self.shared.model
-    }
-
-    /// Empties the cache of words, as it is when the tagger is new.
-    pub fn forget(&mut self) {
-        self.cached.clear();
-        self.rows.clear();
-    }
-
-    /// Each sentence's tags. They do not depend on the other sentences.
-    pub fn tag(&mut self, sentences: &[impl Borrow<Sentence> + Sync]) -> Result<Vec<Vec<u32>>> {
-        Ok(self.run(sentences, false)?.into_iter().map(|scored| scored.tags).collect())
-    }
-
-    /// Each sentence's tags, with the scores from which an [`Analyst`] gets probabilities.
-    pub fn score(&mut self, sentences: &[impl Borrow<Sentence> + Sync]) -> Result<Vec<Scored>> {
-        self.run(sentences, true)
-    }
-
-    fn run(&mut self, sentences: &[impl Borrow<Sentence> + Sync], keeps_scores: bool) -> Result<Vec<Scored>> {
-        let sentences: Vec<&Sentence> = sentences.iter().map(Borrow::borrow).collect();
-        let (mut tagged, mut rest) = (Vec::with_capacity(sentences.len()), &sentences[..]);
-        while !rest.is_empty() {
-            let (count, mut words) = self.next_chunk(rest).inspect_err(|_| self.forget())?;
-            if count == 0 {
-                self.forget();
-                continue;
-            }
-            let chunk = rest.split_off(..count).expect("the chunk is part of the rest");
-            self.project().inspect_err(|_| self.forget())?;
-            words.iter_mut().flatten().for_each(|word| *word = self.rows[*word as usize]);
-            tagged.extend(self.tag_chunk(chunk, &words, keeps_scores)?);
-        }
-        Ok(tagged)
-    }
-
-    /// Each sentence's labels, in the scheme and spelling of the training data.
-    pub fn label(&mut self, sentences: &[Sentence]) -> Result<Vec<Vec<&str>>> {
-        Ok(self.tag(sentences)?.iter().map(|tags| self.model().tags().decode(tags)).collect())
-    }
-
-    /// How many sentences make the next chunk, and their words' numbers in the cache. None fit if the cache is full.
-    fn next_chunk(&mut self, sentences: &[&Sentence]) -> Result<(usize, Vec<Vec<u32>>)> {
-        let (mut count, mut tokens, mut rows) = (0, 0, Vec::new());
-        while let Some(sentence) = sentences.get(count).filter(|_| tokens < self.portions.chunk) {
-            limits::check_sentence(self.model().settings(), sentence)?;
-            if let Some(cache) = &self.shared.cache {
-                if self.cached.len() + sentence.len() > cache.height() {
-                    break;
-                }
-                rows.push(sentence.words().map(|word| self.cached.add(word)).collect());
-            }
-            (count, tokens) = (count + 1, tokens + sentence.len());
-        }
-        Ok((count, rows))
-    }
-
-    /// Gives each new word in the cache its row.
-    fn project(&mut self) -> Result<()> {
-        // Words that begin alike go to the same batch, where they share the character LSTM's first steps.
-        let first = self.rows.len();
-        let mut words: Vec<(&str, usize)> =
-            (first..self.cached.len()).map(|word| (self.cached.get(word as u32), word)).collect();
-        words.sort_unstable();
-        self.rows.resize(self.cached.len(), 0);
-        words.iter().zip(first as u32..).for_each(|(word, row)| self.rows[word.1] = row);
-        let batches: Vec<_> = words.chunks(self.portions.words).zip((first..).step_by(self.portions.words)).collect();
-        share_out(&self.cpu, &self.shared, &mut self.workers, &batches, |worker, &(words, row)| {
-            worker.project(&self.shared, words.iter().map(|word| word.0), row)
-        })
-    }
-
-    fn tag_chunk(&mut self, sentences: &[&Sentence], rows: &[Vec<u32>], keeps_scores: bool) -> Result<Vec<Scored>> {
-        let model = &self.shared.model;
-        let numbered = sentences.iter().zip(0..).filter(|(sentence, _)| !sentence.is_empty());
-        let examples: Vec<_> =
-            numbered.map(|(sentence, number)| Example { number, ..Example::unlabelled(model, sentence) }).collect();
-        let mut sorted: Vec<&Example> = examples.iter().collect();
-        sorted.sort_by_key(|example| Reverse(example.sentence.len()));
-        // A small job is still spread over the threads, as long as that leaves each a batch worth having.
-        let tokens: usize = examples.iter().map(|example| example.sentence.len()).sum();
-        let batches =
-            Example::batches(&sorted, usize::MAX, tokens.div_ceil(self.cpu.threads()).clamp(128, self.portions.batch));
-
-        let tagged = Mutex::new(vec![Scored::default(); sentences.len()]);
-        share_out(&self.cpu, &self.shared, &mut self.workers, &batches, |worker, examples| {
-            let scored = worker.decode(&self.shared, examples, rows, keeps_scores)?;
-            let mut tagged = tagged.lock();
-            for (example, mut scored) in examples.iter().zip(scored) {
-                if model.settings().words.unit == Unit::Character {
-                    let first_rows = first_characters(&model.settings().normalised(sentences[example.number as usize]));
-                    (scored.tags, scored.first_rows) = (first_rows.iter().map(|&row| scored.tags[row]).collect(), Some(first_rows));
-                }
-                tagged[example.number as usize] = scored;
-            }
-            Ok(())
-        })?;
-        Ok(tagged.into_inner())
-    }
-}
-
-fn first_characters(sentence: &Sentence) -> Vec<usize> {
-    sentence.words().scan(0, |at, word| Some(std::mem::replace(at, *at + word.chars().count() + 1))).collect()
-}
-
-/// Has the workers take tasks until none is left.
-fn share_out<T: Sync>(
-    cpu: &Cpu,
-    shared: &Shared,
-    workers: &mut Vec<Worker>,
-    tasks: &[T],
-    work: impl Fn(&mut Worker, &T) -> Result<()> + Sync,
-) -> Result<()> {
-    let needed = cpu.threads().min(tasks.len());
-    while workers.len() < needed {
-        workers.push(Worker::new(shared)?);
-    }
-    let (next, outcome) = (AtomicUsize::new(0), Mutex::new(Ok(())));
-    cpu.each(&mut workers[..needed], |worker| {
-        let mut own = std::iter::from_fn(|| tasks.get(next.fetch_add(1, Ordering::Relaxed)));
-        if let Err(error) = own.try_for_each(|task| work(worker, task)) {
-            *outcome.lock() = Err(error);
-        }
-    });
-    outcome.into_inner()
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{place}: {cause}")]
+    Document { place: Place, cause: String },
+    #[error("{0}")]
+    Option(String),
+    #[error(transparent)]
+    Corpus(#[from] corpus::Error),
+    #[error(transparent)]
+    Model(#[from] model::Error),
 }

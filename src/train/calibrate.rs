@@ -14,13 +14,13 @@ const MOST_WORK: usize = 50_000_000;
 
 /// The penalty that gives the best F1, and the scores with it. `scored` is what `model` says of `gold`.
 pub fn balance(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<(f32, Report)> {
-    let mut reports = Vec::new();
+    let (mut reports, labels) = (Vec::new(), model.tags().in_scheme(gold.first().and_then(Sentence::scheme)));
     for step in 0..PENALTIES {
         let calibration = Calibration { outside_penalty: step as f32 * PENALTY_STEP, temperature: 1.0 };
         let mut analyst = Analyst::new(&model.calibrated(calibration))?;
         let label = |scored: &Scored| {
             let chart = (!scored.tags.is_empty()).then(|| analyst.chart(scored, &[])).flatten();
-            model.tags().decode(&chart.map_or(Vec::new(), |mut chart| chart.best_paths(1).swap_remove(0)))
+            labels.decode(&chart.map_or(Vec::new(), |mut chart| chart.best_paths(1).swap_remove(0)))
         };
         reports.push(score::evaluate(gold, &scored.iter().map(label).collect::<Vec<_>>(), Mode::default())?);
     }

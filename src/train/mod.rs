@@ -11,6 +11,7 @@ mod folder;
 mod lbfgs;
 mod likelihood;
 mod mentions;
+mod request;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,6 +21,7 @@ use checkpoint::Checkpoint;
 pub use checkpoint::{Epoch, Progress};
 use folder::Folder;
 pub use folder::{Existing, stored_settings};
+pub use request::{Request, Trained, gold_for, hold_out, read_config};
 
 use crate::corpus::{Corpus, Sentence};
 use crate::device::{self, Device, Tensor};
@@ -49,8 +51,12 @@ pub struct Job<'a> {
 }
 
 pub enum Event<'a> {
+    Read(&'a Corpus),
+    /// There is no dev set, so this part of the training data serves as one.
+    HeldOut(&'a Corpus),
     /// `progress` is not empty if the run was resumed.
     Started {
+        job: &'a Job<'a>,
         model: &'a Model,
         progress: &'a Progress,
     },
@@ -63,12 +69,6 @@ pub enum Event<'a> {
         record: &'a Epoch,
         is_best: bool,
     },
-}
-
-pub struct Outcome {
-    /// The best on dev, on the job's device.
-    pub model: Model,
-    pub progress: Progress,
 }
 
 /// A way of improving a model's weights.
@@ -85,12 +85,13 @@ trait Learner {
     fn state(&self) -> Vec<Tensor>;
 }
 
-/// Scores `model` on labelled sentences.
+/// Scores a tagger on labelled sentences.
 pub fn evaluate(tagger: &mut Tagger, gold: &[Sentence]) -> Result<Report> {
     Ok(score::evaluate(gold, &tagger.label(gold)?, score::Mode::default())?)
 }
 
-pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<Outcome> {
+/// Returns the model that was best on dev, on the job's device.
+pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progress)> {
     let folder = Folder::claim(job.out, job.existing)?;
     let data = checkpoint::fingerprint(job.settings, [job.train, job.dev]);
     let resumed = if job.existing == Existing::Resume { Checkpoint::read(&folder, &job, data)? } else { None };
@@ -118,7 +119,7 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<Outcome> {
         checkpoint::restore(&folder, &learner.state())?;
     }
     folder.begin(job.settings, progress.steps == 0)?;
-    observe(Event::Started { model: &model, progress: &progress });
+    observe(Event::Started { job: &job, model: &model, progress: &progress });
 
     let stride = job.train.tokens().div_ceil(SAMPLE_TOKENS);
     let sample = job.train.sentences.iter().step_by(stride).cloned().collect();
@@ -142,7 +143,7 @@ struct Run<'a, 'b> {
 }
 
 impl Run<'_, '_> {
-    fn finish(mut self, mut observe: impl FnMut(Event)) -> Result<Outcome> {
+    fn finish(mut self, mut observe: impl FnMut(Event)) -> Result<(Model, Progress)> {
         let training = &self.job.settings.training;
         while !self.progress.is_over(training.epochs, training.patience) {
             let loss = self.epoch(&mut observe)?;
@@ -163,7 +164,7 @@ impl Run<'_, '_> {
             self.save()?;
         }
         let model = self.best.expect("there is at least one epoch").to(self.job.device)?;
-        Ok(Outcome { model, progress: self.progress })
+        Ok((model, self.progress))
     }
 
     fn last_save_is_current(&self) -> bool {
@@ -258,6 +259,12 @@ pub enum Error {
         "interrupted; the best model and a checkpoint are saved\nhelp: run the same command with --resume to go on"
     )]
     Interrupted,
+    #[error("{}: {cause}", path.display())]
+    Config { path: PathBuf, cause: String },
+    #[error("{file} has {found}, but the model is for {wanted}\nhelp: see --label-column")]
+    OtherTask { file: String, found: &'static str, wanted: &'static str },
+    #[error("one sentence cannot be both trained on and held out\nhelp: add more, or give --dev")]
+    OneSentence,
     #[error("L-BFGS runs on the CPU\nhelp: leave out --gpu; the model can still tag on one")]
     NeedsCpu,
     #[error(transparent)]

@@ -17,13 +17,17 @@ const SAMPLE: usize = 1 << 20;
 
 /// Undoes gzip, and turns text in `encoding` or with a byte-order mark into UTF-8. Other bytes pass unchanged.
 pub fn unpack(source: Bytes, encoding: Option<&'static Encoding>) -> Result<Bytes, Problem> {
+    decode(source, encoding, true)
+}
+
+fn decode(source: Bytes, encoding: Option<&'static Encoding>, strips_mark: bool) -> Result<Bytes, Problem> {
     let mut source = BufReader::with_capacity(BLOCK, source);
     let source: Bytes = match source.fill_buf().map_err(Problem::Io)? {
         [0x1f, 0x8b, ..] => Box::new(Unpacker { decoder: MultiGzDecoder::new(source.take(u64::MAX)), unpacked: 0 }),
         _ => Box::new(source),
     };
     let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(source)))
+    Ok(Box::new(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(strips_mark).build(source)))
 }
 
 /// Checked UTF-8 lines, whatever their line ends.
@@ -36,15 +40,25 @@ pub struct Lines {
     /// The start of a line whose end has not been read yet.
     partial: Vec<u8>,
     ended: bool,
+    is_verbatim: bool,
     /// The number of the line last handed out, or after an error of the line at fault.
     pub number: u64,
 }
 
 impl Lines {
     pub fn new(source: Bytes, encoding: Option<&'static Encoding>) -> Result<Self, Problem> {
+        Self::open(source, encoding, false)
+    }
+
+    /// For [`next_block`](Self::next_block): line ends and a UTF-8 byte-order mark stay as they are.
+    pub fn verbatim(source: Bytes, encoding: Option<&'static Encoding>) -> Result<Self, Problem> {
+        Self::open(source, encoding, true)
+    }
+
+    fn open(source: Bytes, encoding: Option<&'static Encoding>, is_verbatim: bool) -> Result<Self, Problem> {
         let encoding = encoding.filter(|&encoding| encoding != UTF_8);
-        let source = unpack(source, encoding)?;
-        Ok(Self { source, encoding, text: String::new(), at: 0, partial: Vec::new(), ended: false, number: 0 })
+        let (source, text) = (decode(source, encoding, !is_verbatim)?, String::new());
+        Ok(Self { source, encoding, text, at: 0, partial: Vec::new(), ended: false, is_verbatim, number: 0 })
     }
 
     /// The first lines, which [`next`](Self::next) will still hand out. A `live` source may be waiting for an answer,
@@ -68,19 +82,35 @@ impl Lines {
     #[inline]
     #[allow(clippy::should_implement_trait, reason = "an iterator cannot lend its own buffer")]
     pub fn next(&mut self) -> Result<Option<&str>, Problem> {
-        while self.is_drained() {
-            if self.ended {
-                return Ok(None);
-            }
-            self.text.clear();
-            self.at = 0;
-            self.fill()?;
+        if !self.refill()? {
+            return Ok(None);
         }
         let rest = &self.text[self.at..];
         let end = memchr(b'\n', rest.as_bytes()).expect("the text ends with a line end");
         self.at += end + 1;
         self.number += 1;
         Ok(Some(&rest[..end]))
+    }
+
+    /// All the whole lines that have arrived, with their line ends.
+    pub fn next_block(&mut self) -> Result<Option<&str>, Problem> {
+        if !self.refill()? {
+            return Ok(None);
+        }
+        let block = &self.text[std::mem::replace(&mut self.at, self.text.len())..];
+        self.number += memchr_iter(b'\n', block.as_bytes()).count() as u64;
+        Ok(Some(block))
+    }
+
+    /// Whether there is another line.
+    #[inline]
+    fn refill(&mut self) -> Result<bool, Problem> {
+        while self.is_drained() && !self.ended {
+            self.text.clear();
+            self.at = 0;
+            self.fill()?;
+        }
+        Ok(!self.is_drained())
     }
 
     /// Whether the source has no more bytes.
@@ -145,7 +175,7 @@ impl Lines {
 
     /// Appends `text`, with LF for CRLF, for CR, and for the CR CR LF of Python's csv module on Windows.
     fn push(&mut self, mut text: &str) {
-        while let Some(at) = memchr(b'\r', text.as_bytes()) {
+        while let Some(at) = memchr(b'\r', text.as_bytes()).filter(|_| !self.is_verbatim) {
             self.text.push_str(&text[..at]);
             text = &text[at + 1..];
             if !text.starts_with('\n') && !text.starts_with("\r\n") {

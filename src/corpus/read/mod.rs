@@ -27,9 +27,8 @@ pub(super) use self::columns::is_reserved_name;
 pub(super) use self::dialect::Dialect;
 use self::labels::LabelBook;
 use self::layout::Layout;
-use self::lines::Bytes;
-pub use self::lines::{Lines, unpack};
-pub(super) use self::markup::is_markup;
+pub use self::lines::{Bytes, Lines, unpack};
+pub(super) use self::markup::{is_final_punctuation, is_markup};
 use self::records::{Keys, Records, is_json};
 pub use self::summary::FileSummary;
 use self::table::Table;
@@ -77,6 +76,12 @@ impl Reader {
     /// Reads `bytes` as a file called `name`.
     pub fn from_bytes(name: &str, bytes: impl Read + Send + 'static, options: &ReadOptions) -> Self {
         Self::new(name.to_owned(), [Input::Stream(name.to_owned(), Box::new(bytes))].into(), options)
+    }
+
+    /// Goes on to these files afterwards.
+    pub fn followed_by(mut self, files: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.waiting.extend(files.into_iter().map(Input::Path));
+        self
     }
 
     fn new(request: String, waiting: VecDeque<Input>, options: &ReadOptions) -> Self {

@@ -1,0 +1,289 @@
+//! From passages to results. The command, the server and the Python package all tag through this.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::document::{Claim, Source};
+use super::{Analyst, Chart, Constraint, Document, Error, Passage, Result, Scored, Tagger};
+use crate::corpus::{JOINER, Place, Sentence, Splitting, TagSet, WORD};
+use crate::model::{Model, scripts};
+
+pub const MOST_PATHS: usize = 100;
+/// Tokens whose scores are held at once, times the scores that each has.
+const MOST_SCORES: usize = 1 << 24;
+/// Passages that a thread analyses at a time.
+const SHARE: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// Text already has a sentence a line and spaces between its words.
+    pub tokenized: bool,
+    /// Entities that are less likely than this are left out.
+    pub threshold: f64,
+    /// How many of the likeliest paths to list.
+    pub n_best: usize,
+}
+
+impl Options {
+    pub fn check(&self) -> Result<()> {
+        match self {
+            _ if !(0.0..=1.0).contains(&self.threshold) => Err(Error::Option("threshold must be from 0 to 1".into())),
+            _ if self.n_best > MOST_PATHS => Err(Error::Option(format!("n_best may be at most {MOST_PATHS}"))),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn splitting(&self) -> Splitting {
+        if self.tokenized { Splitting::Spaces } else { Splitting::Raw }
+    }
+}
+
+/// A tagged sentence. Offsets count code points of the untouched input, and ends are exclusive.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tagged {
+    #[serde(skip_serializing_if = "Option::is_none", default)]
+    pub id: Option<Value>,
+    /// The line of the input on which the sentence begins, where it has lines.
+    #[serde(skip_serializing_if = "Option::is_none", default)]
+    pub line: Option<u64>,
+    pub text: String,
+    pub start: usize,
+    pub tokens: Vec<String>,
+    pub offsets: Vec<[usize; 2]>,
+    pub tags: Vec<String>,
+    /// Of each tag.
+    pub probabilities: Vec<f64>,
+    /// Of all tags together.
+    pub probability: f64,
+    pub spans: Vec<Entity>,
+    #[serde(skip_serializing_if = "Vec::is_empty", default)]
+    pub n_best: Vec<Alternative>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entity {
+    pub start: usize,
+    pub end: usize,
+    pub text: String,
+    pub label: String,
+    /// That there is an entity with exactly these edges and this type.
+    pub probability: f64,
+    pub token_start: usize,
+    pub token_end: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alternative {
+    pub tags: Vec<String>,
+    pub probability: f64,
+}
+
+/// A tagger, perhaps behind a segmenter.
+pub struct Pipeline {
+    tagger: Tagger,
+    segmenter: Option<Tagger>,
+    analysts: Mutex<Vec<Analyst>>,
+    warned: BTreeSet<&'static str>,
+    warnings: Vec<String>,
+}
+
+impl Pipeline {
+    pub fn new(model: &Model) -> Result<Pipeline> {
+        let (tagger, analysts) = (Tagger::new(model)?, Mutex::default());
+        Ok(Pipeline { tagger, segmenter: None, analysts, warned: BTreeSet::new(), warnings: Vec::new() })
+    }
+
+    /// Has `segmenter` join the syllables of raw text into words before they are tagged.
+    pub fn with_segmenter(self, segmenter: &Model) -> Result<Pipeline> {
+        if segmenter.tags().kinds() != [WORD] {
+            return Err(Error::Option("the segmenter is another kind of model\nhelp: `engine train --segmenter` makes one".into()));
+        }
+        Ok(Pipeline { segmenter: Some(Tagger::new(segmenter)?), ..self })
+    }
+
+    pub fn model(&self) -> &Model {
+        self.tagger.model()
+    }
+
+    pub fn tagger(&mut self) -> &mut Tagger {
+        &mut self.tagger
+    }
+
+    /// What has been noticed about the input since the last call. Nothing is said twice.
+    pub fn warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings)
+    }
+
+    /// The sentences of raw text.
+    pub fn tag_text(&mut self, text: &str) -> Result<Vec<Tagged>> {
+        Ok(self.tag(&[Document::text(text)], &Options::default())?.remove(0))
+    }
+
+    /// The sentences of each document.
+    pub fn tag(&mut self, documents: &[Document], options: &Options) -> Result<Vec<Vec<Tagged>>> {
+        options.check()?;
+        let (mut passages, mut counts) = (Vec::new(), Vec::new());
+        for (number, document) in documents.iter().enumerate() {
+            let place = Place { file: format!("document {}", number + 1), line: 0 };
+            let own = document.passages(self.model(), options.splitting(), &place)?;
+            counts.push(own.len());
+            passages.extend(own);
+        }
+        let mut tagged = self.annotate(&mut passages, |_| *options)?.into_iter();
+        counts.into_iter().map(|count| tagged.by_ref().take(count).collect()).collect()
+    }
+
+    /// Each passage's tags alone, which is quicker than all that [`Pipeline::annotate`] gives. Claims are not heeded.
+    pub fn best_tags(&mut self, passages: &mut [Passage]) -> Result<Vec<Vec<u32>>> {
+        self.prepare(passages)?;
+        Ok(self.tagger.tag(&sentences(passages))?)
+    }
+
+    /// Tags each passage under the options for its number. One whose claims conflict fails by itself.
+    pub fn annotate(&mut self, passages: &mut [Passage], options: impl Fn(usize) -> Options + Sync) -> Result<Vec<Result<Tagged>>> {
+        self.prepare(passages)?;
+        let (model, cpu) = (self.model().clone(), self.tagger.cpu.clone());
+        let (mut results, mut rest) = (Vec::new(), &*passages);
+        while !rest.is_empty() {
+            let mut scores = 0;
+            let fitting = rest.iter().take_while(|passage| {
+                scores += passage.sentence.len() * model.scores_a_token();
+                scores <= MOST_SCORES
+            });
+            let chunk = rest.split_off(..fitting.count().max(1)).expect("the chunk is part of the rest");
+            let (scored, first) = (self.tagger.score(&sentences(chunk))?, results.len());
+            results.resize_with(first + chunk.len(), || Ok(Tagged::default()));
+            cpu.each(results[first..].chunks_mut(SHARE).zip((0..).step_by(SHARE)), |(results, start)| {
+                let spare = self.analysts.lock().pop();
+                let mut analyst = match spare.map_or_else(|| Analyst::new(&model), Ok) {
+                    Ok(analyst) => analyst,
+                    Err(error) => return results[0] = Err(error.into()),
+                };
+                for (result, at) in results.iter_mut().zip(start..) {
+                    *result = describe(model.tags(), &mut analyst, &chunk[at], &scored[at], options(first + at));
+                }
+                self.analysts.lock().push(analyst);
+            });
+        }
+        Ok(results)
+    }
+
+    fn prepare(&mut self, passages: &mut [Passage]) -> Result<()> {
+        passages.iter().for_each(|passage| self.notice(passage));
+        let joiner = self.model().habits().joiner.unwrap_or(JOINER);
+        let Some(segmenter) = &mut self.segmenter else { return Ok(()) };
+        let mut raw: Vec<&mut Passage> = passages.iter_mut().filter(|passage| is_raw(passage)).collect();
+        let tags = segmenter.tag(&raw.iter().map(|passage| &passage.sentence).collect::<Vec<_>>())?;
+        raw.iter_mut().zip(tags).for_each(|(passage, tags)| join_words(passage, segmenter.model().tags(), &tags, joiner));
+        Ok(())
+    }
+
+    fn notice(&mut self, passage: &Passage) {
+        let (habits, sentence) = (self.tagger.model().habits(), &passage.sentence);
+        // A few words tell the script, and a name in another script within a sentence is no cause to warn.
+        let letters = || sentence.words().step_by(sentence.len().div_ceil(4).max(1)).filter_map(|word| scripts(word).next());
+        if let Some(script) = letters().next().filter(|_| letters().all(|script| !habits.scripts.contains(script)))
+            && self.warned.insert(script)
+        {
+            let (place, known) = (sentence.place(), habits.scripts.iter().map(String::as_str).collect::<Vec<_>>().join(" and "));
+            self.warnings.push(format!("{place}: this text is in {script} script, but the model learnt from {known}, so its tags are guesses"));
+        }
+        let is_unjoined = |joiner| sentence.len() >= 8 && is_raw(passage) && !sentence.words().any(|word| word.contains(joiner));
+        if self.segmenter.is_none() && habits.joiner.is_some_and(is_unjoined) && self.warned.insert("joiner") {
+            let advice = "it will miss entities unless a segmenter runs first (`engine train --segmenter` makes one)";
+            self.warnings.push(format!("the model learnt from words of joined syllables, and this text has none; {advice}"));
+        }
+    }
+}
+
+fn sentences(passages: &[Passage]) -> Vec<&Sentence> {
+    passages.iter().map(|passage| &passage.sentence).collect()
+}
+
+fn is_raw(passage: &Passage) -> bool {
+    passage.source.as_ref().is_some_and(|source| source.is_raw)
+}
+
+/// Makes one word of each run of syllables that the segmenter's `tags` join, except across the edge of a claim.
+fn join_words(passage: &mut Passage, tag_set: &TagSet, tags: &[u32], joiner: char) {
+    let Some(source) = &mut passage.source else { return };
+    let (offsets, syllables) = (source.offsets(), std::mem::take(&mut source.words));
+    let mut words: Vec<String> = Vec::new();
+    for (token, (syllable, bytes)) in passage.sentence.words().zip(syllables).enumerate() {
+        let is_edge = |claim: &Claim| claim.characters.start == offsets[token][0] || claim.characters.end == offsets[token - 1][1];
+        match words.last_mut().zip(source.words.last_mut()) {
+            Some((word, range)) if tag_set.label(tags[token]).continues(&tag_set.label(tags[token - 1])) && !passage.claims.iter().any(is_edge) => {
+                word.extend([joiner].into_iter().chain(syllable.chars()));
+                range.end = bytes.end;
+            }
+            _ => {
+                words.push(syllable.into());
+                source.words.push(bytes);
+            }
+        }
+    }
+    passage.sentence = Sentence::from_words(words).placed(passage.sentence.place());
+}
+
+fn constraint(claim: &Claim, offsets: &[[usize; 2]]) -> Constraint {
+    let Claim { characters, kind, is_forced } = claim;
+    let tokens = offsets.partition_point(|word| word[1] <= characters.start)..offsets.partition_point(|word| word[0] < characters.end);
+    match kind {
+        Some(kind) if *is_forced => Constraint::Force(tokens, *kind),
+        _ => Constraint::Forbid(tokens, *kind),
+    }
+}
+
+/// To six significant digits, which is all that the scores support.
+fn rounded(probability: f64) -> f64 {
+    let scale = if probability >= 0.1 { 1e6 } else { 10f64.powi(5 - probability.max(1e-290).log10().floor() as i32) };
+    (probability * scale).round() / scale
+}
+
+fn describe(tag_set: &TagSet, analyst: &mut Analyst, passage: &Passage, scored: &Scored, options: Options) -> Result<Tagged> {
+    let source = passage.source.as_ref().map_or_else(|| Cow::Owned(Source::joining(passage.sentence.words())), Cow::Borrowed);
+    let (place, offsets) = (passage.sentence.place(), source.offsets());
+    let mut tagged = Tagged {
+        id: passage.id.clone(),
+        line: (place.line > 0).then_some(place.line),
+        text: source.text.clone(),
+        start: source.start,
+        tokens: source.words.iter().map(|word| source.text[word.clone()].into()).collect(),
+        probability: 1.0,
+        ..Tagged::default()
+    };
+    if passage.sentence.is_empty() {
+        return Ok(tagged);
+    }
+    let constraints: Vec<Constraint> = passage.claims.iter().map(|claim| constraint(claim, &offsets)).collect();
+    let conflict = || Error::Document { place, cause: "the forced and forbidden spans contradict each other".into() };
+    let mut chart: Chart = analyst.chart(scored, &constraints).ok_or_else(conflict)?;
+    let mut path = if constraints.is_empty() { scored.tags.clone() } else { chart.best_paths(1).swap_remove(0) };
+    for span in chart.spans(&path) {
+        let (probability, last) = (rounded(chart.span_probability(&span)), span.end - 1);
+        if probability < options.threshold {
+            path[span.start..span.end].fill(0);
+            continue;
+        }
+        tagged.spans.push(Entity {
+            start: offsets[span.start][0],
+            end: offsets[last][1],
+            text: source.text[source.words[span.start].start..source.words[last].end].into(),
+            label: tag_set.kinds()[span.kind as usize].clone(),
+            probability,
+            token_start: span.start,
+            token_end: span.end,
+        });
+    }
+    let labels = |path: &[u32]| tag_set.decode(path).into_iter().map(String::from).collect();
+    for path in if options.n_best > 0 { chart.best_paths(options.n_best) } else { Vec::new() } {
+        tagged.n_best.push(Alternative { tags: labels(&path), probability: rounded(chart.log_probability(&path).exp()) });
+    }
+    tagged.probabilities = (0..path.len()).map(|token| rounded(chart.label_probability(&path, token))).collect();
+    Ok(Tagged { tags: labels(&path), probability: rounded(chart.log_probability(&path).exp()), offsets, ..tagged })
+}
