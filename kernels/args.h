@@ -84,14 +84,15 @@ struct LstmArgs {
     const float* weights;   // [D, H, 4H]
     const int* sequences;   // [count, 3]: first row, length, number; longest first
     float* out;             // [rows or count, D, H]; backwards, its gradient
-    float* previous;        // [rows, D, H]: the state that each row starts from
-    float* cells;           // [rows, D, H]
+    float* previous;        // [rows, D, pitch]: the state that each row starts from
+    float* cells;           // [rows, D, pitch]
     float* gates;           // [rows, D, 4H], after their activations
     float* gate_gradients;  // [rows, D, 4H], before them; may be gates
-    float* carries;         // [count, D, H]: the cell's gradient from the later step
+    float* carries;         // [count, D, pitch]: the cell's gradient from the later step
     unsigned* arrivals;     // a barrier for each direction and group, zero at the start
     Size count;
     int hidden;
+    int pitch;  // H, rounded up to whole sectors of memory
     int directions;
     int first_is_reversed;
     int ends_only;
@@ -135,6 +136,7 @@ struct CrfArgs {
     Size rows;
     int tags;
     int move_blocks;
+    int accumulate_moves;
 };
 
 struct PointwiseArgs {
@@ -203,4 +205,12 @@ struct UpdateArgs {
     float first_decay;
     float second_decay;
     float epsilon;
+};
+
+constexpr int PEAK_CHAINS = 12;
+
+struct PeakArgs {
+    float* out;  // a float for each thread
+    int rounds;
+    float factor;
 };

@@ -115,7 +115,7 @@ KERNEL(crf_backward, BLOCK, CrfArgs) {
             sum += a.upstream[sentence] * lattice.tag_slope(row, min(from, to));
         }
         sum = sum_over_warps(sum);
-        if (threadIdx.x < 32 && from <= K) a.move_gradient[pair] = sum;
+        if (threadIdx.x < 32 && from <= K) write_or_add(a.move_gradient + pair, sum, a.accumulate_moves);
         return;
     }
     int element = global_thread() - a.move_blocks * BLOCK;

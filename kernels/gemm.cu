@@ -1,11 +1,12 @@
 // out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], with either operand stored transposed.
-// A block owns a tile of out (see tile.cuh); blocks past this batch's rows leave at once.
+// A block owns a tile of out (see tile.cuh and tensor_tile.cuh); blocks past this batch's rows leave at once.
 // column_sums is computed as one more row of out, whose row of left is all ones.
+#include "tensor_tile.cuh"
 #include "tile.cuh"
 
-template <int SIDE, bool LEFT_TRANSPOSED, bool RIGHT_TRANSPOSED>
+template <class T, bool LEFT_TRANSPOSED, bool RIGHT_TRANSPOSED>
 DEVICE void gemm(const GemmArgs& a) {
-    using T = Tile<SIDE>;
+    constexpr int SIDE = T::SIZE / 16;
     int m = resolve(a.m), top = blockIdx.x * T::SIZE, side = blockIdx.y * T::SIZE;
     bool has_sums = LEFT_TRANSPOSED && a.column_sums;
     if (top >= m + has_sums) return;
@@ -54,11 +55,16 @@ DEVICE void gemm(const GemmArgs& a) {
     }
 }
 
-#define GEMMS(size)                                                           \
-    KERNEL(gemm_nn_##size, BLOCK, GemmArgs) { gemm<size / 16, false, false>(a); } \
-    KERNEL(gemm_nt_##size, BLOCK, GemmArgs) { gemm<size / 16, false, true>(a); }  \
-    KERNEL(gemm_tn_##size, BLOCK, GemmArgs) { gemm<size / 16, true, false>(a); }
+#define GEMMS(precision, T, size)                                                                 \
+    KERNEL(gemm_nn_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, false, false>(a); } \
+    KERNEL(gemm_nt_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, false, true>(a); }  \
+    KERNEL(gemm_tn_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, true, false>(a); }
 
-GEMMS(32)
-GEMMS(64)
-GEMMS(128)
+GEMMS(f32, Tile, 32)
+GEMMS(f32, Tile, 64)
+GEMMS(f32, Tile, 128)
+#if HAS_TENSOR_CORES
+GEMMS(bf16, TensorTile, 32)
+GEMMS(bf16, TensorTile, 64)
+GEMMS(bf16, TensorTile, 128)
+#endif

@@ -14,4 +14,24 @@ __device__ __forceinline__ void wait_until(const unsigned* counter, unsigned tar
     while (*static_cast<const volatile unsigned*>(counter) < target) {}
 }
 
+#define HAS_TENSOR_CORES (__CUDA_ARCH__ >= 800)
+
+// Two floats, each rounded to the nearest bfloat16, in one word.
+__device__ __forceinline__ unsigned pack_bfloat16(float low, float high) {
+    unsigned pair = 0;
+#if HAS_TENSOR_CORES
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#endif
+    return pair;
+}
+
+// A warp adds a 16 x 16 by 16 x 8 product to its sums, in the fragments of PTX's mma.m16n8k16.
+__device__ __forceinline__ void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
+#if HAS_TENSOR_CORES
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
+                 : "r"(l[0]), "r"(l[1]), "r"(l[2]), "r"(l[3]), "r"(r[0]), "r"(r[1]));
+#endif
+}
+
 #endif

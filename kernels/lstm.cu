@@ -57,7 +57,7 @@ DEVICE void lstm_forward(const LstmArgs& a) {
 #pragma unroll
             for (int n = 0; n < 2 * CHUNKS; n++) {
                 int k = 16 * n + own;
-                states[member * STRIDE + k] = is_live && step > 0 && k < H ? __ldcg(a.previous + position.lane * H + k) : 0.0f;
+                states[member * STRIDE + k] = is_live && step > 0 && k < H ? __ldcg(a.previous + position.lane * a.pitch + k) : 0.0f;
             }
             int live = __syncthreads_count(is_live) / LSTM_UNITS;
             if (live == 0) break;

@@ -36,7 +36,7 @@ struct CellForward {
         int H = a.hidden, lane = a.ids ? __ldg(a.ids + p.row) * a.directions + direction : p.lane;
 #pragma unroll
         for (int gate = 0; gate < 4; gate++) x[gate] = __ldg(a.inputs + (lane * 4 + gate) * H + unit);
-        cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * H + unit];
+        cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * a.pitch + unit];
     }
 
     DEVICE void finish(const LstmArgs& a, Position p, int unit, float4 product) const {
@@ -44,9 +44,9 @@ struct CellForward {
         float i = sigmoid(x[0] + product.x), f = sigmoid(x[1] + product.y);
         float g = fast_tanh(x[2] + product.z), o = sigmoid(x[3] + product.w);
         float c = f * cell + i * g, h = o * fast_tanh(c);
-        if (!p.is_last) a.previous[(p.lane + p.to_next) * H + unit] = h;
-        if (p.is_first) a.previous[p.lane * H + unit] = 0.0f;
-        a.cells[p.lane * H + unit] = c;
+        if (!p.is_last) a.previous[(p.lane + p.to_next) * a.pitch + unit] = h;
+        if (p.is_first) a.previous[p.lane * a.pitch + unit] = 0.0f;
+        a.cells[p.lane * a.pitch + unit] = c;
         if (!a.ends_only || p.is_last) a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] = h;
         if (a.gates) {
             float* gates = a.gates + p.lane * 4 * H + unit;
@@ -62,10 +62,10 @@ struct CellBackward {
         int H = a.hidden;
         const float* gates = a.gates + p.lane * 4 * H + unit;
         i = gates[0], f = gates[H], g = gates[2 * H], o = gates[3 * H];
-        cell = a.cells[p.lane * H + unit];
-        previous_cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * H + unit];
+        cell = a.cells[p.lane * a.pitch + unit];
+        previous_cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * a.pitch + unit];
         upstream = !a.ends_only || p.is_last ? a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] : 0.0f;
-        carry = p.is_last ? 0.0f : a.carries[p.end_lane * H + unit];
+        carry = p.is_last ? 0.0f : a.carries[p.end_lane * a.pitch + unit];
     }
 
     // product: the state's gradient from the later step.
@@ -78,6 +78,6 @@ struct CellBackward {
         gradients[H] = dc * previous_cell * f * (1.0f - f);
         gradients[2 * H] = dc * i * (1.0f - g * g);
         gradients[3 * H] = dh * squashed * o * (1.0f - o);
-        a.carries[p.end_lane * H + unit] = dc * f;
+        a.carries[p.end_lane * a.pitch + unit] = dc * f;
     }
 };

@@ -3,11 +3,12 @@
 // A block owns a tile of sequences (blockIdx.x) and units (.y) of one direction (.z).
 // Shared memory: the tile's, and the lane that each sequence reads; one barrier follows the writing of those.
 #include "lstm_cell.cuh"
+#include "tensor_tile.cuh"
 #include "tile.cuh"
 
 // A tile is 64 sequences by 16 units, laid out so that a thread's 4 columns are the gates of one unit.
-KERNEL(lstm_step_forward, BLOCK, LstmArgs) {
-    using T = Tile<4>;
+template <class T>
+DEVICE void lstm_step_forward(const LstmArgs& a) {
     __shared__ int lanes[T::SIZE];
     int H = a.hidden, direction = blockIdx.z, count = resolve(a.count), top = blockIdx.x * T::SIZE, side = blockIdx.y * 16;
     if (a.step >= sequence_at(a, top, count).length) return;
@@ -17,12 +18,13 @@ KERNEL(lstm_step_forward, BLOCK, LstmArgs) {
     }
     __syncthreads();
     T tile;
-    tile.multiply<true, false>(
-        a.step > 0 ? H : 0, [&](int i, int k) { return lanes[i] < 0 ? 0.0f : a.previous[lanes[i] * H + k]; },
+    tile.template multiply<true, false>(
+        a.step > 0 ? H : 0, [&](int i, int k) { return lanes[i] < 0 ? 0.0f : a.previous[lanes[i] * a.pitch + k]; },
         [&](int j, int k) {
-            return side + j / 4 < H ? __ldg(a.weights + ((direction * H + k) * 4 + j % 4) * H + side + j / 4) : 0.0f;
+            int unit = side + T::owner(j);
+            return unit < H ? __ldg(a.weights + ((direction * H + k) * 4 + T::within(j)) * H + unit) : 0.0f;
         });
-    int unit = side + T::column(0) / 4;
+    int unit = side + T::owner(T::column(0));
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         if (unit >= H || lanes[T::row(i)] < 0) continue;
@@ -34,8 +36,8 @@ KERNEL(lstm_step_forward, BLOCK, LstmArgs) {
 }
 
 // A tile is 32 sequences by 32 units.
-KERNEL(lstm_step_backward, BLOCK, LstmArgs) {
-    using T = Tile<2>;
+template <class T>
+DEVICE void lstm_step_backward(const LstmArgs& a) {
     __shared__ int lanes[T::SIZE];
     int H = a.hidden, direction = blockIdx.z, count = resolve(a.count), top = blockIdx.x * T::SIZE, side = blockIdx.y * T::SIZE;
     int longest = sequence_at(a, top, count).length;
@@ -46,7 +48,7 @@ KERNEL(lstm_step_backward, BLOCK, LstmArgs) {
     }
     __syncthreads();
     T tile;
-    tile.multiply<true, true>(
+    tile.template multiply<true, true>(
         a.step + 1 < longest ? 4 * H : 0,
         [&](int i, int k) { return lanes[i] < 0 ? 0.0f : a.gate_gradients[lanes[i] * 4 * H + k]; },
         [&](int j, int k) { return side + j < H ? __ldg(a.weights + (direction * H + side + j) * 4 * H + k) : 0.0f; });
@@ -64,3 +66,10 @@ KERNEL(lstm_step_backward, BLOCK, LstmArgs) {
         }
     }
 }
+
+KERNEL(lstm_step_forward_f32, BLOCK, LstmArgs) { lstm_step_forward<Tile<4>>(a); }
+KERNEL(lstm_step_backward_f32, BLOCK, LstmArgs) { lstm_step_backward<Tile<2>>(a); }
+#if HAS_TENSOR_CORES
+KERNEL(lstm_step_forward_bf16, BLOCK, LstmArgs) { lstm_step_forward<TensorTile<4>>(a); }
+KERNEL(lstm_step_backward_bf16, BLOCK, LstmArgs) { lstm_step_backward<TensorTile<2>>(a); }
+#endif

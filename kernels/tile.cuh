@@ -22,6 +22,9 @@ struct Tile {
     static DEVICE int place(int thread, int i) { return i / RUN * 16 * RUN + thread * RUN + i % RUN; }
     static DEVICE int row(int i) { return place(threadIdx.x / 16, i); }
     static DEVICE int column(int j) { return place(threadIdx.x % 16, j); }
+    // With SIDE = 4: which of 16 owners has a column, and which of its columns that is.
+    static DEVICE int owner(int column) { return column / 4; }
+    static DEVICE int within(int column) { return column % 4; }
 
     // The n-th element that this thread carries into a stage. Lanes run along the operand's contiguous axis.
     template <bool ALONG_DEPTH>

@@ -3,12 +3,13 @@
 //! A network is recorded once, against rows and lists that a batch fills in later. [`Tape::run`] then plays the ops
 //! forwards and, in training, backwards and through the optimiser. On a GPU that whole step is one graph.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ndarray::Array2;
 
-use crate::device::{Batch, Cpu, Descriptor, Device, Graph, Index, Inverse, Launcher, Layout, Result, Rows, Tensor};
+use crate::device::{Batch, Cpu, Descriptor, Device, Gpu, Graph, Index, Inverse, Launcher, Layout, Result, Rows, Site, Tensor};
 
 /// An op's equations, written plainly in `f64`.
 pub trait OnReference {
@@ -118,6 +119,14 @@ pub enum Mode {
     Infer,
 }
 
+/// Where a pass stands when a batch is taken in parts, whose gradients add up.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Part {
+    pub is_first: bool,
+    /// The optimiser runs after this one.
+    pub is_last: bool,
+}
+
 pub struct Tape {
     pub layout: Layout,
     device: Device,
@@ -126,12 +135,16 @@ pub struct Tape {
     /// Ops that follow the backward pass.
     updates: Vec<Box<dyn Op>>,
     trainable: Vec<Var>,
-    written: Vec<Arc<AtomicBool>>,
+    gradients: Vec<Gradient>,
+    /// Multiply-adds of the forward pass, each times some numbers of rows.
+    arithmetic: Vec<(Vec<Rows>, usize)>,
     /// The tensors whose rows vary, and the most rows that they have room for.
     varying: Vec<Tensor>,
     capacity: Batch,
     is_reserved: bool,
-    captured: Option<(Graph, Descriptor)>,
+    usual: Option<Batch>,
+    captured: Option<(BTreeMap<Part, Graph>, Descriptor)>,
+    sites: Vec<Site>,
 }
 
 impl Tape {
@@ -143,11 +156,14 @@ impl Tape {
             ops: Vec::new(),
             updates: Vec::new(),
             trainable: Vec::new(),
-            written: Vec::new(),
+            gradients: Vec::new(),
+            arithmetic: Vec::new(),
             varying: Vec::new(),
             capacity: Batch::default(),
             is_reserved: false,
+            usual: None,
             captured: None,
+            sites: Vec::new(),
         }
     }
 
@@ -183,9 +199,9 @@ impl Tape {
             return Ok(Var::constant(value));
         }
         let tensor = self.tensor(touched.map_or(value.rows(), |touched| touched.count), value.columns())?;
-        let written = Arc::new(AtomicBool::new(false));
-        self.written.push(written.clone());
-        Ok(Var { value, gradient: Some(Gradient { tensor, touched, is_leaf, written }) })
+        let gradient = Gradient { tensor, touched, is_leaf, written: Arc::default() };
+        self.gradients.push(gradient.clone());
+        Ok(Var { value, gradient: Some(gradient) })
     }
 
     /// Room for an op's result.
@@ -226,6 +242,41 @@ impl Tape {
         }
     }
 
+    /// Notes a typical batch of training, to which a GPU's kernels are fitted.
+    pub fn expect_usually(&mut self, batch: &Batch) {
+        (self.usual, self.captured) = (Some(batch.clone()), None);
+    }
+
+    /// Gives back the room that batches have taken.
+    pub fn shrink(&mut self) -> Result<()> {
+        (self.capacity, self.is_reserved) = (Batch::default(), false);
+        self.reserve(&Batch::default())
+    }
+
+    /// On a GPU, the choices among kernels in the latest step.
+    pub fn sites(&self) -> &[Site] {
+        &self.sites
+    }
+
+    /// Notes that an op's forward pass takes `multiply_adds` times each of `factors`.
+    pub fn count(&mut self, factors: &[Rows], multiply_adds: usize) {
+        self.arithmetic.push((factors.into(), multiply_adds));
+    }
+
+    /// The floating-point operations of a step, and the bytes that it must move: each gradient and its value once, and
+    /// for the optimiser the weights and two moments in and out.
+    pub fn cost(&self, batch: &Batch) -> (f64, f64) {
+        let product = |(factors, count): &(Vec<Rows>, usize)| factors.iter().map(|&rows| batch.size(rows)).product::<usize>() * count;
+        let floats = |tensor: &Tensor| batch.size(tensor.rows()) * tensor.columns();
+        let passes = |gradient: &Gradient| if gradient.is_leaf && !self.updates.is_empty() { 7 } else { 2 };
+        let moved: usize = match self.mode {
+            Mode::Train => self.gradients.iter().map(|gradient| passes(gradient) * floats(&gradient.tensor)).sum(),
+            Mode::Infer => self.varying.iter().map(floats).sum(),
+        };
+        let flops = self.arithmetic.iter().map(product).sum::<usize>() * if self.is_training() { 6 } else { 2 };
+        (flops as f64, (size_of::<f32>() * moved) as f64)
+    }
+
     /// Makes room for `batch`. Results are lost if the tensors have to grow.
     pub fn reserve(&mut self, batch: &Batch) -> Result<()> {
         self.expect(batch);
@@ -239,9 +290,19 @@ impl Tape {
 
     /// One step. On a GPU it is only queued; reading a tensor waits for it.
     pub fn run(&mut self, batch: &Batch) -> Result<()> {
+        self.run_part(batch, Part { is_first: true, is_last: true })
+    }
+
+    /// Lets `part` of the batch `whole` add to the same rows of each table's gradient as the other parts do.
+    pub fn align(&self, part: &mut Batch, whole: &Batch) {
+        self.trainable.iter().filter_map(Var::touched).for_each(|inverse| part.widen(inverse, whole));
+    }
+
+    /// Part of a step. All parts must be [aligned](Tape::align), and [expected](Tape::expect) before the first is run.
+    pub fn run_part(&mut self, batch: &Batch, part: Part) -> Result<()> {
         self.reserve(batch)?;
         match self.device.clone() {
-            Device::Reference => self.play(|op, pass| {
+            Device::Reference => self.play(part, |op, pass| {
                 match pass {
                     Pass::Backward => OnReference::backward(op, batch),
                     _ => OnReference::forward(op, batch),
@@ -249,7 +310,7 @@ impl Tape {
                 Ok(())
             }),
             Device::Cpu(cpu) => cpu.enter(|| {
-                self.play(|op, pass| {
+                self.play(part, |op, pass| {
                     match pass {
                         Pass::Backward => OnCpu::backward(op, &cpu, batch),
                         _ => OnCpu::forward(op, &cpu, batch),
@@ -258,21 +319,33 @@ impl Tape {
                 })
             }),
             Device::Gpu(gpu) => {
-                if self.captured.is_none() {
-                    let capacity = self.capacity.clone();
-                    let descriptor = Descriptor::new(&gpu, &self.layout, &capacity)?;
-                    let graph = gpu.capture(|| self.launch(&Launcher::new(&descriptor, &capacity)?))?;
-                    self.captured = Some((graph, descriptor));
-                }
-                let (graph, descriptor) = self.captured.as_mut().expect("the step was captured above");
+                let (capacity, usual) = (self.capacity.clone(), self.usual.take());
+                let captured = self.capture(&gpu, &capacity, usual.as_ref(), part);
+                self.usual = usual;
+                captured?;
+                let (graphs, descriptor) = self.captured.as_mut().expect("the step was captured above");
                 descriptor.upload(batch)?;
-                graph.replay()
+                graphs[&part].replay()
             }
         }
     }
 
-    fn launch(&mut self, launcher: &Launcher) -> Result<()> {
-        let launched = self.play(|op, pass| match pass {
+    fn capture(&mut self, gpu: &Gpu, capacity: &Batch, usual: Option<&Batch>, part: Part) -> Result<()> {
+        let (mut graphs, descriptor) = match self.captured.take() {
+            Some(captured) => captured,
+            None => (BTreeMap::new(), Descriptor::new(gpu, &self.layout, capacity)?),
+        };
+        if let Entry::Vacant(place) = graphs.entry(part) {
+            let launcher = Launcher::new(&descriptor, capacity, usual)?;
+            place.insert(gpu.capture(|| self.launch(&launcher, part))?);
+            self.sites = launcher.into_sites();
+        }
+        self.captured = Some((graphs, descriptor));
+        Ok(())
+    }
+
+    fn launch(&mut self, launcher: &Launcher, part: Part) -> Result<()> {
+        let launched = self.play(part, |op, pass| match pass {
             Pass::Forward => OnGpu::forward(op, launcher),
             Pass::Backward => OnGpu::backward(op, launcher),
             Pass::Update => launcher.rejoin().and_then(|()| OnGpu::forward(op, launcher)),
@@ -280,13 +353,13 @@ impl Tape {
         launched.and(launcher.rejoin())
     }
 
-    fn play(&mut self, mut visit: impl FnMut(&mut dyn Op, Pass) -> Result<()>) -> Result<()> {
-        self.written.iter().for_each(|written| written.store(false, Ordering::Relaxed));
+    fn play(&mut self, part: Part, mut visit: impl FnMut(&mut dyn Op, Pass) -> Result<()>) -> Result<()> {
+        self.gradients.iter().for_each(|gradient| gradient.written.store(gradient.is_leaf && !part.is_first, Ordering::Relaxed));
         self.ops.iter_mut().try_for_each(|op| visit(op.as_mut(), Pass::Forward))?;
         if self.is_training() {
             self.ops.iter_mut().rev().try_for_each(|op| visit(op.as_mut(), Pass::Backward))?;
         }
-        self.updates.iter_mut().try_for_each(|op| visit(op.as_mut(), Pass::Update))
+        self.updates.iter_mut().filter(|_| part.is_last).try_for_each(|op| visit(op.as_mut(), Pass::Update))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context};
+use anyhow::Context;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use nishan::corpus::{Corpus, Format, ReadOptions, Scheme, Sentence, WriteError, Writer, with_adjacency};

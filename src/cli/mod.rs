@@ -1,5 +1,6 @@
 //! The command line: a file a command. Only this folder prints or exits.
 
+mod bench;
 mod check;
 mod convert;
 mod device;
@@ -16,6 +17,7 @@ mod split;
 mod suspects;
 mod tag;
 mod train;
+mod tune;
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -45,6 +47,8 @@ enum Command {
     Neighbours(neighbours::Args),
     Presets(presets::Args),
     Devices(devices::Args),
+    Bench(bench::Args),
+    Tune(tune::Args),
     /// Prints a script that completes these commands in a shell
     #[command(after_help = "Example:\n  engine completions bash > ~/.local/share/bash-completion/completions/engine")]
     Completions {
@@ -67,6 +71,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Neighbours(args) => neighbours::run(args),
         Command::Presets(args) => presets::run(args),
         Command::Devices(args) => devices::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Tune(args) => tune::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "engine", &mut script);

@@ -194,6 +194,9 @@ struct CharLmArgs {
     /// Run on this GPU, counting from 0, or fail [default: the CPU]
     #[arg(long, value_name = "N")]
     gpu: Option<usize>,
+    /// On a GPU, the operands of matrix products [default: f32]
+    #[arg(long, value_enum, ignore_case = true, requires = "gpu")]
+    precision: Option<nishan::device::Precision>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -279,7 +282,7 @@ impl CharLmArgs {
         let learning_rate = self.learning_rate.unwrap_or(usual.learning_rate * (usual.sizes.hidden as f32 / hidden as f32).min(1.0));
         let settings = char_lm::Settings { sizes: Sizes { size: self.dimensions, hidden }, epochs, learning_rate, batch, seed };
         settings.check().unwrap_or_else(|error| bad_usage(error));
-        let (out, device) = (&self.common.out, DeviceArgs { gpu, threads: self.common.threads }.open()?);
+        let (out, device) = (&self.common.out, DeviceArgs { gpu, precision: self.precision, threads: self.common.threads, gpu_memory: None }.open()?);
         if out == Path::new("-") || has_extension(out, "gz") {
             bad_usage("a language model is written to a plain file");
         }

@@ -31,15 +31,8 @@ pub struct Args {
     /// Folder for the model, the log, the settings and the checkpoint
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Named settings to start from; `engine presets` lists them
-    #[arg(long, value_name = "NAME")]
-    preset: Option<String>,
-    /// A TOML file whose settings override the preset's
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// One setting, which overrides the preset and the file; may be repeated
-    #[arg(long = "set", value_name = "KEY=VALUE")]
-    assignments: Vec<String>,
+    #[command(flatten)]
+    settings: SettingsArgs,
     /// The most epochs
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     epochs: Option<u32>,
@@ -64,21 +57,41 @@ pub struct Args {
     input: InputArgs,
 }
 
+#[derive(clap::Args)]
+pub struct SettingsArgs {
+    /// Named settings to start from; `engine presets` lists them
+    #[arg(long, value_name = "NAME")]
+    preset: Option<String>,
+    /// A TOML file whose settings override the preset's
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting, which overrides the preset and the file; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    assignments: Vec<String>,
+}
+
+impl SettingsArgs {
+    pub fn into_request(self, rest: Request) -> Request {
+        Request { preset: self.preset, config: self.config, assignments: self.assignments, ..rest }
+    }
+}
+
 pub fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} batches, {eta} left").expect("the template is valid");
     ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { train, dev, test, out, preset, config, mut assignments, init, segmenter, .. } = args;
-    assignments.extend(args.epochs.map(|epochs| format!("training.epochs={epochs}")));
-    assignments.extend(args.seed.map(|seed| format!("training.seed={seed}")));
+    let Args { train, dev, test, out, init, segmenter, .. } = args;
     let existing = match (args.resume, args.overwrite) {
         (true, _) => Existing::Resume,
         (_, true) => Existing::Overwrite,
         _ => Existing::Refuse,
     };
-    let request = Request { train, dev, test, out, preset, config, assignments, init, existing, segmenter, reading: args.input.options() };
+    let rest = Request { train, dev, test, out, init, existing, segmenter, reading: args.input.options(), ..Request::default() };
+    let mut request = args.settings.into_request(rest);
+    request.assignments.extend(args.epochs.map(|epochs| format!("training.epochs={epochs}")));
+    request.assignments.extend(args.seed.map(|seed| format!("training.seed={seed}")));
     let (device, bar) = (args.device.open()?, progress_bar());
     let outcome = request.run(&device, &super::STOP, |event| {
         // Until there is something to save, a signal may as well end the process.

@@ -48,22 +48,20 @@ impl Sentence {
         Self::labelled(words, std::iter::empty::<&str>())
     }
 
-    /// An unlabelled sentence with other columns, each by its number in a file and with a value for each word.
-    pub fn with_columns(words: &[String], columns: &[(usize, &[String])]) -> Self {
-        let mut cells = Cells::default();
-        for (i, word) in words.iter().enumerate() {
-            assert!(!word.is_empty(), "a word is never empty");
-            [word, ""].into_iter().chain(columns.iter().map(|(_, values)| &*values[i])).for_each(|cell| cells.push(&normalize(cell)));
-        }
-        let others = columns.iter().map(|&(number, _)| Other { number, name: None, hidden: false, entities: false }).collect();
-        cells.finish(Arc::new(Shape { others, ..Shape::default() }), None)
-    }
-
     /// A sentence with entity labels such as `B-PER` and `O`, or else with plain tags. `_` leaves a word unlabelled.
     /// Panics if a word is empty.
     pub fn labelled(
         words: impl IntoIterator<Item = impl AsRef<str>>,
         labels: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        Self::with_columns(words, labels, &[])
+    }
+
+    /// As [`Sentence::labelled`], with other columns: each by its number in a file, and with a value for each word.
+    pub fn with_columns(
+        words: impl IntoIterator<Item = impl AsRef<str>>,
+        labels: impl IntoIterator<Item = impl AsRef<str>>,
+        columns: &[(usize, &[String])],
     ) -> Self {
         let labels: Vec<_> = labels.into_iter().collect();
         let labels = labels.iter().map(|label| Some(label.as_ref()).filter(|&label| label != UNLABELLED).unwrap_or(""));
@@ -73,12 +71,14 @@ impl Sentence {
         let scheme = entities.is_none().then_some(Scheme::Plain);
         let mut labels = entities.unwrap_or_else(|| labels.map(str::to_owned).collect()).into_iter();
         let mut cells = Cells::default();
-        for word in words {
+        for (i, word) in words.into_iter().enumerate() {
             assert!(!word.as_ref().is_empty(), "a word is never empty");
             cells.push(&normalize(word.as_ref()));
             cells.push(&labels.next().unwrap_or_default());
+            columns.iter().for_each(|(_, values)| cells.push(&normalize(&values[i])));
         }
-        cells.finish(Arc::default(), scheme)
+        let others = columns.iter().map(|&(number, _)| Other { number, name: None, hidden: false, entities: false }).collect();
+        cells.finish(Arc::new(Shape { others, ..Shape::default() }), scheme)
     }
 
     #[inline]

@@ -185,6 +185,16 @@ impl Batch {
         self.pairs = pairs;
     }
 
+    /// Gives `inverse` all the ids that it has in `whole`, of which this batch is a part. Some then have no readers.
+    pub fn widen(&mut self, inverse: Inverse, whole: &Batch) {
+        let (own, starts) = (self.get(inverse.ids), self.get(inverse.starts));
+        let ends = whole.get(inverse.ids).iter().map(|&id| starts[own.partition_point(|&other| other <= id)]);
+        let starts: Vec<u32> = std::iter::once(0).chain(ends).collect();
+        self.set(inverse.starts, starts);
+        self.set(inverse.ids, whole.get(inverse.ids).iter().copied());
+        self.set_size(inverse.count, whole.size(inverse.count));
+    }
+
     pub fn set_bags(&mut self, bags: Bags, lengths: impl Iterator<Item = usize> + Clone) {
         self.set(bags.offsets, running_sums(lengths.clone()));
         self.set_size(bags.count, self.get(bags.offsets).len() - 1);

@@ -2,13 +2,14 @@
 
 use std::ffi::CString;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::{Error, Result};
+use super::{Error, Precision, Result, Variants};
 
 #[repr(align(16))]
 struct Aligned<T: ?Sized>(T);
@@ -30,7 +31,7 @@ pub struct Card {
 
 /// An open GPU. Clones share its streams, so one thread uses it at a time.
 #[derive(Clone)]
-pub struct Gpu(Arc<Shared>);
+pub struct Gpu(Arc<Shared>, Arc<Variants>);
 
 struct Shared {
     card: Card,
@@ -39,6 +40,9 @@ struct Shared {
     side_stream: Arc<CudaStream>,
     module: sys::CUmodule,
     functions: Mutex<HashMap<String, sys::CUfunction>>,
+    /// Bytes in use, and the most that may be.
+    allocated: AtomicUsize,
+    allowance: AtomicUsize,
 }
 
 // SAFETY: the driver's handles are valid on any thread that has bound their context, which every use does first.
@@ -99,7 +103,29 @@ impl Gpu {
             Err(DriverError(CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU)) => return Err(Error::NoKernelsForCard(card.name)),
             module => module.while_("loading the kernels")?,
         };
-        Ok(Gpu(Arc::new(Shared { card, context, stream, side_stream, module, functions: Mutex::default() })))
+        let (functions, allocated, allowance) = (Mutex::default(), 0.into(), usize::MAX.into());
+        Ok(Gpu(Arc::new(Shared { card, context, stream, side_stream, module, functions, allocated, allowance }), Arc::default()))
+    }
+
+    /// The same card and memory, running other kernels.
+    pub fn with_variants(&self, variants: Variants) -> Result<Gpu> {
+        if variants.precision == Precision::Bf16 && self.card().capability.0 < 8 {
+            return Err(Error::NoTensorCores(self.card().name.clone()));
+        }
+        Ok(Gpu(self.0.clone(), variants.into()))
+    }
+
+    pub fn variants(&self) -> &Variants {
+        &self.1
+    }
+
+    /// From now on, an allocation that would bring the total above `bytes` fails as if the card were full.
+    pub fn allow(&self, bytes: usize) {
+        self.0.allowance.store(bytes, Ordering::Relaxed);
+    }
+
+    pub fn allocated(&self) -> usize {
+        self.0.allocated.load(Ordering::Relaxed)
     }
 
     pub fn card(&self) -> &Card {
@@ -135,9 +161,13 @@ impl Gpu {
 
     pub(super) fn zeros(&self, words: usize) -> Result<Memory> {
         let (stream, bytes) = (self.stream()?.cu_stream(), 4 * words.max(1));
-        // SAFETY: the context is bound.
-        let address = unsafe { result::malloc_sync(bytes) };
+        let address = match self.allocated() + 4 * words > self.0.allowance.load(Ordering::Relaxed) {
+            true => Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)),
+            // SAFETY: the context is bound.
+            false => unsafe { result::malloc_sync(bytes) },
+        };
         let address = address.while_(format_args!("allocating {:.1} MB", bytes as f64 / 1e6))?;
+        self.0.allocated.fetch_add(4 * words, Ordering::Relaxed);
         let memory = Memory { gpu: self.clone(), address, words };
         // SAFETY: these bytes were just allocated.
         unsafe { result::memset_d8_async(address, 0, bytes, stream) }.while_("clearing memory")?;
@@ -238,6 +268,7 @@ impl Drop for Memory {
         let _ = self.gpu.synchronize();
         // SAFETY: nothing queued uses the memory any longer.
         let _ = unsafe { result::free_sync(self.address) };
+        self.gpu.0.allocated.fetch_sub(4 * self.words, Ordering::Relaxed);
     }
 }
 

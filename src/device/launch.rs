@@ -3,13 +3,13 @@
 //! Sizes and lists reach kernels through a descriptor in device memory, and grids are sized to a capacity. The same
 //! launches, captured once, then serve every batch that fits.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use cudarc::driver::{CudaEvent, CudaStream, PinnedHostSlice, result, sys};
 
 use super::gpu::{Memory, While};
-use super::{Batch, Card, Field, Gpu, Layout, Result, Rows, Tensor};
+use super::{Batch, Card, Field, Gpu, Layout, Precision, Result, Rows, Site, Tensor};
 
 /// The argument structs of `kernels/args.h`.
 pub mod args {
@@ -98,15 +98,18 @@ impl Grid {
 pub struct Launcher<'a> {
     descriptor: &'a Descriptor,
     capacity: &'a Batch,
+    /// In training, a typical batch.
+    usual: Option<&'a Batch>,
+    sites: RefCell<Vec<Site>>,
     main: &'a Arc<CudaStream>,
     is_aside: Cell<bool>,
     has_work_aside: Cell<bool>,
 }
 
 impl<'a> Launcher<'a> {
-    pub fn new(descriptor: &'a Descriptor, capacity: &'a Batch) -> Result<Launcher<'a>> {
+    pub fn new(descriptor: &'a Descriptor, capacity: &'a Batch, usual: Option<&'a Batch>) -> Result<Launcher<'a>> {
         let main = descriptor.gpu.stream()?;
-        Ok(Launcher { descriptor, capacity, main, is_aside: false.into(), has_work_aside: false.into() })
+        Ok(Launcher { descriptor, capacity, usual, sites: RefCell::default(), main, is_aside: false.into(), has_work_aside: false.into() })
     }
 
     pub fn card(&self) -> &Card {
@@ -116,6 +119,31 @@ impl<'a> Launcher<'a> {
     /// The most rows that any batch has.
     pub fn capacity(&self, rows: Rows) -> usize {
         self.capacity.size(rows)
+    }
+
+    /// The rows of a typical batch, for which grids should fill the card.
+    pub fn usual(&self, rows: Rows) -> usize {
+        self.usual.unwrap_or(self.capacity).size(rows)
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.descriptor.gpu.variants().precision
+    }
+
+    /// One of `options` for the launches of this name: in a training step the tuned one, and otherwise `untuned`.
+    pub fn choose(&self, name: String, options: &[usize], untuned: usize) -> usize {
+        let name = format!("{name} {}", self.precision().name());
+        let tuned = self.usual.and(self.descriptor.gpu.variants().chosen.get(&name)).filter(|tuned| options.contains(tuned));
+        let (taken, mut sites) = (*tuned.unwrap_or(&untuned), self.sites.borrow_mut());
+        if sites.iter().all(|site| site.name != name) {
+            sites.push(Site { name, options: options.into(), taken });
+        }
+        taken
+    }
+
+    /// The choices that were made.
+    pub fn into_sites(self) -> Vec<Site> {
+        self.sites.into_inner()
     }
 
     /// The most elements that `tensor` has.

@@ -6,7 +6,9 @@ mod floats;
 mod gpu;
 mod launch;
 pub mod matmul;
+mod peak;
 mod tensor;
+mod variants;
 pub mod vector;
 
 pub use batch::{Bags, Batch, Field, Index, Inverse, Layout, NO_ROW, Rows, Segments};
@@ -14,7 +16,9 @@ pub use cpu::{Cpu, split_rows};
 pub use floats::Floats;
 pub use gpu::{Card, Gpu, Graph, KERNELS};
 pub use launch::{Descriptor, Grid, Launcher, args};
+pub use peak::Peak;
 pub use tensor::Tensor;
+pub use variants::{Precision, Site, Variants};
 
 /// Where tensors live and ops run.
 #[derive(Clone)]
@@ -67,9 +71,11 @@ pub enum Error {
     )]
     NoKernelsForCard(String),
     #[error(
-        "the GPU is out of memory (while {0})\nhelp: close other programs on the card, lower training.batch_tokens or the model's sizes, or leave out --gpu"
+        "the GPU is out of memory (while {0})\nhelp: close other programs on the card, lower the model's sizes, or leave out --gpu"
     )]
     OutOfMemory(String),
+    #[error("the {0} has no tensor cores for bfloat16\nhelp: leave out --precision")]
+    NoTensorCores(String),
     #[error("the GPU failed while {action}: {cause}")]
     Driver { action: String, cause: String },
     #[error("{0} is too large for this GPU's kernels\nhelp: leave out --gpu")]

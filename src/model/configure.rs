@@ -135,7 +135,7 @@ impl Settings {
         let Settings { words, characters, pretrained, columns, lstm, attention, features, decoder, training, .. } = self;
         let reads_sentences = characters.encoder == Encoder::Lstm && characters.scope == Scope::Sentence;
         let is_pretrained = named(&pretrained.words).or(named(&pretrained.char_lm)).is_some();
-        let embedded = words.size + words.subword_size + words.case_size + columns.numbers.len();
+        let embedded = words.size + words.case_size + columns.numbers.len();
         let has_inputs = embedded > 0 || self.has_characters() || is_pretrained;
         require(has_inputs || !self.is_neural(), "the LSTM has no input\nhelp: set words.size or characters.encoder")?;
         let has_layers =

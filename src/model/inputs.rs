@@ -7,7 +7,6 @@ use half::slice::HalfFloatSliceExt;
 
 use super::char_lm::Embedder;
 use super::features::Extractor;
-use super::lexicon::each_subword;
 use super::pretrained::write_vector;
 use super::settings::Unit;
 use super::spelling::Spellings;
@@ -41,6 +40,11 @@ impl<'a> Example<'a> {
             tags = spread_over_characters(model, &model.settings.normalised(sentence), &tags);
         }
         Example { tags, number, ..Example::unlabelled(model, sentence) }
+    }
+
+    /// Each of `sentences`, labelled and numbered.
+    pub fn all(model: &Model, sentences: &'a [Sentence]) -> Vec<Example<'a>> {
+        sentences.iter().zip(0..).map(|(sentence, number)| Example::labelled(model, sentence, number)).collect()
     }
 
     pub fn into_owned(self) -> Example<'static> {
@@ -144,7 +148,6 @@ pub struct TokenInputs {
     /// Each token's contextual string embedding, and what computes those that are not remembered.
     pub(super) contexts: Option<(Field, Option<Embedder>)>,
     device: Device,
-    pub(super) subwords: Option<(Index, Bags)>,
     pub(super) cases: Option<Index>,
     pub(super) columns: Vec<Index>,
     pub(super) spellings: Option<Spellings>,
@@ -161,7 +164,6 @@ impl TokenInputs {
             vectors: pretrained.words.as_ref().map(|vectors| tape.layout.field(rows, vectors.dimensions())),
             contexts: pretrained.char_lm.as_ref().map(|model| (tape.layout.field(rows, model.width()), None)),
             device: tape.device().clone(),
-            subwords: (settings.words.subword_size > 0).then(|| declare_bags(tape, rows)),
             cases: (settings.words.case_size > 0).then(|| tape.index(rows)),
             columns: settings.columns.numbers.iter().map(|_| tape.index(rows)).collect(),
             spellings: settings.has_characters().then(|| Spellings::declare(model, tape, rows)),
@@ -172,16 +174,6 @@ impl TokenInputs {
     pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example], noise: Option<Noise>) -> Result<()> {
         batch.set_size(self.rows, examples.iter().map(|example| example.sentence.len()).sum());
         self.fill_pretrained(model, batch, examples)?;
-        if let Some((index, bags)) = self.subwords {
-            let (mut rows, mut counts) = (Vec::new(), Vec::new());
-            for (example, token) in tokens(examples) {
-                let before = rows.len();
-                each_subword(example.sentence.word(token), |subword| rows.extend(model.lexicon.subwords.find(subword)));
-                counts.push(rows.len() - before);
-            }
-            batch.set_index(index, rows);
-            batch.set_bags(bags, counts.into_iter());
-        }
         if let Some(index) = self.words {
             let row = |(example, token): (&Example, usize)| {
                 let row = model.word_row(example.sentence.word(token));
@@ -235,12 +227,6 @@ impl TokenInputs {
     }
 }
 
-/// A bag of rows of a table for each of `tokens`.
-fn declare_bags(tape: &mut Tape, tokens: Rows) -> (Index, Bags) {
-    let rows = tape.layout.axis();
-    (tape.index(rows), tape.layout.bags(tokens, rows, tape.is_training()))
-}
-
 /// What the layers from the word LSTM on read.
 pub struct SentenceInputs {
     pub sentences: Segments,
@@ -254,7 +240,10 @@ pub struct SentenceInputs {
 impl SentenceInputs {
     pub fn declare(model: &Model, tape: &mut Tape) -> SentenceInputs {
         let (count, tokens) = (tape.layout.axis(), tape.layout.axis());
-        let features = (model.settings.features.window > 0).then(|| declare_bags(tape, tokens));
+        let features = (model.settings.features.window > 0).then(|| {
+            let rows = tape.layout.axis();
+            (tape.index(rows), tape.layout.bags(tokens, rows, tape.is_training()))
+        });
         let sentences = tape.layout.segments(count, tokens);
         SentenceInputs { sentences, features, extractor: Extractor::default(), rows: Vec::new(), counts: Vec::new() }
     }

@@ -18,7 +18,6 @@ pub struct Lexicon {
     pub columns: Vec<Vocabulary>,
     /// The words that the language model predicts.
     pub predicted: Vocabulary,
-    pub subwords: Vocabulary,
     pub features: Features,
     pub pretrained: Pretrained,
     pub habits: Habits,
@@ -30,16 +29,6 @@ pub const SPACE: &str = " ";
 /// Each character of `word`.
 pub fn characters(word: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
     word.char_indices().map(|(at, character)| &word[at..at + character.len_utf8()])
-}
-
-/// Gives `visit` each run of 3 to 5 characters of the word in lower case, with a space at either end.
-pub fn each_subword(word: &str, mut visit: impl FnMut(&str)) {
-    const LONGEST_WORD: usize = 64;
-    let padded = format!(" {} ", word.chars().take(LONGEST_WORD).flat_map(char::to_lowercase).collect::<String>());
-    let edges: Vec<usize> = padded.char_indices().map(|(at, _)| at).chain([padded.len()]).collect();
-    for length in 3..=5 {
-        edges.windows(length + 1).for_each(|edges| visit(&padded[edges[0]..edges[length]]));
-    }
 }
 
 impl Settings {
@@ -96,16 +85,7 @@ impl Lexicon {
             self.characters.add(SPACE);
         }
         self.habits.learn(seen.iter().zip(counts.iter().copied()));
-        let mut met_once = Vocabulary::default();
         for (word, count) in seen.iter().zip(counts) {
-            if settings.words.subword_size > 0 {
-                // A subword of one word alone says nothing that the word does not.
-                each_subword(word, |subword| {
-                    if met_once.len() > met_once.add(subword) as usize {
-                        self.subwords.add(subword);
-                    }
-                });
-            }
             if settings.has_word_table() {
                 self.words.add(&settings.word_key(word));
             }
@@ -121,7 +101,6 @@ impl Lexicon {
 
     pub fn store<'a>(&'a self, contents: &mut Contents<'a>) {
         contents.add_json("habits", &self.habits);
-        contents.add_vocabulary("vocabulary.subwords", &self.subwords);
         self.pretrained.store(contents);
         contents.add_vocabulary("vocabulary.words", &self.words);
         contents.add_vocabulary("vocabulary.characters", &self.characters);
@@ -140,7 +119,6 @@ impl Lexicon {
             characters: archive.vocabulary("vocabulary.characters")?,
             columns: columns.collect::<Result<_>>()?,
             predicted: archive.vocabulary("vocabulary.predicted")?,
-            subwords: archive.vocabulary("vocabulary.subwords")?,
             pretrained: Pretrained::load(archive, settings)?,
             habits: archive.json("habits")?,
             features: Features::load(archive, &settings.features)?,

@@ -4,6 +4,7 @@ pub(crate) mod archive;
 pub mod char_lm;
 mod configure;
 pub(crate) mod features;
+mod gpu;
 mod habits;
 mod head;
 mod inputs;
@@ -13,7 +14,6 @@ mod network;
 mod objective;
 mod plan;
 mod pretrained;
-mod self_check;
 pub mod settings;
 mod spelling;
 mod vocabulary;
@@ -33,7 +33,7 @@ use lexicon::Lexicon;
 pub(crate) use network::Network;
 pub use objective::Objective;
 pub use pretrained::Coverage;
-pub use self_check::{check_gpu, open_gpu};
+pub use gpu::{Witness, check_gpu, open_gpu, store_tuning};
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
 pub use vocabulary::Vocabulary;
@@ -302,6 +302,12 @@ impl Model {
             _ => 0.0,
         };
         pairs.map(score).collect()
+    }
+}
+
+impl Error {
+    pub fn is_out_of_gpu_memory(&self) -> bool {
+        matches!(self, Error::Device(device::Error::OutOfMemory(_)))
     }
 }
 

@@ -113,10 +113,6 @@ impl<'a> Network<'a> {
         } else {
             parts.extend(own);
         }
-        if let Some((index, bags)) = inputs.subwords {
-            let table = self.embedding("subwords", index)?.source;
-            parts.push(Part::whole(&ops::bag(self.tape, &table, index, bags)?));
-        }
         if let Some(((floats, _), char_lm)) = inputs.contexts.as_ref().zip(pretrained.char_lm.as_ref()) {
             parts.push(Part::whole(&ops::given(self.tape, *floats, (inputs.rows, char_lm.width()), None)?));
         }

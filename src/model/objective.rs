@@ -2,11 +2,11 @@
 
 use super::inputs::{self, Example, Noise, SentenceInputs, TokenInputs};
 use super::plan::EXTRA_CLASSES;
-use super::settings::States;
+use super::settings::{Method, States};
 use super::{Head, Model, Network, Result};
 use crate::device::{Batch, Device, Field, Rows, Tensor};
 use crate::ops::crf::{mask_of, mask_words};
-use crate::ops::{self, Part, Scores};
+use crate::ops::{self, Optimizer, Part, Rule, Scores};
 use crate::tape::Tape;
 
 /// A model's training loss on a tape: the CRF's, as a mean over sentences, and each language model's over tokens.
@@ -96,5 +96,14 @@ impl Objective {
         let weight = model.settings.language_model.weight / inputs::tokens(whole).count() as f64;
         batch.set_floats(weights, std::iter::repeat_n(weight as f32, batch.size(self.tokens.rows)));
         Ok(())
+    }
+}
+
+impl Model {
+    /// Records the optimiser that the settings name.
+    pub fn optimize(&self, tape: &mut Tape) -> Result<Optimizer> {
+        let training = &self.settings.training;
+        let rule = if training.optimizer == Method::Adam { Rule::Adam } else { Rule::Sgd { momentum: training.momentum } };
+        Ok(ops::optimize(tape, rule, if training.clip > 0.0 { training.clip } else { f64::INFINITY })?)
     }
 }

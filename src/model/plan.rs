@@ -127,7 +127,6 @@ impl Plan {
         if settings.has_word_table() {
             self.table("words", lexicon.words.len() + 1, width, range);
         }
-        width += self.table("subwords", lexicon.subwords.len() + 1, settings.words.subword_size, 0.02);
         width += lexicon.pretrained.char_lm.as_ref().map_or(0, |model| model.width());
         if settings.has_language_model() {
             self.language_model(settings, lexicon);

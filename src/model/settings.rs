@@ -61,8 +61,6 @@ table!(Words {
     size: usize = 300,
     lowercase: bool = false,
     arabic: Arabic = Arabic::Keep,
-    /// The size of a sum of embeddings of the word's character n-grams.
-    subword_size: usize = 0,
     /// The size of an embedding of the word's capitalisation.
     case_size: usize = 0,
     /// How often a word that was seen once is shown as unknown in training.

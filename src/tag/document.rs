@@ -190,7 +190,7 @@ impl Document {
             columns.push((column.ok_or(format!("column {number:?} needs a number for its name and a value for each token"))?, &values[..]));
         }
         let located = self.text.as_ref().and_then(|text| Source::locating(tokens, text));
-        Ok((Sentence::with_columns(tokens, &columns), located.unwrap_or_else(|| Source::joining(tokens.iter().map(String::as_str)))))
+        Ok((Sentence::with_columns(tokens, [""; 0], &columns), located.unwrap_or_else(|| Source::joining(tokens.iter().map(String::as_str)))))
     }
 
     fn hand_out_claims(&self, model: &Model, passages: &mut [Passage]) -> std::result::Result<(), String> {

@@ -88,7 +88,21 @@ impl Tagger {
 
     fn run(&mut self, sentences: &[impl Borrow<Sentence> + Sync], keeps_scores: bool) -> Result<Vec<Scored>> {
         let sentences: Vec<&Sentence> = sentences.iter().map(Borrow::borrow).collect();
-        let (mut tagged, mut rest) = (Vec::with_capacity(sentences.len()), &sentences[..]);
+        loop {
+            match self.try_run(&sentences, keeps_scores) {
+                // The card is too small for these batches, so the cache goes and they are made smaller.
+                Err(error) if error.is_out_of_gpu_memory() && self.portions.batch > 1 => {
+                    self.forget();
+                    (self.workers, self.shared.cache) = (Vec::new(), None);
+                    self.portions.batch /= 2;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn try_run(&mut self, sentences: &[&Sentence], keeps_scores: bool) -> Result<Vec<Scored>> {
+        let (mut tagged, mut rest) = (Vec::with_capacity(sentences.len()), sentences);
         while !rest.is_empty() {
             let (count, mut words) = self.next_chunk(rest).inspect_err(|_| self.forget())?;
             if count == 0 {
@@ -152,7 +166,7 @@ impl Tagger {
         // A small job is still spread over the threads, as long as that leaves each a batch worth having.
         let tokens: usize = examples.iter().map(|example| example.sentence.len()).sum();
         let batches =
-            Example::batches(&sorted, usize::MAX, tokens.div_ceil(self.cpu.threads()).clamp(128, self.portions.batch));
+            Example::batches(&sorted, usize::MAX, tokens.div_ceil(self.cpu.threads()).max(128).min(self.portions.batch));
 
         let tagged = Mutex::new(vec![Scored::default(); sentences.len()]);
         share_out(&self.cpu, &self.shared, &mut self.workers, &batches, |worker, examples| {

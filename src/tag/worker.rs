@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Scored;
 use crate::corpus::Sentence;
-use crate::device::{Batch, Device, Index, Rows, Tensor};
+use crate::device::{self, Batch, Device, Index, Rows, Tensor};
 use crate::model::settings::{CharacterFeature, Scope, Unit};
 use crate::model::{Example, Head, Model, Network, Result, SentenceInputs, TokenInputs, limits};
 use crate::ops::{self, Scores};
@@ -32,7 +32,10 @@ impl Shared {
             if !sees_context && settings.columns.numbers.is_empty() && settings.words.unit == Unit::Word {
                 let gates = model.weights()["lstm.0.weight"].columns();
                 let rows = (CACHE_BYTES / (4 * gates)).clamp(limits::SENTENCE_TOKENS, 100_000);
-                cache = Some(Tensor::zeros(model.device(), Rows::Fixed(rows), gates)?);
+                cache = match Tensor::zeros(model.device(), Rows::Fixed(rows), gates) {
+                    Err(device::Error::OutOfMemory(_)) => None,
+                    cache => Some(cache?),
+                };
             }
         }
         Ok(Shared { model: model.clone(), head, cache })

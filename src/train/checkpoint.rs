@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::{CHECKPOINT_FILE, Folder};
 use super::{Job, Result};
 use crate::corpus::Corpus;
-use crate::device::{Cpu, Device, Tensor};
+use crate::device::{Cpu, Device, Tensor, Variants};
 use crate::model::archive::Archive;
 use crate::model::{Calibration, Model, Settings};
 use crate::score::Report;
@@ -33,6 +33,8 @@ pub struct Progress {
     data: u32,
     /// That of the best model.
     pub(super) calibration: Calibration,
+    /// On a GPU, the kernels that the run began with.
+    pub variants: Option<Variants>,
     #[serde(skip)]
     pub(super) saved_steps: u64,
 }

@@ -4,14 +4,15 @@ use std::borrow::Cow;
 
 use super::mentions::Mentions;
 use super::{Learner, Progress, Result};
-use crate::device::{Batch, Cpu, Device, Tensor};
-use crate::model::settings::Method;
-use crate::model::{Example, Model, Noise, Objective};
-use crate::ops::{self, Optimizer, Rule};
-use crate::tape::{Mode, Tape};
+use crate::device::{Batch, Cpu, Device, Rows, Tensor};
+use crate::model::{self, Example, Model, Noise, Objective};
+use crate::ops::Optimizer;
+use crate::tape::{Mode, Part, Tape};
 
 /// How often in an epoch the running average takes in the weights.
 const AVERAGINGS: usize = 16;
+/// Floats of GPU memory that are left free for scoring the dev set, besides a copy of the model.
+const HEADROOM: usize = 1 << 20;
 
 pub struct Descent<'a> {
     model: Model,
@@ -26,6 +27,8 @@ pub struct Descent<'a> {
     /// The current epoch's batches.
     batches: Vec<Vec<Cow<'a, Example<'a>>>>,
     mentions: Mentions<'a>,
+    /// The most tokens that the GPU has room for. A larger batch is taken in parts.
+    room: usize,
 }
 
 impl<'a> Descent<'a> {
@@ -33,15 +36,12 @@ impl<'a> Descent<'a> {
         let training = &model.settings().training;
         let mut tape = Tape::new(model.device(), Mode::Train);
         let objective = Objective::record(model, &mut tape)?;
-        let rule =
-            if training.optimizer == Method::Adam { Rule::Adam } else { Rule::Sgd { momentum: training.momentum } };
-        let optimizer =
-            ops::optimize(&mut tape, rule, if training.clip > 0.0 { training.clip } else { f64::INFINITY })?;
+        let optimizer = model.optimize(&mut tape)?;
         let average = (training.average > 0.0).then(|| model.copy_to(&Device::Cpu(Cpu::default()))).transpose()?;
         let (model, hiding, batch) = (model.clone(), model.hiding(examples), Batch::default());
         let mentions = Mentions::new(&model, examples);
         let mut descent =
-            Descent { model, examples, mentions, hiding, tape, batch, objective, optimizer, average, batches: Vec::new() };
+            Descent { model, examples, mentions, hiding, tape, batch, objective, optimizer, average, batches: Vec::new(), room: usize::MAX };
         descent.reserve()?;
         Ok(descent)
     }
@@ -49,15 +49,54 @@ impl<'a> Descent<'a> {
     /// Makes room for the largest batches before the first step, so that a lack of memory shows at once.
     fn reserve(&mut self) -> Result<()> {
         self.begin(0)?;
-        let sizes: [fn(&Cow<Example>) -> usize; 3] =
-            [|_| 1, |example| example.sentence.len(), |example| example.characters];
-        let largest = sizes.map(|size| self.batches.iter().max_by_key(|batch| batch.iter().map(size).sum::<usize>()));
-        let longest = self.batches.iter().max_by_key(|batch| batch.iter().map(sizes[1]).max());
-        for examples in largest.into_iter().chain([longest]).flatten() {
-            self.objective.fill(&mut self.batch, &borrowed(examples), Noise::new(0, 0, &self.hiding))?;
-            self.tape.expect(&self.batch);
+        let batches = std::mem::take(&mut self.batches);
+        let mut batches: Vec<Vec<&Example>> = batches.iter().map(|batch| borrowed(batch)).collect();
+        let noise = Noise::new(0, 0, &self.hiding);
+        batches.sort_by_key(|batch| tokens(batch));
+        self.objective.fill(&mut self.batch, &batches[batches.len() / 2], noise)?;
+        self.tape.expect_usually(&self.batch);
+
+        let sizes: [fn(&[&Example]) -> usize; 4] = [
+            |batch| batch.len(),
+            tokens,
+            |batch| batch.iter().map(|example| example.characters).sum(),
+            |batch| batch.iter().map(|example| example.sentence.len()).max().unwrap_or(0),
+        ];
+        let largest: Vec<&[&Example]> = sizes.iter().filter_map(|size| batches.iter().map(Vec::as_slice).max_by_key(|batch| size(batch))).collect();
+        let _headroom = Tensor::zeros(self.model.device(), Rows::Fixed(1), HEADROOM + self.model.parameters())?;
+        self.fit(&largest, 0, 0).map(drop)
+    }
+
+    /// Makes room for each of `batches`, in parts if the GPU is too small. Returns the parts of the last.
+    fn fit(&mut self, batches: &[&[&Example]], seed: u64, step: u64) -> Result<Vec<Batch>> {
+        loop {
+            let (noise, mut parts) = (Noise::new(seed, step, &self.hiding), Vec::new());
+            let mut reserve = || {
+                for &whole in batches {
+                    self.objective.fill(&mut self.batch, whole, noise)?;
+                    parts.clear();
+                    if tokens(whole) <= self.room {
+                        self.tape.expect(&self.batch);
+                        continue;
+                    }
+                    for examples in Example::batches(whole, usize::MAX, self.room) {
+                        let mut part = Batch::default();
+                        self.objective.fill_part(&mut part, examples, whole, noise)?;
+                        self.tape.align(&mut part, &self.batch);
+                        self.tape.expect(&part);
+                        parts.push(part);
+                    }
+                }
+                Ok::<_, model::Error>(self.tape.reserve(&Batch::default())?)
+            };
+            match reserve() {
+                Err(error) if error.is_out_of_gpu_memory() && self.room > 1 => {
+                    self.room = self.room.min(batches.iter().map(|batch| tokens(batch)).max().unwrap_or(0)).max(2) / 2;
+                    self.tape.shrink()?;
+                }
+                outcome => return Ok(outcome.map(|()| parts)?),
+            }
         }
-        Ok(self.tape.reserve(&self.batch)?)
     }
 
     /// `taken` counts the times so far, with this one. Early on, the average follows the weights more closely.
@@ -75,6 +114,10 @@ impl<'a> Descent<'a> {
         }
         Ok(())
     }
+}
+
+fn tokens(examples: &[&Example]) -> usize {
+    examples.iter().map(|example| example.sentence.len()).sum()
 }
 
 fn borrowed<'a, 'b>(examples: &'b [Cow<'a, Example<'a>>]) -> Vec<&'b Example<'a>> {
@@ -97,15 +140,15 @@ impl Learner for Descent<'_> {
     }
 
     fn step(&mut self, progress: &Progress) -> Result<()> {
-        let (training, epoch, step) = (&self.model.settings().training, progress.epochs.len(), progress.steps_in_epoch);
-        self.objective.fill(
-            &mut self.batch,
-            &borrowed(&self.batches[step]),
-            Noise::new(training.seed, progress.steps, &self.hiding),
-        )?;
-        let rate = training.learning_rate / (1.0 + training.decay * epoch as f64);
-        self.optimizer.set_rate(&mut self.batch, rate, progress.steps + 1);
-        self.tape.run(&self.batch)?;
+        let (training, epoch, step) = (self.model.settings().training.clone(), progress.epochs.len(), progress.steps_in_epoch);
+        let examples = std::mem::take(&mut self.batches[step]);
+        let mut parts = self.fit(&[&borrowed(&examples)], training.seed, progress.steps)?;
+        let parts = if parts.is_empty() { std::slice::from_mut(&mut self.batch) } else { &mut parts[..] };
+        let (rate, last) = (training.learning_rate / (1.0 + training.decay * epoch as f64), parts.len() - 1);
+        for (number, part) in parts.iter_mut().enumerate() {
+            self.optimizer.set_rate(part, rate, progress.steps + 1);
+            self.tape.run_part(part, Part { is_first: number == 0, is_last: number == last })?;
+        }
 
         let times = AVERAGINGS.min(self.batches.len());
         let taken = |steps: usize| epoch * times + steps * times / self.batches.len();

@@ -96,7 +96,7 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
     let data = checkpoint::fingerprint(job.settings, [job.train, job.dev]);
     let resumed = if job.existing == Existing::Resume { Checkpoint::read(&folder, &job, data)? } else { None };
     let is_resumed = resumed.is_some();
-    let Checkpoint { model, best, progress } = match resumed {
+    let Checkpoint { model, best, mut progress } = match resumed {
         Some(checkpoint) => checkpoint,
         None => {
             let model = job
@@ -105,12 +105,20 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
             Checkpoint { model, best: None, progress: Progress::new(data) }
         }
     };
-    let mut model = model.to(job.device)?;
+    let mut model = match job.device {
+        Device::Gpu(gpu) => {
+            let variants = progress.variants.get_or_insert_with(|| gpu.variants().clone());
+            if variants.precision != gpu.variants().precision {
+                return Err(folder.cannot_resume(format!("it has --precision {}", variants.precision.name())));
+            }
+            model.to(&Device::Gpu(gpu.with_variants(variants.clone())?))?
+        }
+        device => model.to(device)?,
+    };
     job.dev.sentences.iter().try_for_each(|sentence| limits::check_sentence(job.settings, sentence))?;
     model.remember(job.train.sentences.iter().chain(&job.dev.sentences), job.out)?;
-    let examples =
-        job.train.sentences.iter().zip(0..).map(|(sentence, number)| Example::labelled(&model, sentence, number));
-    let examples: Vec<Example> = examples.filter(|example| example.tags.iter().any(Option::is_some)).collect();
+    let mut examples = Example::all(&model, &job.train.sentences);
+    examples.retain(|example| example.tags.iter().any(Option::is_some));
     let learner: Box<dyn Learner> = match job.settings.training.optimizer {
         Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(&model, &examples)?),
         _ => Box::new(descent::Descent::new(&model, &examples)?),

@@ -48,6 +48,9 @@ float __shfl_xor_sync(unsigned mask, float value, int distance);
 // The twins of kernels/intrinsics.cuh.
 float* shared_floats();
 void wait_until(const unsigned* counter, unsigned target);
+#define HAS_TENSOR_CORES 1
+unsigned pack_bfloat16(float low, float high);
+void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]);
 
 // Copies a kernel's argument, and returns what each thread runs.
 using Binder = std::function<void()> (*)(const void* argument);

@@ -100,9 +100,9 @@ Result cuDeviceGetName(char* name, int length) {
 }
 
 Result cuDeviceGetAttribute(int* value, int attribute) {
-    enum { MULTIPROCESSOR_COUNT = 16, MAJOR = 75, MINOR = 76, COOPERATIVE_LAUNCH = 95 };
+    enum { MULTIPROCESSOR_COUNT = 16, MAJOR = 75, COOPERATIVE_LAUNCH = 95 };
     if (attribute == MULTIPROCESSOR_COUNT) return give(value, MULTIPROCESSORS);
-    return give(value, attribute == MAJOR ? 6 : attribute == MINOR || attribute == COOPERATIVE_LAUNCH);
+    return give(value, attribute == MAJOR ? 8 : attribute == COOPERATIVE_LAUNCH);
 }
 
 Result cuModuleGetFunction(void** function, void*, const char* name) {

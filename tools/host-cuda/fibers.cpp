@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include <cstdio>
+#include <cstring>
 #include <deque>
 #include <memory>
 #include <vector>
@@ -28,6 +29,7 @@ struct Block {
     std::vector<float4> shared;
     Barrier barrier, warps[32];
     float exchange[2][1024];
+    unsigned fragments[2][1024][6];
 };
 
 struct Fiber {
@@ -108,6 +110,33 @@ float __shfl_xor_sync(unsigned, float value, int distance) {
     exchange[threadIdx.x] = value;
     __syncwarp();
     return exchange[threadIdx.x ^ distance];
+}
+
+unsigned pack_bfloat16(float low, float high) {
+    auto round = [](float value) {
+        unsigned bits;
+        memcpy(&bits, &value, 4);
+        return isnan(value) ? 0x7fffu : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    };
+    return round(low) | round(high) << 16;
+}
+
+void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
+    unsigned lane = threadIdx.x % 32;
+    auto* lanes = current->block->fragments[current->shuffles++ % 2] + (threadIdx.x - lane);
+    memcpy(lanes[lane], l, sizeof l);
+    memcpy(lanes[lane] + 4, r, sizeof r);
+    __syncwarp();
+    auto element = [&](int group, int word, int k) {
+        unsigned bits = lanes[4 * group + k % 8 / 2][word] >> k % 2 * 16 << 16;
+        float value;
+        memcpy(&value, &bits, 4);
+        return value;
+    };
+    float* sums[] = {&c0, &c1, &c2, &c3};
+    for (int i = 0; i < 4; i++) {
+        for (int k = 0; k < 16; k++) *sums[i] += element(lane / 4, i / 2 + k / 8 * 2, k) * element(lane % 4 * 2 + i % 2, 4 + k / 8, k);
+    }
 }
 
 float* shared_floats() { return reinterpret_cast<float*>(current->block->shared.data()); }

@@ -60,6 +60,7 @@ pub fn attention(tape: &mut Tape, input: &Var, sentences: Segments, heads: Heads
     assert_eq!(input.columns(), heads.count * (2 * heads.key_size + heads.value_size), "attention: input columns");
     let output = tape.result(input.rows(), heads.count * heads.value_size)?;
     let normalizers = tape.gpu_tensor(input.rows(), heads.count)?;
+    tape.count(&[sentences.rows, sentences.longest], heads.count * (heads.key_size + heads.value_size));
     tape.record(Attention { input: input.clone(), sentences, heads, output: output.clone(), normalizers });
     Ok(output)
 }

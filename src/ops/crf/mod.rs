@@ -68,6 +68,7 @@ struct CrfLoss {
 pub fn crf_loss(tape: &mut Tape, scores: Scores, allowed: Field) -> Result<Var> {
     scores.check();
     let (losses, gpu) = (tape.result(scores.sentences.count, 1)?, cuda::Saved::new(tape, &scores)?);
+    tape.count(&[scores.sentences.rows], scores.tags().pow(2));
     tape.record(CrfLoss { scores, allowed, losses: losses.clone(), cpu: cpu::Workspace::default(), gpu });
     Ok(losses)
 }
@@ -85,6 +86,7 @@ struct Viterbi {
 pub fn viterbi(tape: &mut Tape, scores: Scores, allowed: Option<Field>) -> Result<Tensor> {
     scores.check();
     let (path, best) = (tape.tensor(scores.sentences.rows, 1)?, tape.gpu_tensor(scores.sentences.rows, scores.tags())?);
+    tape.count(&[scores.sentences.rows], scores.tags().pow(2));
     tape.record(Viterbi { scores, allowed, path: path.clone(), cpu: cpu::Workspace::default(), best });
     Ok(path)
 }

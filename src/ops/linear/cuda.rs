@@ -6,11 +6,15 @@ use crate::device::{Grid, Launcher, Result, Rows, Tensor};
 use crate::ops::join::Scatter;
 use crate::tape::{OnGpu, Var};
 
+const TILES: [usize; 3] = [128, 64, 32];
+
 /// A matrix in device memory, as a product reads or writes it.
 #[derive(Clone, Copy)]
 pub struct Operand {
     pub address: u64,
     pub rows: Size,
+    /// In a typical batch.
+    pub usual_rows: usize,
     pub columns: usize,
     pub stride: usize,
     /// Floats to the same operand of the next product, when several run in one launch.
@@ -20,14 +24,14 @@ pub struct Operand {
 impl Operand {
     pub fn of(gpu: &Launcher, tensor: &Tensor) -> Operand {
         let columns = tensor.columns();
-        Operand { address: tensor.address(), rows: gpu.size(tensor.rows()), columns, stride: columns, step: 0 }
+        Operand { address: tensor.address(), rows: gpu.size(tensor.rows()), usual_rows: gpu.usual(tensor.rows()), columns, stride: columns, step: 0 }
     }
 
     /// At most `count` rows, from `first` on.
     pub fn slice(self, first: usize, count: usize) -> Operand {
         let limit = (count as i32).min(self.rows.limit - first as i32);
         let rows = Size { skip: first as i32, limit, ..self.rows };
-        Operand { address: self.address + 4 * (first * self.stride) as u64, rows, ..self }
+        Operand { address: self.address + 4 * (first * self.stride) as u64, rows, usual_rows: self.usual_rows.min(count), ..self }
     }
 
     /// Equal runs of columns, one for each product.
@@ -40,6 +44,7 @@ impl Operand {
 pub struct Gemm {
     transposition: &'static str,
     products: usize,
+    usual_rows: usize,
     arguments: GemmArgs,
 }
 
@@ -60,7 +65,7 @@ impl Gemm {
             out_step: out.step as i32,
             ..GemmArgs::zeroed()
         };
-        Gemm { transposition, products: 1, arguments }
+        Gemm { transposition, products: 1, usual_rows: out.usual_rows, arguments }
     }
 
     /// `out = input × weight + bias + addend`
@@ -114,15 +119,17 @@ impl Gemm {
         if accumulate {
             self.arguments.addend = self.arguments.out;
         }
-        let rows = self.arguments.m.limit as usize + usize::from(self.arguments.column_sums != 0);
-        let columns = self.arguments.n as usize;
-        let blocks = |tile: usize| [rows.div_ceil(tile), columns.div_ceil(tile), self.products];
+        let GemmArgs { m, k, n, column_sums, .. } = self.arguments;
+        let blocks = |rows: usize, tile: usize| [rows.div_ceil(tile), (n as usize).div_ceil(tile), self.products];
         // The largest tile that still gives every multiprocessor two blocks. Each sums in the same order.
         let fills_card = |&tile: &usize| {
-            tile / 2 < rows.min(columns) && blocks(tile).iter().product::<usize>() >= 2 * gpu.card().multiprocessors
+            tile / 2 < self.usual_rows.min(n as usize) && blocks(self.usual_rows, tile).iter().product::<usize>() >= 2 * gpu.card().multiprocessors
         };
-        let tile = [128, 64].into_iter().find(fills_card).unwrap_or(32);
-        gpu.launch(&format!("gemm_{}_{tile}", self.transposition), Grid::new(blocks(tile), BLOCK), self.arguments)
+        let [shown_m, shown_k] = [m, k].map(|size| if size.count == 0 { size.limit.to_string() } else { "rows".into() });
+        let site = format!("gemm {} {shown_m} x {shown_k} x {n}", self.transposition);
+        let tile = gpu.choose(site, &TILES, TILES.into_iter().find(fills_card).unwrap_or(32));
+        let kernel = format!("gemm_{}_{}_{tile}", self.transposition, gpu.precision().name());
+        gpu.launch(&kernel, Grid::new(blocks(m.limit as usize + usize::from(column_sums != 0), tile), BLOCK), self.arguments)
     }
 }
 

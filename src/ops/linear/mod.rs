@@ -25,6 +25,7 @@ pub fn linear(tape: &mut Tape, input: &Var, weight: &Var, bias: Option<&Var>, ad
     }
     let output = tape.result(input.rows(), weight.columns())?;
     let (bias, addend) = (bias.cloned(), addend.cloned());
+    tape.count(&[input.rows()], input.columns() * weight.columns());
     tape.record(Linear { input: input.clone(), weight: weight.clone(), bias, addend, output: output.clone() });
     Ok(output)
 }

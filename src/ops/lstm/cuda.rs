@@ -20,20 +20,25 @@ pub struct Saved {
     arrivals: Tensor,
 }
 
+/// Rows of states start on a sector of memory, since every block reads them at every step.
+fn pitch(hidden: usize) -> usize {
+    hidden.next_multiple_of(8)
+}
+
 impl Saved {
-    pub fn new(tape: &mut Tape, sequences: Segments, width: usize) -> Result<Saved> {
-        let training_width = if tape.is_training() { width } else { 0 };
+    pub fn new(tape: &mut Tape, sequences: Segments, directions: usize, hidden: usize) -> Result<Saved> {
+        let (width, trained) = (directions * pitch(hidden), usize::from(tape.is_training()));
         Ok(Saved {
             previous: tape.gpu_tensor(sequences.rows, width)?,
             cells: tape.gpu_tensor(sequences.rows, width)?,
-            gates: tape.gpu_tensor(sequences.rows, 4 * training_width)?,
-            carries: tape.gpu_tensor(sequences.count, training_width)?,
+            gates: tape.gpu_tensor(sequences.rows, trained * directions * 4 * hidden)?,
+            carries: tape.gpu_tensor(sequences.count, trained * width)?,
             arrivals: tape.gpu_tensor(Rows::Fixed(MOST_GROUPS), 2)?,
         })
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Pass {
     Forward,
     Backward,
@@ -54,6 +59,7 @@ impl Lstm {
             arrivals: self.gpu.arrivals.address(),
             count: gpu.size(self.over.sequences.count),
             hidden: self.hidden as i32,
+            pitch: pitch(self.hidden) as i32,
             directions: self.over.directions.count() as i32,
             first_is_reversed: (self.over.directions == Directions::Backward).into(),
             ends_only: self.over.ends_only.into(),
@@ -71,7 +77,12 @@ impl Lstm {
             Pass::Backward => (format!("lstm_backward_{size}"), LSTM_TILE * (4 * size + LSTM_THREADS)),
         };
         let (blocks, directions) = (self.hidden.div_ceil(LSTM_UNITS), self.over.directions.count());
-        let room = gpu.resident_blocks(&kernel, LSTM_THREADS, shared)? / (blocks * directions);
+        let resident = gpu.resident_blocks(&kernel, LSTM_THREADS, shared)?;
+        // The options are how many blocks share a multiprocessor, with 0 for a launch at each step.
+        let most = resident / gpu.card().multiprocessors;
+        let site = format!("lstm {pass:?} {directions} x {}", self.hidden).to_lowercase();
+        let sharing = gpu.choose(site, &(0..=most.min(3)).chain((most > 3).then_some(most)).collect::<Vec<_>>(), most);
+        let room = sharing * gpu.card().multiprocessors / (blocks * directions);
         let groups = gpu.capacity(self.over.sequences.count).div_ceil(LSTM_TILE).min(room).min(MOST_GROUPS);
         let grid = Grid { cooperative: true, ..Grid::new([blocks, groups, directions], LSTM_THREADS).sharing(shared) };
         Ok((groups > 0).then_some((kernel, grid)))
@@ -87,6 +98,7 @@ impl Lstm {
             Pass::Forward => ("lstm_step_forward", 64, 16),
             Pass::Backward => ("lstm_step_backward", 32, 32),
         };
+        let kernel = &format!("{kernel}_{}", gpu.precision().name());
         let grid = Grid::new([count.div_ceil(rows), self.hidden.div_ceil(units), self.over.directions.count()], BLOCK);
         (0..steps).try_for_each(|step| {
             let step = if pass == Pass::Forward { step } else { steps - 1 - step };
@@ -109,7 +121,7 @@ impl OnGpu for Lstm {
         self.recur(gpu, Pass::Backward, LstmArgs { out, gate_gradients: gradients.address(), ..self.arguments(gpu) })?;
 
         let by_direction = |tensor| Operand::of(gpu, tensor).side_by_side(self.over.directions.count());
-        let (previous, upstream) = (by_direction(&self.gpu.previous), by_direction(gradients));
+        let (previous, upstream) = (Operand { columns: self.hidden, ..by_direction(&self.gpu.previous) }, by_direction(gradients));
         gpu.aside(|| Gemm::weight_gradients(gpu, previous, upstream, &self.weight, None))?;
         match self.over.lookup {
             None => Ok(()),

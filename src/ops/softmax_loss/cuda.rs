@@ -12,7 +12,7 @@ impl SoftmaxLoss {
     /// The chunk's rows of the input, and its scores.
     fn operands(&self, gpu: &Launcher, first: usize) -> (Operand, Operand) {
         let input = Operand::of(gpu, &self.input.value).slice(first, self.chunk.height());
-        (input, Operand { rows: input.rows, ..Operand::of(gpu, &self.chunk) })
+        (input, Operand { rows: input.rows, usual_rows: input.usual_rows, ..Operand::of(gpu, &self.chunk) })
     }
 
     fn arguments(&self, gpu: &Launcher, first: usize, losses: &Tensor) -> SoftmaxArgs {

@@ -30,6 +30,7 @@ pub fn softmax_loss(tape: &mut Tape, input: &Var, weight: &Var, bias: &Var, targ
     let chunk = tape.tensor(Rows::Fixed((CHUNK_SCORES / classes).clamp(64, 4096)), classes)?;
     let losses = tape.result(input.rows(), 1)?;
     let [input, weight, bias] = [input, weight, bias].map(Var::clone);
+    tape.count(&[input.rows()], input.columns() * classes);
     tape.record(SoftmaxLoss { input, weight, bias, targets, losses: losses.clone(), chunk });
     Ok(losses)
 }

@@ -1,0 +1,127 @@
+//! Each op alone on a tape, with random inputs.
+
+use super::{Prepared, Workload};
+use crate::device::{Batch, Device, Field, Index, Rows, Segments, Tensor};
+use crate::model::Result;
+use crate::ops::crf::{mask_of, mask_words};
+use crate::ops::{self, Directions, Dropout, Heads, Part, Recurrence, Rule, Scores};
+use crate::tape::{Mode, Tape, Var};
+
+/// Rows of an embedding table.
+const VOCABULARY: usize = 10_000;
+
+struct Builder {
+    tape: Tape,
+    batch: Batch,
+    random: fastrand::Rng,
+    /// Tensors to fill with random numbers, once they have room.
+    inputs: Vec<Tensor>,
+}
+
+impl Builder {
+    fn segments(&mut self, lengths: &[usize]) -> Segments {
+        let (count, rows) = (self.tape.layout.axis(), self.tape.layout.axis());
+        let segments = self.tape.layout.segments(count, rows);
+        self.batch.set_segments(segments, lengths.iter().copied());
+        segments
+    }
+
+    fn field(&mut self, rows: Rows, below: usize) -> Field {
+        let field = self.tape.layout.field(rows, 1);
+        self.batch.set(field, (0..self.batch.size(rows)).map(|_| self.random.u32(..below as u32)));
+        field
+    }
+
+    fn table(&mut self, reads: Rows, size: usize) -> Result<(Var, Index)> {
+        let (index, table) = (self.tape.index(reads), self.tape.tensor(Rows::Fixed(VOCABULARY), size)?);
+        self.batch.set_index(index, (0..self.batch.size(reads)).map(|_| self.random.u32(..VOCABULARY as u32)));
+        self.inputs.push(table.clone());
+        Ok((self.tape.parameter(&table, Some(index))?, index))
+    }
+
+    fn input(&mut self, rows: Rows, columns: usize) -> Result<Var> {
+        let tensor = self.tape.tensor(rows, columns)?;
+        self.inputs.push(tensor.clone());
+        Ok(self.tape.parameter(&tensor, None)?)
+    }
+
+    fn linear(&mut self, rows: Rows, inputs: usize, outputs: usize) -> Result<Var> {
+        let (input, weight, bias) = (self.input(rows, inputs)?, self.input(Rows::Fixed(inputs), outputs)?, self.input(Rows::Fixed(1), outputs)?);
+        Ok(ops::linear(&mut self.tape, &input, &weight, Some(&bias), None)?)
+    }
+
+    fn scores(&mut self, tags: usize, lengths: &[usize]) -> Result<Scores> {
+        let (sentences, side) = (self.segments(lengths), Rows::Fixed(tags + 1));
+        let (emissions, moves) = (self.input(sentences.rows, tags)?, self.input(side, tags + 1)?);
+        Ok(Scores { sentences, emissions, moves, legal: self.tape.tensor(side, tags + 1)?, tables: None })
+    }
+
+    /// Returns the op's result, if gradients flow back from it.
+    fn record(&mut self, workload: &Workload) -> Result<Option<Var>> {
+        Ok(Some(match *workload {
+            Workload::Linear { rows, inputs, outputs } => self.linear(Rows::Fixed(rows), inputs, outputs)?,
+            Workload::Bilstm { inputs, hidden, ref lengths } => {
+                let sequences = self.segments(lengths);
+                let (projected, weight) = (self.linear(sequences.rows, inputs, 8 * hidden)?, self.input(Rows::Fixed(2 * hidden), 4 * hidden)?);
+                ops::lstm(&mut self.tape, &projected, &weight, Recurrence { sequences, lookup: None, directions: Directions::Both, ends_only: false })?
+            }
+            Workload::Attention { heads, size, ref lengths } => {
+                let sentences = self.segments(lengths);
+                let input = self.input(sentences.rows, 3 * heads * size)?;
+                ops::attention(&mut self.tape, &input, sentences, Heads { count: heads, key_size: size, value_size: size, reach: None })?
+            }
+            Workload::CrfLoss { tags, ref lengths } => {
+                let scores = self.scores(tags, lengths)?;
+                let allowed = self.tape.layout.field(scores.sentences.rows, mask_words(tags));
+                self.batch.set(allowed, (0..lengths.iter().sum()).flat_map(|_: usize| mask_of(Some(self.random.u32(..tags as u32)), tags)));
+                ops::crf_loss(&mut self.tape, scores, allowed)?
+            }
+            Workload::Viterbi { tags, ref lengths } => {
+                let scores = self.scores(tags, lengths)?;
+                return Ok(ops::viterbi(&mut self.tape, scores, None).map(|_| None)?);
+            }
+            Workload::Embedding { rows, size } => {
+                let ((table, index), keys) = (self.table(Rows::Fixed(rows), size)?, self.field(Rows::Fixed(rows), 1 << 30));
+                ops::join(&mut self.tape, vec![Part::lookup(&table, index)], Dropout::new(0.25, keys, 1))?
+            }
+            Workload::Bag { rows, size } => {
+                let bags = self.segments(&vec![20; rows]);
+                let (table, index) = self.table(bags.rows, size)?;
+                ops::bag(&mut self.tape, &table, index, bags.into())?
+            }
+            Workload::MaxPool { size, ref lengths } => {
+                let words = self.segments(lengths);
+                let input = self.input(words.rows, size)?;
+                ops::max_pool(&mut self.tape, &input, words)?
+            }
+            Workload::Highway { rows, size } => {
+                let (input, gates) = (self.input(Rows::Fixed(rows), size)?, self.input(Rows::Fixed(rows), 2 * size)?);
+                ops::highway(&mut self.tape, &input, &gates)?
+            }
+            Workload::SoftmaxLoss { rows, inputs, classes } => {
+                let (input, targets) = (self.input(Rows::Fixed(rows), inputs)?, self.field(Rows::Fixed(rows), classes));
+                let (weight, bias) = (self.input(Rows::Fixed(inputs), classes)?, self.input(Rows::Fixed(1), classes)?);
+                ops::softmax_loss(&mut self.tape, &input, &weight, &bias, targets)?
+            }
+            Workload::Adam { weights } => {
+                let weights = self.input(Rows::Fixed(1), weights)?;
+                ops::optimize(&mut self.tape, Rule::Adam, 1.0)?.set_rate(&mut self.batch, 1e-3, 1);
+                weights
+            }
+            Workload::Step { .. } => unreachable!("a step is a model's tape"),
+        }))
+    }
+}
+
+pub fn prepare(workload: &Workload, device: &Device) -> Result<Prepared> {
+    let tape = Tape::new(device, if matches!(workload, Workload::Viterbi { .. }) { Mode::Infer } else { Mode::Train });
+    let mut builder = Builder { tape, batch: Batch::default(), random: fastrand::Rng::with_seed(1), inputs: Vec::new() };
+    let output = builder.record(workload)?;
+    let Builder { mut tape, batch, mut random, inputs } = builder;
+    tape.reserve(&batch)?;
+    // No op writes the last result's gradient, so it keeps these values.
+    for tensor in inputs.iter().chain(output.as_ref().map(Var::upstream)) {
+        tensor.upload(&(0..batch.size(tensor.rows()) * tensor.columns()).map(|_| 0.1 * (random.f32() - 0.5)).collect::<Vec<_>>())?;
+    }
+    Ok(Prepared { tape, batch })
+}
