@@ -26,10 +26,12 @@
 pub mod bench;
 pub mod corpus;
 pub mod device;
+pub mod experiment;
 pub mod files;
 pub mod html;
 pub mod model;
 pub mod ops;
+mod plot;
 pub mod pretrain;
 pub mod score;
 pub mod serve;

@@ -107,9 +107,13 @@ fn work(mut pipeline: Pipeline, mut waiting: mpsc::UnboundedReceiver<Job>, mut w
             }
             next = if tokens < BATCH_TOKENS { waiting.try_recv().ok() } else { None };
         }
-        let mut results = pipeline.annotate(&mut passages, |number| options[number]).map(Vec::into_iter).map_err(Refusal::from);
+        let mut results =
+            pipeline.annotate(&mut passages, |number| options[number]).map(Vec::into_iter).map_err(Refusal::from);
         for (answer, count) in answers {
-            let own = results.as_mut().map(|results| results.take(count).collect::<Vec<_>>()).map_err(|refusal| refusal.clone());
+            let own = results
+                .as_mut()
+                .map(|results| results.take(count).collect::<Vec<_>>())
+                .map_err(|refusal| refusal.clone());
             _ = answer.send(own.and_then(|own| own.into_iter().map(|result| Ok(result?)).collect()));
         }
         pipeline.warnings().into_iter().for_each(&mut warn);
@@ -118,13 +122,26 @@ fn work(mut pipeline: Pipeline, mut waiting: mpsc::UnboundedReceiver<Job>, mut w
 
 impl Shared {
     /// Takes a place in the queue, and only then reads the body.
-    async fn admit<T: FromRequest<(), Rejection: IntoResponse + ToString>>(&self, request: Request) -> Result<(SemaphorePermit<'_>, T), Refusal> {
-        let full = |_| Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("{} requests are waiting already; try again shortly", self.limits.queue));
+    async fn admit<T: FromRequest<(), Rejection: IntoResponse + ToString>>(
+        &self,
+        request: Request,
+    ) -> Result<(SemaphorePermit<'_>, T), Refusal> {
+        let full = |_| {
+            Refusal(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("{} requests are waiting already; try again shortly", self.limits.queue),
+            )
+        };
         let place = self.places.try_acquire().map_err(full)?;
-        let slow = |_| Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {} s", PATIENCE.as_secs()));
+        let slow = |_| {
+            Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {} s", PATIENCE.as_secs()))
+        };
         let body = tokio::time::timeout(PATIENCE, T::from_request(request, &())).await.map_err(slow)?;
         let refuse = |rejection: T::Rejection| match (rejection.to_string(), rejection.into_response().status()) {
-            (_, status @ StatusCode::PAYLOAD_TOO_LARGE) => Refusal(status, format!("the body is over the limit of {} bytes; send it in parts", self.limits.body_bytes)),
+            (_, status @ StatusCode::PAYLOAD_TOO_LARGE) => Refusal(
+                status,
+                format!("the body is over the limit of {} bytes; send it in parts", self.limits.body_bytes),
+            ),
             (cause, status) => Refusal(status, cause),
         };
         Ok((place, body.map_err(refuse)?))
@@ -132,26 +149,38 @@ impl Shared {
 
     async fn tag(&self, document: Document, options: Options) -> Result<Vec<Tagged>, Refusal> {
         options.check()?;
-        let passages = document.passages(&self.model, options.splitting(), &Place { file: "the request".into(), line: 0 })?;
+        let passages =
+            document.passages(&self.model, options.splitting(), &Place { file: "the request".into(), line: 0 })?;
         if options.n_best * passages.iter().map(|passage| passage.sentence.len()).sum::<usize>() > MOST_LISTED {
-            return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("tokens × n_best may be at most {MOST_LISTED}")));
+            return Err(Refusal(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("tokens × n_best may be at most {MOST_LISTED}"),
+            ));
         }
         let (answer, answered) = oneshot::channel();
         _ = self.jobs.send(Job { passages, options, answer });
-        answered.await.unwrap_or_else(|_| Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, "the tagger has stopped".into())))
+        answered
+            .await
+            .unwrap_or_else(|_| Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, "the tagger has stopped".into())))
     }
 }
 
 async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, Json<Value>) {
-    let (status, word) = if shared.jobs.is_closed() { (StatusCode::INTERNAL_SERVER_ERROR, "stopped") } else { (StatusCode::OK, "ok") };
-    (status, Json(json!({"status": word, "labels": shared.model.tags().kinds(), "device": shared.model.device().name()})))
+    let (status, word) =
+        if shared.jobs.is_closed() { (StatusCode::INTERNAL_SERVER_ERROR, "stopped") } else { (StatusCode::OK, "ok") };
+    (
+        status,
+        Json(json!({"status": word, "labels": shared.model.tags().kinds(), "device": shared.model.device().name()})),
+    )
 }
 
 async fn tag_json(State(shared): State<Arc<Shared>>, request: Request) -> Result<Json<Vec<Tagged>>, Refusal> {
     let (_place, body): (_, Bytes) = shared.admit(request).await?;
-    let unreadable = |error| Refusal(StatusCode::BAD_REQUEST, format!("the body must be JSON such as {{\"text\": \"…\"}}: {error}"));
+    let unreadable =
+        |error| Refusal(StatusCode::BAD_REQUEST, format!("the body must be JSON such as {{\"text\": \"…\"}}: {error}"));
     let object = Value::Object(serde_json::from_slice::<Map<_, _>>(&body).map_err(unreadable)?);
-    let (document, options) = (Document::deserialize(&object).map_err(unreadable)?, Options::deserialize(object).map_err(unreadable)?);
+    let (document, options) =
+        (Document::deserialize(&object).map_err(unreadable)?, Options::deserialize(object).map_err(unreadable)?);
     shared.tag(document, options).await.map(Json)
 }
 
@@ -162,13 +191,17 @@ struct Pasted {
 
 async fn tag_form(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (text, tagged) = match shared.admit(request).await {
-        Ok((_place, Form(Pasted { text }))) => (text.clone(), shared.tag(Document::text(text), Options::default()).await),
+        Ok((_place, Form(Pasted { text }))) => {
+            (text.clone(), shared.tag(Document::text(text), Options::default()).await)
+        }
         Err(refusal) => (String::new(), Err(refusal)),
     };
-    let show = |tagged: &Tagged| html::sentence(&tagged.text, &html::marks(tagged, shared.model.tags().is_plain()));
     match tagged {
-        Ok(tagged) => page(&text, tagged.iter().map(show).collect()),
-        Err(Refusal(status, cause)) => (status, page(&text, format!("<p role=\"alert\">{}</p>\n", html_escape::encode_text(&cause)))).into_response(),
+        Ok(tagged) => page(&text, html::fragment(&tagged, shared.model.tags().is_plain())),
+        Err(Refusal(status, cause)) => {
+            (status, page(&text, format!("<p role=\"alert\">{}</p>\n", html_escape::encode_text(&cause))))
+                .into_response()
+        }
     }
 }
 

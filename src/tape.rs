@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ndarray::Array2;
 
-use crate::device::{Batch, Cpu, Descriptor, Device, Gpu, Graph, Index, Inverse, Launcher, Layout, Result, Rows, Site, Tensor};
+use crate::device::{
+    Batch, Cpu, Descriptor, Device, Gpu, Graph, Index, Inverse, Launcher, Layout, Result, Rows, Site, Tensor,
+};
 
 /// An op's equations, written plainly in `f64`.
 pub trait OnReference {
@@ -266,7 +268,9 @@ impl Tape {
     /// The floating-point operations of a step, and the bytes that it must move: each gradient and its value once, and
     /// for the optimiser the weights and two moments in and out.
     pub fn cost(&self, batch: &Batch) -> (f64, f64) {
-        let product = |(factors, count): &(Vec<Rows>, usize)| factors.iter().map(|&rows| batch.size(rows)).product::<usize>() * count;
+        let product = |(factors, count): &(Vec<Rows>, usize)| {
+            factors.iter().map(|&rows| batch.size(rows)).product::<usize>() * count
+        };
         let floats = |tensor: &Tensor| batch.size(tensor.rows()) * tensor.columns();
         let passes = |gradient: &Gradient| if gradient.is_leaf && !self.updates.is_empty() { 7 } else { 2 };
         let moved: usize = match self.mode {
@@ -354,7 +358,9 @@ impl Tape {
     }
 
     fn play(&mut self, part: Part, mut visit: impl FnMut(&mut dyn Op, Pass) -> Result<()>) -> Result<()> {
-        self.gradients.iter().for_each(|gradient| gradient.written.store(gradient.is_leaf && !part.is_first, Ordering::Relaxed));
+        self.gradients
+            .iter()
+            .for_each(|gradient| gradient.written.store(gradient.is_leaf && !part.is_first, Ordering::Relaxed));
         self.ops.iter_mut().try_for_each(|op| visit(op.as_mut(), Pass::Forward))?;
         if self.is_training() {
             self.ops.iter_mut().rev().try_for_each(|op| visit(op.as_mut(), Pass::Backward))?;

@@ -1,11 +1,13 @@
 //! Timing ops and whole training steps on made-up data, beside the least time that they could take.
 
 mod ops;
+mod tagging;
 mod tune;
 
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
+pub use tagging::{Tagging, time_tagging};
 pub use tune::{Trial, tune};
 
 use crate::corpus::{Corpus, Sentence};
@@ -17,21 +19,59 @@ use crate::tape::{Mode, Tape};
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Workload {
-    Linear { rows: usize, inputs: usize, outputs: usize },
+    Linear {
+        rows: usize,
+        inputs: usize,
+        outputs: usize,
+    },
     /// With its input projection, as cuDNN has it.
-    Bilstm { inputs: usize, hidden: usize, lengths: Vec<usize> },
-    Attention { heads: usize, size: usize, lengths: Vec<usize> },
-    CrfLoss { tags: usize, lengths: Vec<usize> },
-    Viterbi { tags: usize, lengths: Vec<usize> },
+    Bilstm {
+        inputs: usize,
+        hidden: usize,
+        lengths: Vec<usize>,
+    },
+    Attention {
+        heads: usize,
+        size: usize,
+        lengths: Vec<usize>,
+    },
+    CrfLoss {
+        tags: usize,
+        lengths: Vec<usize>,
+    },
+    Viterbi {
+        tags: usize,
+        lengths: Vec<usize>,
+    },
     /// With dropout.
-    Embedding { rows: usize, size: usize },
-    Bag { rows: usize, size: usize },
-    MaxPool { size: usize, lengths: Vec<usize> },
-    Highway { rows: usize, size: usize },
-    SoftmaxLoss { rows: usize, inputs: usize, classes: usize },
+    Embedding {
+        rows: usize,
+        size: usize,
+    },
+    Bag {
+        rows: usize,
+        size: usize,
+    },
+    MaxPool {
+        size: usize,
+        lengths: Vec<usize>,
+    },
+    Highway {
+        rows: usize,
+        size: usize,
+    },
+    SoftmaxLoss {
+        rows: usize,
+        inputs: usize,
+        classes: usize,
+    },
     /// With clipping.
-    Adam { weights: usize },
-    Step { preset: &'static str },
+    Adam {
+        weights: usize,
+    },
+    Step {
+        preset: &'static str,
+    },
 }
 
 /// `count` lengths, spread evenly from `shortest` to `longest`.
@@ -52,8 +92,16 @@ impl Workload {
         all.extend([10, 30, 100].map(|length| Attention { heads: 8, size: 50, lengths: vec![length; 32] }));
         all.extend([9, 33, 100].map(|tags| CrfLoss { tags, lengths: ragged(32, 5, 40) }));
         all.extend([9, 33, 100].map(|tags| Viterbi { tags, lengths: ragged(256, 5, 40) }));
-        all.extend([Embedding { rows: 700, size: 300 }, Bag { rows: 700, size: 9 }, MaxPool { size: 30, lengths: ragged(400, 1, 12) }]);
-        all.extend([Highway { rows: 700, size: 600 }, SoftmaxLoss { rows: 220, inputs: 300, classes: 2000 }, Adam { weights: 2_500_000 }]);
+        all.extend([
+            Embedding { rows: 700, size: 300 },
+            Bag { rows: 700, size: 9 },
+            MaxPool { size: 30, lengths: ragged(400, 1, 12) },
+        ]);
+        all.extend([
+            Highway { rows: 700, size: 600 },
+            SoftmaxLoss { rows: 220, inputs: 300, classes: 2000 },
+            Adam { weights: 2_500_000 },
+        ]);
         all.extend(["default", "cabilstm", "lm-lstm-crf"].map(|preset| Step { preset }));
         all
     }
@@ -94,7 +142,9 @@ pub fn made_up_corpus(settings: &Settings, sentences: usize) -> Corpus {
     };
     let sentence = |_| {
         let words: Vec<String> = (0..random.usize(20..=24)).map(|_| spell(8000f64.powf(random.f64()) as u64)).collect();
-        let labels = words.iter().map(|word| ["B-PER", "B-LOC", "B-ORG", "B-MISC"].get(usize::from(word.as_bytes()[0] - b'a')).unwrap_or(&"O"));
+        let labels = words.iter().map(|word| {
+            ["B-PER", "B-LOC", "B-ORG", "B-MISC"].get(usize::from(word.as_bytes()[0] - b'a')).unwrap_or(&"O")
+        });
         let values: Vec<String> = words.iter().map(|word| word[..1].into()).collect();
         Sentence::with_columns(&words, labels, &columns.iter().map(|&column| (column, &values[..])).collect::<Vec<_>>())
     };

@@ -46,7 +46,11 @@ impl Builder {
     }
 
     fn linear(&mut self, rows: Rows, inputs: usize, outputs: usize) -> Result<Var> {
-        let (input, weight, bias) = (self.input(rows, inputs)?, self.input(Rows::Fixed(inputs), outputs)?, self.input(Rows::Fixed(1), outputs)?);
+        let (input, weight, bias) = (
+            self.input(rows, inputs)?,
+            self.input(Rows::Fixed(inputs), outputs)?,
+            self.input(Rows::Fixed(1), outputs)?,
+        );
         Ok(ops::linear(&mut self.tape, &input, &weight, Some(&bias), None)?)
     }
 
@@ -62,18 +66,34 @@ impl Builder {
             Workload::Linear { rows, inputs, outputs } => self.linear(Rows::Fixed(rows), inputs, outputs)?,
             Workload::Bilstm { inputs, hidden, ref lengths } => {
                 let sequences = self.segments(lengths);
-                let (projected, weight) = (self.linear(sequences.rows, inputs, 8 * hidden)?, self.input(Rows::Fixed(2 * hidden), 4 * hidden)?);
-                ops::lstm(&mut self.tape, &projected, &weight, Recurrence { sequences, lookup: None, directions: Directions::Both, ends_only: false })?
+                let (projected, weight) = (
+                    self.linear(sequences.rows, inputs, 8 * hidden)?,
+                    self.input(Rows::Fixed(2 * hidden), 4 * hidden)?,
+                );
+                ops::lstm(
+                    &mut self.tape,
+                    &projected,
+                    &weight,
+                    Recurrence { sequences, lookup: None, directions: Directions::Both, ends_only: false },
+                )?
             }
             Workload::Attention { heads, size, ref lengths } => {
                 let sentences = self.segments(lengths);
                 let input = self.input(sentences.rows, 3 * heads * size)?;
-                ops::attention(&mut self.tape, &input, sentences, Heads { count: heads, key_size: size, value_size: size, reach: None })?
+                ops::attention(
+                    &mut self.tape,
+                    &input,
+                    sentences,
+                    Heads { count: heads, key_size: size, value_size: size, reach: None },
+                )?
             }
             Workload::CrfLoss { tags, ref lengths } => {
                 let scores = self.scores(tags, lengths)?;
                 let allowed = self.tape.layout.field(scores.sentences.rows, mask_words(tags));
-                self.batch.set(allowed, (0..lengths.iter().sum()).flat_map(|_: usize| mask_of(Some(self.random.u32(..tags as u32)), tags)));
+                self.batch.set(
+                    allowed,
+                    (0..lengths.iter().sum()).flat_map(|_: usize| mask_of(Some(self.random.u32(..tags as u32)), tags)),
+                );
                 ops::crf_loss(&mut self.tape, scores, allowed)?
             }
             Workload::Viterbi { tags, ref lengths } => {
@@ -81,7 +101,8 @@ impl Builder {
                 return Ok(ops::viterbi(&mut self.tape, scores, None).map(|_| None)?);
             }
             Workload::Embedding { rows, size } => {
-                let ((table, index), keys) = (self.table(Rows::Fixed(rows), size)?, self.field(Rows::Fixed(rows), 1 << 30));
+                let ((table, index), keys) =
+                    (self.table(Rows::Fixed(rows), size)?, self.field(Rows::Fixed(rows), 1 << 30));
                 ops::join(&mut self.tape, vec![Part::lookup(&table, index)], Dropout::new(0.25, keys, 1))?
             }
             Workload::Bag { rows, size } => {
@@ -115,13 +136,16 @@ impl Builder {
 
 pub fn prepare(workload: &Workload, device: &Device) -> Result<Prepared> {
     let tape = Tape::new(device, if matches!(workload, Workload::Viterbi { .. }) { Mode::Infer } else { Mode::Train });
-    let mut builder = Builder { tape, batch: Batch::default(), random: fastrand::Rng::with_seed(1), inputs: Vec::new() };
+    let mut builder =
+        Builder { tape, batch: Batch::default(), random: fastrand::Rng::with_seed(1), inputs: Vec::new() };
     let output = builder.record(workload)?;
     let Builder { mut tape, batch, mut random, inputs } = builder;
     tape.reserve(&batch)?;
     // No op writes the last result's gradient, so it keeps these values.
     for tensor in inputs.iter().chain(output.as_ref().map(Var::upstream)) {
-        tensor.upload(&(0..batch.size(tensor.rows()) * tensor.columns()).map(|_| 0.1 * (random.f32() - 0.5)).collect::<Vec<_>>())?;
+        tensor.upload(
+            &(0..batch.size(tensor.rows()) * tensor.columns()).map(|_| 0.1 * (random.f32() - 0.5)).collect::<Vec<_>>(),
+        )?;
     }
     Ok(Prepared { tape, batch })
 }

@@ -21,7 +21,13 @@ pub struct Trial<'a> {
 }
 
 /// Tunes a step of `model`, which is on the CPU, on `sentences`. Fails if a variant disagrees with the CPU.
-pub fn tune(gpu: &Gpu, model: &Model, sentences: &[Sentence], budget: Duration, mut observe: impl FnMut(Trial)) -> Result<Variants> {
+pub fn tune(
+    gpu: &Gpu,
+    model: &Model,
+    sentences: &[Sentence],
+    budget: Duration,
+    mut observe: impl FnMut(Trial),
+) -> Result<Variants> {
     let (witness, mut best) = (Witness::new(model, sentences)?, gpu.variants().clone());
     let measure = |variants: &Variants| {
         let device = Device::Gpu(gpu.with_variants(variants.clone())?);

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use encoding_rs::Encoding;
 use nishan::Model;
-use nishan::train::gold_for;
 use nishan::corpus::{Boundary, Column, Corpus, FileSummary, Format, ReadOptions, Scheme, Separator, Warning};
+use nishan::train::gold_for;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Reading files (recognised unless given)")]

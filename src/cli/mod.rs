@@ -6,6 +6,7 @@ mod convert;
 mod device;
 mod devices;
 mod eval;
+mod experiment;
 mod input;
 mod neighbours;
 mod output;
@@ -45,6 +46,7 @@ enum Command {
     Split(split::Args),
     Pretrain(pretrain::Args),
     Neighbours(neighbours::Args),
+    Experiment(experiment::Args),
     Presets(presets::Args),
     Devices(devices::Args),
     Bench(bench::Args),
@@ -69,6 +71,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Split(args) => split::run(args),
         Command::Pretrain(args) => pretrain::run(args),
         Command::Neighbours(args) => neighbours::run(args),
+        Command::Experiment(args) => experiment::run(args),
         Command::Presets(args) => presets::run(args),
         Command::Devices(args) => devices::run(args),
         Command::Bench(args) => bench::run(args),
@@ -105,7 +108,10 @@ fn bad_usage(message: impl std::fmt::Display) -> ! {
 
 /// The first signal sets [`STOP`] and lets the work save itself. A second ends it at once, which loses no finished file.
 fn on_interrupt(tell: impl Fn() + Send + 'static) -> anyhow::Result<()> {
-    Ok(ctrlc::set_handler(move || if STOP.swap(true, Ordering::Relaxed) { std::process::exit(1) } else { tell() })?)
+    match ctrlc::set_handler(move || if STOP.swap(true, Ordering::Relaxed) { std::process::exit(1) } else { tell() }) {
+        Err(ctrlc::Error::MultipleHandlers) => Ok(()),
+        outcome => Ok(outcome?),
+    }
 }
 
 /// Refuses an output that is one of the `inputs`, and unless it `may_replace` one that exists.
@@ -119,7 +125,10 @@ fn require_free(output: &Path, inputs: &[PathBuf], may_replace: bool) -> anyhow:
     };
     let name = output.display();
     ensure!(output.is_file(), "{name} is not a regular file\nhelp: name a file to write");
-    ensure!(!nishan::corpus::list_files(inputs)?.iter().any(is_output), "{name} is one of the inputs\nhelp: write to another place");
+    ensure!(
+        !nishan::corpus::list_files(inputs)?.iter().any(is_output),
+        "{name} is one of the inputs\nhelp: write to another place"
+    );
     ensure!(may_replace, "{name} already exists\nhelp: write to another place, or give --force to replace it");
     Ok(())
 }

@@ -55,7 +55,8 @@ impl<'a> Printer<'a> {
     fn style(&self, kind: Option<u32>) -> Style {
         use AnsiColor::{Blue, Cyan, Green, Magenta, Red, Yellow};
         let colours = [Cyan, Green, Yellow, Magenta, Blue, Red];
-        kind.filter(|_| self.has_colour).map_or(Style::new(), |kind| colours[kind as usize % colours.len()].on_default().bold())
+        kind.filter(|_| self.has_colour)
+            .map_or(Style::new(), |kind| colours[kind as usize % colours.len()].on_default().bold())
     }
 
     /// For the outputs that need only labels.
@@ -65,7 +66,13 @@ impl<'a> Printer<'a> {
             for (token, word) in sentence.words().enumerate() {
                 let goes_on = token > 0 && parsed(token).continues(&parsed(token - 1));
                 let mut joiner = [0; 4];
-                let gap = if token == 0 { "" } else if goes_on { JOINER.encode_utf8(&mut joiner) } else { " " };
+                let gap = if token == 0 {
+                    ""
+                } else if goes_on {
+                    JOINER.encode_utf8(&mut joiner)
+                } else {
+                    " "
+                };
                 [gap, word].iter().try_for_each(|part| self.out.write_all(part.as_bytes()))?;
             }
             return Ok(self.out.write_all(b"\n")?);
@@ -84,12 +91,21 @@ impl<'a> Printer<'a> {
     pub fn tagged(&mut self, sentence: &Sentence, tagged: &Tagged) -> anyhow::Result<()> {
         match self.output {
             Output::Columns | Output::Words => return self.labels(sentence, &tagged.tags),
-            Output::Jsonl => serde_json::to_writer(&mut self.out, &Line { file: self.names_files.then(|| sentence.place().file), tagged }).map_err(io::Error::from)?,
-            Output::Html => return Ok(self.out.write_all(html::sentence(&tagged.text, &html::marks(tagged, self.tags.is_plain())).as_bytes())?),
+            Output::Jsonl => serde_json::to_writer(
+                &mut self.out,
+                &Line { file: self.names_files.then(|| sentence.place().file), tagged },
+            )
+            .map_err(io::Error::from)?,
+            Output::Html => {
+                return Ok(self
+                    .out
+                    .write_all(html::sentence(&tagged.text, &html::marks(tagged, self.tags.is_plain())).as_bytes())?);
+            }
             Output::Text => {
                 let mut written = 0;
                 for Mark { bytes, label, .. } in html::marks(tagged, self.tags.is_plain()) {
-                    let (before, own) = (printable(&tagged.text[written..bytes.start]), printable(&tagged.text[bytes.clone()]));
+                    let (before, own) =
+                        (printable(&tagged.text[written..bytes.start]), printable(&tagged.text[bytes.clone()]));
                     let style = self.style(self.tags.find_kind(label));
                     write!(self.out, "{before}{style}[{own} {label}]{style:#}")?;
                     written = bytes.end;

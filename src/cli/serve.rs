@@ -32,7 +32,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (pipeline, limits) = (args.pipeline.open()?, Limits { body_bytes: args.max_body as usize, queue: args.max_queue.into() });
+    let (pipeline, limits) =
+        (args.pipeline.open()?, Limits { body_bytes: args.max_body as usize, queue: args.max_queue.into() });
     let signalled = Arc::new(Notify::new());
     let signal = signalled.clone();
     super::on_interrupt(move || signal.notify_one())?;
@@ -40,6 +41,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let listener = tokio::net::TcpListener::bind((args.host, args.port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {} of {}", args.port, args.host))?;
         eprintln!("listening on http://{}", listener.local_addr()?);
-        Ok(serve(listener, pipeline, limits, async move { signalled.notified().await }, |warning| eprintln!("warning: {warning}")).await?)
+        Ok(serve(listener, pipeline, limits, async move { signalled.notified().await }, |warning| {
+            eprintln!("warning: {warning}")
+        })
+        .await?)
     })
 }

@@ -39,7 +39,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         if args.json {
             writeln!(out, "{}", serde_json::to_string(&suspect)?)?;
         } else {
-            writeln!(out, "{place}: {} (probability {probability:.2e}); the model says {}", gold.join(" "), predicted.join(" "))?;
+            writeln!(
+                out,
+                "{place}: {} (probability {probability:.2e}); the model says {}",
+                gold.join(" "),
+                predicted.join(" ")
+            )?;
             writeln!(out, "    {}", printable(&format!("{before} [{}] {after}", tokens.join(" "))).trim())?;
         }
     }

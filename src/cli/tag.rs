@@ -59,7 +59,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         super::bad_usage("--n-best is written only by --output jsonl");
     }
     let mut pipeline = args.pipeline.open()?;
-    let (model, options) = (pipeline.model().clone(), Options { tokenized: args.tokenized, threshold: args.threshold, n_best: args.n_best.map_or(0, usize::from) });
+    let (model, options) = (
+        pipeline.model().clone(),
+        Options { tokenized: args.tokenized, threshold: args.threshold, n_best: args.n_best.map_or(0, usize::from) },
+    );
     let mut passages = Passages::open(&model, &args.files, args.kind, options.splitting(), args.input.options())?;
     let kind = passages.kind();
     if args.kind.is_none() && kind == Kind::Text {
@@ -70,26 +73,42 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Kind::Text if io::stdout().is_terminal() && args.least_sure.is_none() => Output::Text,
         _ => Output::Columns,
     });
-    let needs_lattice = !matches!(output, Output::Columns | Output::Words) || kind == Kind::Jsonl || args.threshold > 0.0 || args.least_sure.is_some();
+    let needs_lattice = !matches!(output, Output::Columns | Output::Words)
+        || kind == Kind::Jsonl
+        || args.threshold > 0.0
+        || args.least_sure.is_some();
     let passages = std::iter::from_fn(move || {
         let next = passages.next();
-        if let (None, (files, warnings)) = (&next, if next.is_none() { passages.findings() } else { Default::default() }) {
+        if let (None, (files, warnings)) =
+            (&next, if next.is_none() { passages.findings() } else { Default::default() })
+        {
             input::describe(files, None, "--label-column");
             input::warn(&warnings);
         }
         Some(next?.map_err(anyhow::Error::from))
     });
 
-    let (mut printer, mut least_sure) = (Printer::new(output, model.tags(), args.files.len() > 1 || args.files[0].is_dir())?, Vec::new());
+    let (mut printer, mut least_sure) =
+        (Printer::new(output, model.tags(), args.files.len() > 1 || args.files[0].is_dir())?, Vec::new());
     let tag = |passages: &mut [Passage]| {
-        let results = if needs_lattice { Results::Whole(pipeline.annotate(passages, |_| options)?) } else { Results::Tags(pipeline.best_tags(passages)?) };
+        let results = if needs_lattice {
+            Results::Whole(pipeline.annotate(passages, |_| options)?)
+        } else {
+            Results::Tags(pipeline.best_tags(passages)?)
+        };
         pipeline.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
         Ok(results)
     };
     stream(model.device(), passages, tag, |passages, results| {
         match (results, args.least_sure) {
-            (Results::Tags(tags), _) => passages.iter().zip(tags).try_for_each(|(passage, tags)| printer.labels(&passage.sentence, &model.tags().decode(&tags)))?,
-            (Results::Whole(tagged), None) => passages.iter().zip(tagged).try_for_each(|(passage, tagged)| printer.tagged(&passage.sentence, &tagged?))?,
+            (Results::Tags(tags), _) => passages
+                .iter()
+                .zip(tags)
+                .try_for_each(|(passage, tags)| printer.labels(&passage.sentence, &model.tags().decode(&tags)))?,
+            (Results::Whole(tagged), None) => passages
+                .iter()
+                .zip(tagged)
+                .try_for_each(|(passage, tagged)| printer.tagged(&passage.sentence, &tagged?))?,
             (Results::Whole(tagged), Some(count)) => {
                 for (passage, tagged) in passages.into_iter().zip(tagged) {
                     least_sure.push((passage.sentence.without_rows(), tagged?));

@@ -13,8 +13,7 @@ use super::input::{self, InputArgs};
 
 /// Trains a tagger, and keeps the epoch that is best on the dev set
 #[derive(clap::Args)]
-#[command(
-after_help = "Examples:
+#[command(after_help = "Examples:
   engine train --train train.conll --dev dev.conll --test test.conll --out runs/first
   engine train --train train.conll --out runs/paper --preset cabilstm --gpu 0
   engine train --train train.conll --out runs/vectors --set pretrained.words=news.bin")]
@@ -77,25 +76,34 @@ impl SettingsArgs {
 }
 
 pub fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} batches, {eta} left").expect("the template is valid");
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} batches, {eta} left")
+        .expect("the template is valid");
     ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { train, dev, test, out, init, segmenter, .. } = args;
-    let existing = match (args.resume, args.overwrite) {
-        (true, _) => Existing::Resume,
-        (_, true) => Existing::Overwrite,
-        _ => Existing::Refuse,
+    let existing = Existing::from_flags(args.resume, args.overwrite);
+    let rest = Request {
+        train,
+        dev,
+        test,
+        out,
+        init,
+        existing,
+        segmenter,
+        reading: args.input.options(),
+        ..Request::default()
     };
-    let rest = Request { train, dev, test, out, init, existing, segmenter, reading: args.input.options(), ..Request::default() };
     let mut request = args.settings.into_request(rest);
     request.assignments.extend(args.epochs.map(|epochs| format!("training.epochs={epochs}")));
     request.assignments.extend(args.seed.map(|seed| format!("training.seed={seed}")));
     let (device, bar) = (args.device.open()?, progress_bar());
     let outcome = request.run(&device, &super::STOP, |event| {
         // Until there is something to save, a signal may as well end the process.
-        if matches!(event, Event::Started { .. }) && let Err(error) = super::on_interrupt(|| {}) {
+        if matches!(event, Event::Started { .. })
+            && let Err(error) = super::on_interrupt(|| {})
+        {
             eprintln!("warning: Ctrl-C will not save a checkpoint: {error}");
         }
         show(&bar, event);
@@ -103,6 +111,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     drop(bar);
     let outcome = outcome?;
 
+    if outcome.progress.split_steps > 0 {
+        eprintln!(
+            "note: {} of {} batches were split to fit the GPU's memory",
+            outcome.progress.split_steps, outcome.progress.steps
+        );
+    }
     let best = outcome.progress.best().expect("a finished run has a best epoch");
     eprintln!(
         "the best is epoch {}, with dev F1 {:.2}: {}",
@@ -128,7 +142,9 @@ fn show(bar: &ProgressBar, event: Event) {
             let words = [job.train, job.dev].map(|corpus| model.word_coverage(&corpus.sentences));
             let characters = [job.train, job.dev].map(|corpus| model.character_coverage(&corpus.sentences));
             for (unit, coverage) in [("tokens", words), ("characters", characters)] {
-                if let [Some(train), Some(dev)] = coverage.map(|own| own.map(|Coverage { covered, total }| percent(covered, total))) {
+                if let [Some(train), Some(dev)] =
+                    coverage.map(|own| own.map(|Coverage { covered, total }| percent(covered, total)))
+                {
                     eprintln!("the vectors cover {train:.1}% of the training {unit} and {dev:.1}% of the dev {unit}");
                 }
             }

@@ -40,19 +40,30 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     ensure!(settings.is_neural(), "a model with only sparse features trains on the CPU, and has nothing to tune");
     let Device::Gpu(gpu) = open_gpu(args.gpu, args.precision)? else { unreachable!("open_gpu gives a GPU") };
     let options = ReadOptions { input_columns: settings.input_columns(), ..args.input.options() };
-    let mut corpus = if args.train.is_empty() { made_up_corpus(&settings, 4000) } else { input::read_with(&args.train, &options, "--label-column")? };
+    let mut corpus = if args.train.is_empty() {
+        made_up_corpus(&settings, 4000)
+    } else {
+        input::read_with(&args.train, &options, "--label-column")?
+    };
     let model = Model::new(&settings, &corpus)?.to(&Device::cpu(None)?)?;
     // Batches hold sentences of like length, so the middle one is typical.
     corpus.sentences.sort_by_key(|sentence| sentence.len());
     let batches: Vec<_> = corpus.sentences.chunks(settings.training.batch_sentences).collect();
     let (mut first, mut best) = (None, 0.0);
-    let variants = tune(&gpu, &model, batches[batches.len() / 2], Duration::from_millis(args.milliseconds.into()), |trial| {
-        let Trial { site, option, seconds, is_best } = trial;
-        if first.replace(first.unwrap_or(seconds)).is_some() {
-            eprintln!("{site}, option {option}: {:.1} µs{}", 1e6 * seconds, if is_best { ", best" } else { "" });
-        }
-        best = if is_best { seconds } else { best };
-    })?;
+    let variants =
+        tune(&gpu, &model, batches[batches.len() / 2], Duration::from_millis(args.milliseconds.into()), |trial| {
+            let Trial { site, option, seconds, is_best } = trial;
+            if first.replace(first.unwrap_or(seconds)).is_some() {
+                eprintln!("{site}, option {option}: {:.1} µs{}", 1e6 * seconds, if is_best { ", best" } else { "" });
+            }
+            best = if is_best { seconds } else { best };
+        })?;
     let (path, first) = (store_tuning(gpu.card(), &variants)?, first.unwrap_or(best));
-    Ok(writeln!(io::stdout(), "a step took {:.1} µs, and now takes {:.1}; stored in {}", 1e6 * first, 1e6 * best, path.display())?)
+    Ok(writeln!(
+        io::stdout(),
+        "a step took {:.1} µs, and now takes {:.1}; stored in {}",
+        1e6 * first,
+        1e6 * best,
+        path.display()
+    )?)
 }

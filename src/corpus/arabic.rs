@@ -36,7 +36,8 @@ impl Arabic {
     /// A word that would vanish, such as a row of tatweel, stays as it is.
     pub fn apply(self, word: &str) -> Cow<'_, str> {
         let is_dropped = |character: char| character == TATWEEL || (self == Arabic::Bare && is_vowel_mark(character));
-        if self == Arabic::Keep || !word.contains(|character| is_dropped(character) || is_presentation_form(character)) {
+        if self == Arabic::Keep || !word.contains(|character| is_dropped(character) || is_presentation_form(character))
+        {
             return word.into();
         }
         let mut letters = String::new();

@@ -77,7 +77,8 @@ impl Sentence {
             cells.push(&labels.next().unwrap_or_default());
             columns.iter().for_each(|(_, values)| cells.push(&normalize(&values[i])));
         }
-        let others = columns.iter().map(|&(number, _)| Other { number, name: None, hidden: false, entities: false }).collect();
+        let others =
+            columns.iter().map(|&(number, _)| Other { number, name: None, hidden: false, entities: false }).collect();
         cells.finish(Arc::new(Shape { others, ..Shape::default() }), scheme)
     }
 

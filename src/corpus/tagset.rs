@@ -91,7 +91,9 @@ impl TagSet {
     /// This set, decoding entities to another scheme if one is given.
     pub fn in_scheme(&self, scheme: Option<Scheme>) -> Self {
         match scheme.filter(|&scheme| scheme != Scheme::Plain && scheme != self.scheme && !self.is_plain()) {
-            Some(scheme) => Self::build(scheme, self.inner, self.spelling.clone().able_to_write(scheme), self.kinds.clone()),
+            Some(scheme) => {
+                Self::build(scheme, self.inner, self.spelling.clone().able_to_write(scheme), self.kinds.clone())
+            }
             None => self.clone(),
         }
     }
@@ -186,7 +188,8 @@ impl TagSet {
     /// The role and the type number of a label that [`decode`](Self::decode) gave. A plain tag is a whole entity.
     pub fn parse(&self, label: &str) -> Label<u32> {
         let parsed = if self.is_plain() { Some((b'S', label)) } else { self.spelling.parse(label) };
-        let known = parsed.and_then(|(letter, kind)| Some(Label { role: Role::of(letter), kind: self.kinds.find(kind)? }));
+        let known =
+            parsed.and_then(|(letter, kind)| Some(Label { role: Role::of(letter), kind: self.kinds.find(kind)? }));
         known.unwrap_or(Label { role: Role::Outside, kind: 0 })
     }
 
@@ -197,7 +200,11 @@ impl TagSet {
 
     /// The tag that `token` has within `span`.
     pub fn tag_in(&self, span: &Span<u32>, token: usize) -> u32 {
-        if self.is_plain() { span.kind } else { 1 + span.kind * self.block() + self.inner_scheme().role(span, token, false) as u32 }
+        if self.is_plain() {
+            span.kind
+        } else {
+            1 + span.kind * self.block() + self.inner_scheme().role(span, token, false) as u32
+        }
     }
 
     fn inner_scheme(&self) -> Scheme {

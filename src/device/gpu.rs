@@ -104,7 +104,10 @@ impl Gpu {
             module => module.while_("loading the kernels")?,
         };
         let (functions, allocated, allowance) = (Mutex::default(), 0.into(), usize::MAX.into());
-        Ok(Gpu(Arc::new(Shared { card, context, stream, side_stream, module, functions, allocated, allowance }), Arc::default()))
+        Ok(Gpu(
+            Arc::new(Shared { card, context, stream, side_stream, module, functions, allocated, allowance }),
+            Arc::default(),
+        ))
     }
 
     /// The same card and memory, running other kernels.

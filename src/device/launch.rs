@@ -109,7 +109,15 @@ pub struct Launcher<'a> {
 impl<'a> Launcher<'a> {
     pub fn new(descriptor: &'a Descriptor, capacity: &'a Batch, usual: Option<&'a Batch>) -> Result<Launcher<'a>> {
         let main = descriptor.gpu.stream()?;
-        Ok(Launcher { descriptor, capacity, usual, sites: RefCell::default(), main, is_aside: false.into(), has_work_aside: false.into() })
+        Ok(Launcher {
+            descriptor,
+            capacity,
+            usual,
+            sites: RefCell::default(),
+            main,
+            is_aside: false.into(),
+            has_work_aside: false.into(),
+        })
     }
 
     pub fn card(&self) -> &Card {
@@ -133,7 +141,8 @@ impl<'a> Launcher<'a> {
     /// One of `options` for the launches of this name: in a training step the tuned one, and otherwise `untuned`.
     pub fn choose(&self, name: String, options: &[usize], untuned: usize) -> usize {
         let name = format!("{name} {}", self.precision().name());
-        let tuned = self.usual.and(self.descriptor.gpu.variants().chosen.get(&name)).filter(|tuned| options.contains(tuned));
+        let tuned =
+            self.usual.and(self.descriptor.gpu.variants().chosen.get(&name)).filter(|tuned| options.contains(tuned));
         let (taken, mut sites) = (*tuned.unwrap_or(&untuned), self.sites.borrow_mut());
         if sites.iter().all(|site| site.name != name) {
             sites.push(Site { name, options: options.into(), taken });

@@ -33,7 +33,8 @@ fn rate(mut work: impl FnMut(usize) -> Result<usize>) -> Result<f64> {
 
 #[simd]
 fn multiply_add<S: Simd>(simd: S, rounds: usize) {
-    let (factor, mut sums) = (S::f32s::splat(simd, black_box(0.5)), black_box([S::f32s::splat(simd, 1.0); PEAK_CHAINS]));
+    let (factor, mut sums) =
+        (S::f32s::splat(simd, black_box(0.5)), black_box([S::f32s::splat(simd, 1.0); PEAK_CHAINS]));
     for _ in 0..rounds {
         macro_rules! chains {
             ($($chain:literal)*) => { sums = [$(sums[$chain].mul_add(factor, factor)),*] };
@@ -47,7 +48,11 @@ fn multiply_add_on(gpu: &Gpu, out: &Tensor, rounds: usize) -> Result<usize> {
     let (batch, precision) = (Batch::default(), gpu.variants().precision);
     let descriptor = Descriptor::new(gpu, &Layout::default(), &batch)?;
     let arguments = PeakArgs { out: out.address(), rounds: rounds as i32, factor: 0.5 };
-    Launcher::new(&descriptor, &batch, None)?.launch(&format!("peak_{}", precision.name()), Grid::over(out.columns()), arguments)?;
+    Launcher::new(&descriptor, &batch, None)?.launch(
+        &format!("peak_{}", precision.name()),
+        Grid::over(out.columns()),
+        arguments,
+    )?;
     gpu.synchronize()?;
     Ok(2 * rounds * PEAK_CHAINS * out.columns() * if precision == Precision::Bf16 { 16 * 8 * 16 / 32 } else { 1 })
 }
@@ -66,14 +71,23 @@ impl Device {
                     Ok(2 * rounds * PEAK_CHAINS * cpu.lanes() * cpu.threads())
                 };
                 let copy = |rounds| {
-                    (0..rounds).for_each(|_| cpu.each_block(&mut to.write(&batch), 1, |first, to| to.copy_from_slice(&from[first..][..to.len()])));
+                    (0..rounds).for_each(|_| {
+                        cpu.each_block(&mut to.write(&batch), 1, |first, to| {
+                            to.copy_from_slice(&from[first..][..to.len()])
+                        })
+                    });
                     Ok(rounds * COPIED)
                 };
                 (rate(multiply)?, rate(copy)?)
             }
             Device::Gpu(gpu) => {
                 let out = floats(8 * BLOCK * gpu.card().multiprocessors)?;
-                let copy = |rounds| (0..rounds).try_for_each(|_| to.paste(0, &from, &batch)).and_then(|()| gpu.synchronize()).map(|()| rounds * COPIED);
+                let copy = |rounds| {
+                    (0..rounds)
+                        .try_for_each(|_| to.paste(0, &from, &batch))
+                        .and_then(|()| gpu.synchronize())
+                        .map(|()| rounds * COPIED)
+                };
                 (rate(|rounds| multiply_add_on(gpu, &out, rounds))?, rate(copy)?)
             }
         };

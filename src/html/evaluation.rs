@@ -19,14 +19,22 @@ fn row(tag: &str, cells: impl IntoIterator<Item = impl ToString>) -> String {
 
 fn scores(report: &Report) -> String {
     let line = |name: &str, scores: Scores, counts: Option<Counts>| {
-        let counts = counts.iter().flat_map(|counts| [counts.gold, counts.predicted, counts.correct]).map(|count| count.to_string());
+        let counts = counts
+            .iter()
+            .flat_map(|counts| [counts.gold, counts.predicted, counts.correct])
+            .map(|count| count.to_string());
         let scores = [scores.precision, scores.recall, scores.f1].map(|score| format!("{score:.2}"));
         row("td", [name.to_owned()].into_iter().chain(scores).chain(counts))
     };
     let groups = report.familiarity.iter().flat_map(|both| [&both.seen, &both.unseen]);
-    let types: String = report.types.iter().chain(groups).map(|kind| line(&kind.name, kind.scores, Some(kind.counts))).collect();
-    let totals = line("micro", report.counts.scores(), Some(report.counts)) + &line("macro", report.macro_average, None);
-    format!("<table>\n{}{types}{totals}</table>\n", row("th", ["Type", "Precision", "Recall", "F1", "Gold", "Predicted", "Correct"]))
+    let types: String =
+        report.types.iter().chain(groups).map(|kind| line(&kind.name, kind.scores, Some(kind.counts))).collect();
+    let totals =
+        line("micro", report.counts.scores(), Some(report.counts)) + &line("macro", report.macro_average, None);
+    format!(
+        "<table>\n{}{types}{totals}</table>\n",
+        row("th", ["Type", "Precision", "Recall", "F1", "Gold", "Predicted", "Correct"])
+    )
 }
 
 fn confusions(mistakes: &[Mistake]) -> String {
@@ -34,21 +42,33 @@ fn confusions(mistakes: &[Mistake]) -> String {
     let overlap = |one: &Span<String>, other: &Span<String>| one.start < other.end && other.start < one.end;
     for Mistake { gold, predicted, .. } in mistakes {
         for span in gold {
-            let taken_for = match predicted.get(predicted.partition_point(|other| other.end <= span.start)).filter(|other| overlap(span, other)) {
+            let taken_for = match predicted
+                .get(predicted.partition_point(|other| other.end <= span.start))
+                .filter(|other| overlap(span, other))
+            {
                 Some(other) if (other.start, other.end) == (span.start, span.end) => other.kind.clone(),
                 Some(other) => format!("{}, with other edges", other.kind),
                 None => "nothing".into(),
             };
             *counts.entry((&span.kind, taken_for)).or_default() += 1;
         }
-        for span in predicted.iter().filter(|span| !gold.get(gold.partition_point(|other| other.end <= span.start)).is_some_and(|other| overlap(span, other))) {
+        for span in predicted.iter().filter(|span| {
+            !gold.get(gold.partition_point(|other| other.end <= span.start)).is_some_and(|other| overlap(span, other))
+        }) {
             *counts.entry(("nothing", span.kind.clone())).or_default() += 1;
         }
     }
     let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_by_key(|&(_, count)| Reverse(count));
-    let rows = counts.iter().take(MOST_CONFUSIONS).map(|((gold, predicted), count)| row("td", [gold, predicted.as_str(), &count.to_string()]));
-    format!("<table class=\"names\">\n{}{}</table>\n", row("th", ["Gold", "Predicted", "Times"]), rows.collect::<String>())
+    let rows = counts
+        .iter()
+        .take(MOST_CONFUSIONS)
+        .map(|((gold, predicted), count)| row("td", [gold, predicted.as_str(), &count.to_string()]));
+    format!(
+        "<table class=\"names\">\n{}{}</table>\n",
+        row("th", ["Gold", "Predicted", "Times"]),
+        rows.collect::<String>()
+    )
 }
 
 fn in_context(words: &Sentence, mistake: &Mistake) -> String {
@@ -56,18 +76,25 @@ fn in_context(words: &Sentence, mistake: &Mistake) -> String {
     let ends = words.words().scan(0, |end, word| Some(std::mem::replace(end, *end + word.len() + 1)..*end - 1));
     let bytes: Vec<_> = ends.collect();
     let [gold, predicted] = [&mistake.gold, &mistake.predicted].map(|spans| {
-        let marks = spans.iter().map(|span| Mark { bytes: bytes[span.start].start..bytes[span.end - 1].end, label: &span.kind, probability: None });
+        let marks = spans.iter().map(|span| Mark {
+            bytes: bytes[span.start].start..bytes[span.end - 1].end,
+            label: &span.kind,
+            probability: None,
+        });
         sentence(&text, &marks.collect::<Vec<_>>())
     });
     let place = words.place().to_string();
     let place = encode_text(place.rsplit(['/', '\\']).next().unwrap_or_default());
-    format!("<div class=\"mistake\"><small><bdi>{place}</bdi></small>\n<small>gold</small>{gold}<small>predicted</small>{predicted}</div>\n")
+    format!(
+        "<div class=\"mistake\"><small><bdi>{place}</bdi></small>\n<small>gold</small>{gold}<small>predicted</small>{predicted}</div>\n"
+    )
 }
 
 /// `gold` is what `report` scored against.
 pub fn evaluation(report: &Report, gold: &[Sentence]) -> String {
     let Report { f1, accuracy, tokens, mistakes, .. } = report;
-    let shown: String = mistakes.iter().take(MOST_SENTENCES).map(|mistake| in_context(&gold[mistake.sentence], mistake)).collect();
+    let shown: String =
+        mistakes.iter().take(MOST_SENTENCES).map(|mistake| in_context(&gold[mistake.sentence], mistake)).collect();
     let (wrong, all) = (mistakes.len(), gold.len());
     let more = if wrong > MOST_SENTENCES { format!("; these are the first {MOST_SENTENCES}") } else { String::new() };
     format!(

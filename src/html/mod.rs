@@ -12,7 +12,9 @@ use unicode_script::Script;
 use crate::model::scripts;
 use crate::tag::Tagged;
 
-pub const STYLE: &str = include_str!("style.css");
+const PAGE_STYLE: &str = include_str!("page.css");
+/// Safe to put in someone else's page.
+const SENTENCE_STYLE: &str = include_str!("sentence.css");
 pub const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'";
 pub const PAGE_END: &str = "</body>\n</html>\n";
 
@@ -22,13 +24,21 @@ pub fn page_start(title: &str) -> String {
         "<meta charset=\"utf-8\">\n<meta name=\"viewport\" content=\"width=device-width\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">"
     );
-    format!("<!DOCTYPE html>\n<html>\n<head>\n{metadata}\n<title>{}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n", encode_text(title))
+    format!(
+        "<!DOCTYPE html>\n<html>\n<head>\n{metadata}\n<title>{}</title>\n<style>\n{PAGE_STYLE}{SENTENCE_STYLE}</style>\n</head>\n<body>\n",
+        encode_text(title)
+    )
 }
 
 /// The direction of most letters. A browser would go by the first, and get a sentence wrong that opens with a name.
 pub fn direction(text: &str) -> &'static str {
-    let leftwards = [Script::Arabic, Script::Hebrew, Script::Syriac, Script::Thaana, Script::Nko, Script::Adlam].map(Script::full_name);
-    if scripts(text).map(|script| if leftwards.contains(&script) { 1 } else { -1 }).sum::<i64>() > 0 { "rtl" } else { "ltr" }
+    let leftwards = [Script::Arabic, Script::Hebrew, Script::Syriac, Script::Thaana, Script::Nko, Script::Adlam]
+        .map(Script::full_name);
+    if scripts(text).map(|script| if leftwards.contains(&script) { 1 } else { -1 }).sum::<i64>() > 0 {
+        "rtl"
+    } else {
+        "ltr"
+    }
 }
 
 /// A number that tells labels apart by colour, the same on every page.
@@ -54,23 +64,35 @@ pub struct Mark<'a> {
 pub fn marks(tagged: &Tagged, is_plain: bool) -> Vec<Mark<'_>> {
     let edges: Vec<usize> = tagged.text.char_indices().map(|(at, _)| at).chain([tagged.text.len()]).collect();
     let byte = |offset: usize| edges.get(offset.wrapping_sub(tagged.start)).copied();
-    let mark = |start, end, label, probability| Some(Mark { bytes: byte(start)?..byte(end)?, label, probability: Some(probability) });
+    let mark = |start, end, label, probability| {
+        Some(Mark { bytes: byte(start)?..byte(end)?, label, probability: Some(probability) })
+    };
     if is_plain {
         let tokens = tagged.offsets.iter().zip(&tagged.tags).zip(&tagged.probabilities);
-        return tokens.filter_map(|((&[start, end], tag), &probability)| mark(start, end, tag.as_str(), probability)).collect();
+        return tokens
+            .filter_map(|((&[start, end], tag), &probability)| mark(start, end, tag.as_str(), probability))
+            .collect();
     }
     tagged.spans.iter().filter_map(|span| mark(span.start, span.end, &span.label, span.probability)).collect()
 }
 
 /// A paragraph of `text` with `marks`, which are in order.
 pub fn sentence(text: &str, marks: &[Mark]) -> String {
-    let (mut html, mut written) = (format!("<p class=\"sentence\" dir=\"{}\">", direction(text)), 0);
+    let (mut html, mut written) = (format!("<p class=\"nishan\" dir=\"{}\">", direction(text)), 0);
     for Mark { bytes, label, probability } in marks {
         let Some((before, own)) = text.get(written..bytes.start).zip(text.get(bytes.clone())) else { continue };
         let (before, own, name) = (encode_text(before), encode_text(own), encode_double_quoted_attribute(label));
-        let title = probability.map(|probability| format!(" title=\"{:.1}%\"", 100.0 * probability)).unwrap_or_default();
-        write!(html, "{before}<mark data-label=\"{name}\" style=\"--hue:{}\"{title}>{own}</mark>", hue(label)).expect("a string takes any text");
+        let title =
+            probability.map(|probability| format!(" title=\"{:.1}%\"", 100.0 * probability)).unwrap_or_default();
+        write!(html, "{before}<mark data-label=\"{name}\" style=\"--hue:{}\"{title}>{own}</mark>", hue(label))
+            .expect("a string takes any text");
         written = bytes.end;
     }
     html + &encode_text(&text[written..]) + "</p>\n"
+}
+
+/// Sentences with their style, for a notebook or another page.
+pub fn fragment(sentences: &[Tagged], is_plain: bool) -> String {
+    let paragraphs = sentences.iter().map(|tagged| sentence(&tagged.text, &marks(tagged, is_plain)));
+    format!("<style>\n{SENTENCE_STYLE}</style>\n{}", paragraphs.collect::<String>())
 }

@@ -89,7 +89,8 @@ impl<'a> Contents<'a> {
 
     /// Rounds the large matrices to 8 bits. An embedding has a step of its own, and so has each output of a layer.
     pub fn round(&mut self) -> Result<()> {
-        let is_large = |matrix: &mut (String, [usize; 2], Floats)| matrix.1[0] >= FEWEST_ROUNDED_ROWS && matrix.0 != "crf.moves";
+        let is_large =
+            |matrix: &mut (String, [usize; 2], Floats)| matrix.1[0] >= FEWEST_ROUNDED_ROWS && matrix.0 != "crf.moves";
         for (name, shape, floats) in self.matrices.extract_if(.., is_large).collect::<Vec<_>>() {
             let is_embedding = name.ends_with(".table") && name != "features.table";
             let steps_shape = if is_embedding { [shape[0], 1] } else { [1, shape[1]] };
@@ -201,7 +202,10 @@ impl<'a> Archive<'a> {
 
     fn unrounded(&self, name: &str) -> Result<([usize; 2], Cow<'_, [f32]>)> {
         let (shape, bytes) = self.two_dimensional(name, Dtype::F32)?;
-        Ok((shape, bytemuck::try_cast_slice(bytes).map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::from)))
+        Ok((
+            shape,
+            bytemuck::try_cast_slice(bytes).map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::from),
+        ))
     }
 
     /// A matrix's shape and elements.
@@ -249,7 +253,8 @@ impl<'a> Archive<'a> {
     /// Overwrites `tensors` with what [`Contents::add_matrices`] stored.
     pub fn restore(&self, prefix: &str, tensors: &[Tensor]) -> Result<()> {
         for (number, tensor) in tensors.iter().enumerate() {
-            tensor.upload(&self.floats_of_shape(&format!("{prefix}.{number}"), [tensor.height(), tensor.columns()])?)?;
+            tensor
+                .upload(&self.floats_of_shape(&format!("{prefix}.{number}"), [tensor.height(), tensor.columns()])?)?;
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ fn nearest(typed: &str, known: impl Iterator<Item = String>) -> String {
 }
 
 /// Each value with its dotted key.
-fn flatten(table: Table) -> Vec<(String, Value)> {
+pub(crate) fn flatten(table: Table) -> Vec<(String, Value)> {
     let entry = |(name, value): (String, Value)| match value {
         Value::Table(inner) => {
             flatten(inner).into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect()
@@ -132,7 +132,8 @@ impl Settings {
                 )?;
             }
         }
-        let Settings { words, characters, pretrained, columns, lstm, attention, features, decoder, training, .. } = self;
+        let Settings { words, characters, pretrained, columns, lstm, attention, features, decoder, training, .. } =
+            self;
         let reads_sentences = characters.encoder == Encoder::Lstm && characters.scope == Scope::Sentence;
         let is_pretrained = named(&pretrained.words).or(named(&pretrained.char_lm)).is_some();
         let embedded = words.size + words.case_size + columns.numbers.len();

@@ -24,7 +24,8 @@ language_model.least_count = 1";
 pub fn open_gpu(ordinal: usize, precision: Precision) -> Result<Device> {
     let gpu = Gpu::open(ordinal, KERNELS)?;
     // A tuning is only advice, so one that is missing or cannot be read counts as none.
-    let stored = tuning_file(gpu.card()).and_then(|path| serde_json::from_slice::<BTreeMap<_, _>>(&std::fs::read(path).ok()?).ok());
+    let stored = tuning_file(gpu.card())
+        .and_then(|path| serde_json::from_slice::<BTreeMap<_, _>>(&std::fs::read(path).ok()?).ok());
     let device = Device::Gpu(gpu.with_variants(Variants { precision, chosen: stored.unwrap_or_default() })?);
     check_gpu(&device)?;
     Ok(device)
@@ -38,9 +39,11 @@ fn tuning_file(card: &Card) -> Option<PathBuf> {
 /// Keeps `variants` for all later runs on this kind of card, and says where.
 pub fn store_tuning(card: &Card, variants: &Variants) -> Result<PathBuf> {
     let failed = |path: &PathBuf, source| Error::Write { path: path.clone(), source };
-    let path = tuning_file(card).ok_or_else(|| failed(&"the user's cache folder".into(), io::ErrorKind::NotFound.into()))?;
-    let written = std::fs::create_dir_all(path.with_file_name(""))
-        .and_then(|()| write_atomically(&path, |out| writeln!(out, "{}", serde_json::to_string_pretty(&variants.chosen)?)));
+    let path =
+        tuning_file(card).ok_or_else(|| failed(&"the user's cache folder".into(), io::ErrorKind::NotFound.into()))?;
+    let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| {
+        write_atomically(&path, |out| writeln!(out, "{}", serde_json::to_string_pretty(&variants.chosen)?))
+    });
     written.map_err(|source| failed(&path, source)).map(|()| path.clone())
 }
 
@@ -68,18 +71,29 @@ const PATH: &str = "the best path";
 
 impl<'a> Witness<'a> {
     pub fn new(model: &Model, sentences: &'a [Sentence]) -> Result<Witness<'a>> {
-        Ok(Witness { model: model.clone(), sentences, results: step(&model.copy_to(model.device())?, sentences)?, has_paths: false })
+        Ok(Witness {
+            model: model.clone(),
+            sentences,
+            results: step(&model.copy_to(model.device())?, sentences)?,
+            has_paths: false,
+        })
     }
 
     /// Fails unless `device` gives the same.
     pub fn check(&self, device: &Device) -> Result<()> {
         let precision = if let Device::Gpu(gpu) = device { gpu.variants().precision } else { Precision::F32 };
-        for ((name, actual), (_, expected)) in step(&self.model.copy_to(device)?, self.sentences)?.iter().zip(&self.results) {
-            let allowed = precision.tolerance() * expected.iter().fold(1e-3, |largest: f32, value| largest.max(value.abs()));
+        for ((name, actual), (_, expected)) in
+            step(&self.model.copy_to(device)?, self.sentences)?.iter().zip(&self.results)
+        {
+            let allowed =
+                precision.tolerance() * expected.iter().fold(1e-3, |largest: f32, value| largest.max(value.abs()));
             let is_close = |(actual, expected): &(&f32, &f32)| (*actual - *expected).abs() <= allowed;
             let is_compared = name != PATH || (self.has_paths && precision == Precision::F32);
             if let Some((actual, expected)) = actual.iter().zip(expected).find(|pair| is_compared && !is_close(pair)) {
-                Err(device::Error::Disagrees { card: device.name(), detail: format!("{name} has {actual} in place of {expected}") })?;
+                Err(device::Error::Disagrees {
+                    card: device.name(),
+                    detail: format!("{name} has {actual} in place of {expected}"),
+                })?;
             }
         }
         Ok(())
@@ -97,7 +111,8 @@ fn step(model: &Model, sentences: &[Sentence]) -> Result<Vec<(String, Vec<f32>)>
     tape.expect_usually(&batch);
     tape.run(&batch)?;
 
-    let mut results = vec![("the loss".to_owned(), objective.loss.download(&batch)?), (PATH.to_owned(), path.download(&batch)?)];
+    let mut results =
+        vec![("the loss".to_owned(), objective.loss.download(&batch)?), (PATH.to_owned(), path.download(&batch)?)];
     for (name, tensor) in model.weights() {
         let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else { continue };
         results.push((format!("the gradient of {name}"), var.upstream().download(&batch)?));

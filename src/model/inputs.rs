@@ -48,7 +48,12 @@ impl<'a> Example<'a> {
     }
 
     pub fn into_owned(self) -> Example<'static> {
-        Example { sentence: Cow::Owned(self.sentence.into_owned()), tags: self.tags, number: self.number, characters: self.characters }
+        Example {
+            sentence: Cow::Owned(self.sentence.into_owned()),
+            tags: self.tags,
+            number: self.number,
+            characters: self.characters,
+        }
     }
 
     /// Cuts `examples` into batches of at most so many sentences and tokens, and 12 characters for each of those
@@ -171,7 +176,13 @@ impl TokenInputs {
         }
     }
 
-    pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example], noise: Option<Noise>) -> Result<()> {
+    pub fn fill(
+        &mut self,
+        model: &Model,
+        batch: &mut Batch,
+        examples: &[&Example],
+        noise: Option<Noise>,
+    ) -> Result<()> {
         batch.set_size(self.rows, examples.iter().map(|example| example.sentence.len()).sum());
         self.fill_pretrained(model, batch, examples)?;
         if let Some(index) = self.words {
@@ -211,7 +222,9 @@ impl TokenInputs {
                 write_vector(vectors, example.sentence.word(token), vector);
             }
         }
-        let Some(((field, embedder), char_lm)) = self.contexts.as_mut().zip(pretrained.char_lm.as_ref()) else { return Ok(()) };
+        let Some(((field, embedder), char_lm)) = self.contexts.as_mut().zip(pretrained.char_lm.as_ref()) else {
+            return Ok(());
+        };
         let mut rest = batch.floats_mut(*field, rows * char_lm.width());
         let mut take = |halves: &[f16]| {
             halves.convert_to_f32_slice(rest.split_off_mut(..halves.len()).expect("each token has one embedding"));
@@ -222,7 +235,9 @@ impl TokenInputs {
         match (remembered.collect::<Option<Vec<_>>>(), embedder) {
             (Some(remembered), _) => remembered.into_iter().try_for_each(take),
             (None, Some(embedder)) => embedder.embed(char_lm, &sentences, take),
-            (None, unmade) => unmade.insert(Embedder::new(char_lm, &self.device)?).embed(char_lm, &sentences, &mut take),
+            (None, unmade) => {
+                unmade.insert(Embedder::new(char_lm, &self.device)?).embed(char_lm, &sentences, &mut take)
+            }
         }
     }
 }

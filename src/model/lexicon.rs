@@ -63,7 +63,8 @@ impl Settings {
 impl Lexicon {
     pub fn new(settings: &Settings) -> Result<Lexicon> {
         let columns = vec![Vocabulary::default(); settings.embedded_columns().len()];
-        let (features, pretrained) = (Features::read_lists(&settings.features, settings.words.arabic)?, Pretrained::read_files(settings)?);
+        let (features, pretrained) =
+            (Features::read_lists(&settings.features, settings.words.arabic)?, Pretrained::read_files(settings)?);
         Ok(Lexicon { columns, features, pretrained, ..Lexicon::default() })
     }
 

@@ -23,7 +23,9 @@ use std::sync::Arc;
 
 use archive::{Archive, Contents};
 use char_lm::Remembered;
+pub(crate) use configure::flatten;
 pub use configure::{PRESETS, Preset};
+pub use gpu::{Witness, check_gpu, open_gpu, store_tuning};
 pub use habits::{Habits, scripts};
 pub(crate) use head::Head;
 use indexmap::IndexMap;
@@ -33,7 +35,6 @@ use lexicon::Lexicon;
 pub(crate) use network::Network;
 pub use objective::Objective;
 pub use pretrained::Coverage;
-pub use gpu::{Witness, check_gpu, open_gpu, store_tuning};
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
 pub use vocabulary::Vocabulary;
@@ -85,7 +86,8 @@ impl Model {
     /// An untrained model for `corpus`, on one CPU thread.
     pub fn new(settings: &Settings, corpus: &Corpus) -> Result<Model> {
         settings.check()?;
-        let (mut lexicon, vectors) = (Lexicon::new(settings)?, pretrained::character_vectors(settings)?.unwrap_or_default());
+        let (mut lexicon, vectors) =
+            (Lexicon::new(settings)?, pretrained::character_vectors(settings)?.unwrap_or_default());
         vectors.iter().for_each(|(character, _)| _ = lexicon.characters.add(character));
         lexicon.habits.pretrained_characters = vectors.len();
         let model = Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), lexicon, corpus, None)?;
@@ -102,7 +104,9 @@ impl Model {
         settings.check()?;
         let may_change = |key: &str| {
             key.starts_with("training.")
-                || ["dropout", "variational", "hide_", "legal_only", "balance", "calibrate"].iter().any(|part| key.contains(part))
+                || ["dropout", "variational", "hide_", "legal_only", "balance", "calibrate"]
+                    .iter()
+                    .any(|part| key.contains(part))
         };
         let mut pairs = self.settings.entries().into_iter().zip(settings.without_paths().entries());
         if let Some(((key, old), (_, new))) = pairs.find(|(old, new)| old != new && !may_change(&old.0)) {
@@ -137,11 +141,21 @@ impl Model {
             }
             weights.insert(weight.name, Tensor::from_floats(&device, weight.shape[1], &floats)?);
         }
-        let description = Description { settings: settings.without_paths(), tags, calibration: Calibration::default(), is_quantized: false };
+        let description = Description {
+            settings: settings.without_paths(),
+            tags,
+            calibration: Calibration::default(),
+            is_quantized: false,
+        };
         Ok(Model::assemble(description, lexicon, weights, device))
     }
 
-    fn assemble(description: Description, lexicon: Lexicon, weights: IndexMap<String, Tensor>, device: Device) -> Model {
+    fn assemble(
+        description: Description,
+        lexicon: Lexicon,
+        weights: IndexMap<String, Tensor>,
+        device: Device,
+    ) -> Model {
         let Description { settings, tags, calibration, is_quantized } = description;
         let (settings, tags, lexicon) = (settings.into(), tags.into(), lexicon.into());
         Model { settings, tags, lexicon, weights, device, calibration, is_quantized, remembered: None }
@@ -163,7 +177,10 @@ impl Model {
         }
         let description: Description = archive.json("description")?;
         let Description { settings, tags, calibration, .. } = &description;
-        settings.check().and_then(|()| limits::check_tags(settings, tags.len())).map_err(|error| archive.damaged(error))?;
+        settings
+            .check()
+            .and_then(|()| limits::check_tags(settings, tags.len()))
+            .map_err(|error| archive.damaged(error))?;
         if !(0.0..=100.0).contains(&calibration.outside_penalty) || !(0.01..=100.0).contains(&calibration.temperature) {
             return Err(archive.damaged("its calibration is out of range"));
         }
@@ -175,7 +192,10 @@ impl Model {
     pub(crate) fn contents(&self) -> Result<Contents<'_>> {
         let (mut contents, Model { calibration, is_quantized, .. }) = (Contents::default(), self);
         let (settings, tags) = (self.settings().clone(), self.tags().clone());
-        contents.add_json("description", &Description { settings, tags, calibration: *calibration, is_quantized: *is_quantized });
+        contents.add_json(
+            "description",
+            &Description { settings, tags, calibration: *calibration, is_quantized: *is_quantized },
+        );
         self.lexicon.store(&mut contents);
         self.weights.iter().for_each(|(name, tensor)| contents.add_matrix(name, tensor));
         if self.is_quantized {

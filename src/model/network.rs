@@ -106,7 +106,8 @@ impl<'a> Network<'a> {
     pub fn project(&mut self, inputs: &TokenInputs) -> Result<(Var, Option<Var>)> {
         let settings = self.model.settings();
         let (mut parts, mut states) = (Vec::new(), None);
-        let (pretrained, own) = (&self.model.lexicon.pretrained, inputs.words.map(|index| self.embedding("words", index)).transpose()?);
+        let (pretrained, own) =
+            (&self.model.lexicon.pretrained, inputs.words.map(|index| self.embedding("words", index)).transpose()?);
         if let Some((floats, vectors)) = inputs.vectors.zip(pretrained.words.as_ref()) {
             let correction = own.map(|own| self.join(vec![own], 0.0, None)).transpose()?;
             parts.push(Part::whole(&ops::given(self.tape, floats, (inputs.rows, vectors.dimensions()), correction)?));
@@ -181,4 +182,3 @@ impl<'a> Network<'a> {
         Ok(Scores { sentences: inputs.sentences, emissions, moves, legal, tables })
     }
 }
-

@@ -40,10 +40,13 @@ impl Objective {
         if model.settings.is_neural() {
             let (projected, spelled) = network.project(&tokens)?;
             states = Some(network.recur(projected, None, &sentences, tokens.keys)?);
-            let predicting = if model.settings.language_model.states == States::Words { states.clone() } else { spelled };
+            let predicting =
+                if model.settings.language_model.states == States::Words { states.clone() } else { spelled };
             if let Some(([next, previous, weights], predicting)) = language_model.zip(predicting) {
                 let softmax = network.layer("language_model.softmax")?;
-                for (half, (direction, targets)) in Part::halves(&predicting).into_iter().zip([("forward", next), ("backward", previous)]) {
+                for (half, (direction, targets)) in
+                    Part::halves(&predicting).into_iter().zip([("forward", next), ("backward", previous)])
+                {
                     let half = network.join(vec![half], 0.0, None)?;
                     let input = network.highway(&format!("language_model.{direction}"), half)?;
                     let losses = ops::softmax_loss(network.tape, &input, &softmax.weight, &softmax.bias, targets)?;
@@ -72,7 +75,13 @@ impl Objective {
     }
 
     /// As [`Objective::fill`] for `examples`, which are part of `whole`. The losses of all parts add up to its loss.
-    pub fn fill_part(&mut self, batch: &mut Batch, examples: &[&Example], whole: &[&Example], noise: Noise) -> Result<()> {
+    pub fn fill_part(
+        &mut self,
+        batch: &mut Batch,
+        examples: &[&Example],
+        whole: &[&Example],
+        noise: Noise,
+    ) -> Result<()> {
         let model = &self.model;
         self.tokens.fill(model, batch, examples, Some(noise))?;
         self.sentences.fill(model, batch, examples);
@@ -103,7 +112,8 @@ impl Model {
     /// Records the optimiser that the settings name.
     pub fn optimize(&self, tape: &mut Tape) -> Result<Optimizer> {
         let training = &self.settings.training;
-        let rule = if training.optimizer == Method::Adam { Rule::Adam } else { Rule::Sgd { momentum: training.momentum } };
+        let rule =
+            if training.optimizer == Method::Adam { Rule::Adam } else { Rule::Sgd { momentum: training.momentum } };
         Ok(ops::optimize(tape, rule, if training.clip > 0.0 { training.clip } else { f64::INFINITY })?)
     }
 }

@@ -55,7 +55,8 @@ impl Pretrained {
             let ([_, size], matrix) = archive.floats(TABLE)?;
             let ngrams = archive.has(NGRAMS).then(|| {
                 let (hashing, buckets): (NGramHashing, _) = archive.json(NGRAMS)?;
-                NGrams::new(hashing, size, buckets, archive.floats(NGRAM_TABLE)?.1.into()).map_err(|error| archive.damaged(error))
+                NGrams::new(hashing, size, buckets, archive.floats(NGRAM_TABLE)?.1.into())
+                    .map_err(|error| archive.damaged(error))
             });
             let words = archive.vocabulary(WORDS)?.iter().map(Box::from).collect();
             let vectors = Vectors::new(words, size, matrix.into(), ngrams.transpose()?);
@@ -124,7 +125,8 @@ impl Model {
         for sentence in sentences.iter().map(|sentence| self.settings.view(sentence)) {
             for character in sentence.words().flat_map(super::lexicon::characters) {
                 coverage.total += 1;
-                coverage.covered += usize::from(self.lexicon.characters.find(character).is_some_and(|at| (at as usize) < pretrained));
+                coverage.covered +=
+                    usize::from(self.lexicon.characters.find(character).is_some_and(|at| (at as usize) < pretrained));
             }
         }
         Some(coverage)

@@ -230,10 +230,27 @@ impl Settings {
         columns
     }
 
+    /// The files that these settings name.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let (Pretrained { words, characters, char_lm, .. }, features) = (&self.pretrained, &self.features);
+        features
+            .gazetteers
+            .iter()
+            .chain(&features.clusters)
+            .chain([words, characters, char_lm])
+            .filter_map(|path| named(path))
+    }
+
+    /// The size of each of those files that exists.
+    pub fn file_sizes(&self) -> Vec<u64> {
+        self.files().filter_map(|path| Some(path.metadata().ok()?.len())).collect()
+    }
+
     /// These settings as a model stores them: it holds what the files said, and only their names.
     pub fn without_paths(&self) -> Settings {
         let mut settings = self.clone();
-        let (Pretrained { words, characters, char_lm, .. }, features) = (&mut settings.pretrained, &mut settings.features);
+        let (Pretrained { words, characters, char_lm, .. }, features) =
+            (&mut settings.pretrained, &mut settings.features);
         for path in features.gazetteers.iter_mut().chain(&mut features.clusters).chain([words, characters, char_lm]) {
             *path = path.file_name().unwrap_or_default().into();
         }

@@ -15,8 +15,12 @@ struct Given {
 
 /// The output shares the gradient of `addend`, so there is no backward pass.
 pub fn given(tape: &mut Tape, floats: Field, (rows, columns): (Rows, usize), addend: Option<Var>) -> Result<Var> {
-    assert!(addend.iter().all(|addend| (addend.rows(), addend.columns()) == (rows, columns)), "given: the addend's shape");
-    let output = Var { value: tape.tensor(rows, columns)?, gradient: addend.clone().and_then(|addend| addend.gradient) };
+    assert!(
+        addend.iter().all(|addend| (addend.rows(), addend.columns()) == (rows, columns)),
+        "given: the addend's shape"
+    );
+    let output =
+        Var { value: tape.tensor(rows, columns)?, gradient: addend.clone().and_then(|addend| addend.gradient) };
     tape.record(Given { floats, addend, output: output.clone() });
     Ok(output)
 }
@@ -24,7 +28,8 @@ pub fn given(tape: &mut Tape, floats: Field, (rows, columns): (Rows, usize), add
 impl OnReference for Given {
     fn forward(&mut self, batch: &Batch) {
         let (floats, columns) = (batch.floats(self.floats), self.output.columns());
-        let mut output = Array2::from_shape_fn((floats.len() / columns, columns), |(i, j)| floats[i * columns + j].into());
+        let mut output =
+            Array2::from_shape_fn((floats.len() / columns, columns), |(i, j)| floats[i * columns + j].into());
         self.addend.iter().for_each(|addend| output += &addend.value.get(batch));
         self.output.value.set(output.view());
     }

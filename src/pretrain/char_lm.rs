@@ -87,7 +87,8 @@ impl Loss {
         let sum = tape.tensor(Rows::Fixed(1), 1)?;
         for (half, (direction, targets)) in halves.into_iter().zip([("forward", next), ("backward", previous)]) {
             let states = ops::join(&mut tape, vec![half], None)?;
-            let [weight, bias] = ["weight", "bias"].map(|name| model.parameter(&mut tape, &format!("{direction}.{name}")));
+            let [weight, bias] =
+                ["weight", "bias"].map(|name| model.parameter(&mut tape, &format!("{direction}.{name}")));
             let losses = ops::softmax_loss(&mut tape, &states, &weight?, &bias?, targets)?;
             ops::total(&mut tape, &losses, weights, &sum);
         }
@@ -98,11 +99,16 @@ impl Loss {
     fn run(&mut self, model: &CharLm, sentences: &[&[u32]], weight: Option<f32>) -> model::Result<()> {
         let (space, edge) = (model.characters.row(" "), model.characters.len() as u32 + 1);
         let row = |&index: &u32| if index == RARE { 0 } else { index + 1 };
-        let whole: Vec<Vec<u32>> = sentences.iter().map(|sentence| sentence.iter().map(row).chain([space]).collect()).collect();
-        self.batch.set_segments(self.input.sequences, whole.iter().flat_map(|rows| rows.chunks(LONGEST)).map(<[u32]>::len));
+        let whole: Vec<Vec<u32>> =
+            sentences.iter().map(|sentence| sentence.iter().map(row).chain([space]).collect()).collect();
+        self.batch
+            .set_segments(self.input.sequences, whole.iter().flat_map(|rows| rows.chunks(LONGEST)).map(<[u32]>::len));
         self.batch.set_index(self.input.ids, whole.concat());
         self.batch.set(self.targets[0], whole.iter().flat_map(|rows| rows[1..].iter().copied().chain([edge])));
-        self.batch.set(self.targets[1], whole.iter().flat_map(|rows| [edge].into_iter().chain(rows[..rows.len() - 1].iter().copied())));
+        self.batch.set(
+            self.targets[1],
+            whole.iter().flat_map(|rows| [edge].into_iter().chain(rows[..rows.len() - 1].iter().copied())),
+        );
         let count = self.batch.size(self.input.sequences.rows);
         self.batch.set_floats(self.weights, std::iter::repeat_n(0.5 * weight.unwrap_or(1.0 / count as f32), count));
         Ok(self.tape.run(&self.batch)?)
@@ -135,7 +141,8 @@ impl<'a> Run<'a> {
         let read = |archive: &Archive| Ok((CharLm::read(archive, self.device)?, archive.json::<Position>("position")?));
         let (model, stored) = Archive::open(&self.checkpoint, read)?;
         position.steps = stored.steps;
-        let is_same = stored == *position && model.characters.iter().eq(self.text.words().iter().map(|character| &**character));
+        let is_same =
+            stored == *position && model.characters.iter().eq(self.text.words().iter().map(|character| &**character));
         if is_same { Ok(model) } else { Err(Error::OtherRun(self.checkpoint.clone())) }
     }
 
@@ -149,7 +156,8 @@ impl<'a> Run<'a> {
         }
         let mut position = Position { settings: self.settings, text: self.text.fingerprint(), steps: 0 };
         let model = self.start(&mut position)?;
-        let (mut loss, mut judge) = (Loss::new(&model, self.device, Mode::Train)?, Loss::new(&model, self.device, Mode::Infer)?);
+        let (mut loss, mut judge) =
+            (Loss::new(&model, self.device, Mode::Train)?, Loss::new(&model, self.device, Mode::Infer)?);
         let optimizer = ops::optimize(&mut loss.tape, Rule::Adam, CLIP).map_err(model::Error::from)?;
         let moments = optimizer.slots.iter().flat_map(|(_, moments)| moments);
         let state: Vec<Tensor> = moments.chain([&loss.sum, &optimizer.norms]).cloned().collect();

@@ -9,8 +9,8 @@ use bytemuck::{Pod, Zeroable};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::spool::{Spool, Spooled};
 use super::{Error, Progress, Stage, Text};
+use crate::spool::{Spool, Spooled};
 
 /// How much two words were seen together.
 #[repr(C)]

@@ -7,10 +7,10 @@ use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use crate::spool::{Spool, Spooled};
 use super::vocabulary::{Counter, Vocabulary};
 use super::{DEFAULT_MEMORY, Error, Progress, Stage};
 use crate::corpus::{self, Arabic, Lines, Place, Problem, Splitting, list_files, normalize, tokenize};
+use crate::spool::{Spool, Spooled};
 use crate::vectors::Words;
 
 /// Stands for a word outside the vocabulary.

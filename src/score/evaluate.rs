@@ -168,9 +168,15 @@ impl Scorer<'_> {
             self.totals.errors.spurious += usize::from(overlapping(&gold, span).is_empty());
         }
         if gold != predicted {
-            let only = |own: &[Span<u32>], other: &[Span<u32>]| own.iter().filter(|span| overlapping(other, span) != [**span]).copied().collect();
+            let only = |own: &[Span<u32>], other: &[Span<u32>]| {
+                own.iter().filter(|span| overlapping(other, span) != [**span]).copied().collect()
+            };
             let sentence = self.totals.sentences.len();
-            self.totals.mistakes.push(Mistake { sentence, gold: only(&gold, &predicted), predicted: only(&predicted, &gold) });
+            self.totals.mistakes.push(Mistake {
+                sentence,
+                gold: only(&gold, &predicted),
+                predicted: only(&predicted, &gold),
+            });
         }
         self.totals.sentences.push(counts);
     }

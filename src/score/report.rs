@@ -41,7 +41,7 @@ pub fn percent(part: usize, whole: usize) -> f64 {
 }
 
 /// Percentages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
 pub struct Scores {
     pub precision: f64,
     pub recall: f64,
@@ -137,8 +137,14 @@ impl Report {
         types.sort_by(|one, other| one.name.cmp(&other.name));
         let mut counts = Counts::default();
         types.iter().for_each(|kind| counts += kind.counts);
-        let name = |spans: Vec<Span<u32>>| spans.into_iter().map(|Span { start, end, kind }| Span { start, end, kind: names[kind as usize].clone() }).collect();
-        let named = |Mistake { sentence, gold, predicted }| Mistake { sentence, gold: name(gold), predicted: name(predicted) };
+        let name = |spans: Vec<Span<u32>>| {
+            spans
+                .into_iter()
+                .map(|Span { start, end, kind }| Span { start, end, kind: names[kind as usize].clone() })
+                .collect()
+        };
+        let named =
+            |Mistake { sentence, gold, predicted }| Mistake { sentence, gold: name(gold), predicted: name(predicted) };
         let mean = |score: fn(&Scores) -> f64| {
             types.iter().fold(0.0, |sum, kind| sum + score(&kind.scores)) / types.len().max(1) as f64
         };

@@ -56,15 +56,26 @@ pub struct Chart<'a> {
 
 impl Analyst {
     pub fn new(model: &Model) -> Result<Analyst> {
-        let (tags, level, Calibration { temperature, .. }) = (model.tags().len(), Cpu::default().level(), model.calibration());
+        let (tags, level, Calibration { temperature, .. }) =
+            (model.tags().len(), Cpu::default().level(), model.calibration());
         let (legal, zeros) = (model.legal_moves(false), vec![0.0; (tags + 1).pow(2)]);
         let learnt = model.weights().get("crf.moves").map(|moves| moves.download(&Batch::default())).transpose()?;
-        let [learnt, legal] = [learnt.as_ref().unwrap_or(&zeros), &legal].map(|scores| scores.iter().map(|score| score / temperature).collect::<Vec<_>>());
+        let [learnt, legal] = [learnt.as_ref().unwrap_or(&zeros), &legal]
+            .map(|scores| scores.iter().map(|score| score / temperature).collect::<Vec<_>>());
         let (mut moves, mut no_moves) = (Moves::default(), Moves::default());
         moves.set(level, tags, &learnt, &legal);
         no_moves.set(level, tags, &zeros, &zeros);
         let scores = learnt.iter().zip(legal).map(|(learnt, legal)| learnt + legal).collect();
-        Ok(Analyst { model: model.clone(), scores, moves, no_moves, lattice: Lattice::default(), emissions: Vec::new(), tables: None, allowed: None })
+        Ok(Analyst {
+            model: model.clone(),
+            scores,
+            moves,
+            no_moves,
+            lattice: Lattice::default(),
+            emissions: Vec::new(),
+            tables: None,
+            allowed: None,
+        })
     }
 
     /// The lattice of a sentence that is not empty. `None` if the constraints leave some token no tag.
@@ -76,7 +87,8 @@ impl Analyst {
         }
         let tags = self.model.tags();
         self.allowed = if constraints.is_empty() { None } else { Some(mask(tags, scored.tags.len(), constraints)?) };
-        let chain = Chain { emissions: &self.emissions, tables: self.tables.as_deref(), allowed: self.allowed.as_deref() };
+        let chain =
+            Chain { emissions: &self.emissions, tables: self.tables.as_deref(), allowed: self.allowed.as_deref() };
         let moves = if scored.first_rows.is_some() { &self.no_moves } else { &self.moves };
         Some(Chart { tags, moves, chain, lattice: &mut self.lattice, log_sum: None })
     }
@@ -87,7 +99,9 @@ impl Analyst {
         let score = |from: usize, to: usize| self.scores[from * (tags + 1) + to];
         let step = |row: usize| {
             let table = |from, to| self.tables.as_ref().map_or(0.0, |tables| tables[(row * tags + from) * tags + to]);
-            Array2::from_shape_fn((tags, tags), |(from, to)| f64::from(score(from, to) + table(from, to) + self.emissions[row * tags + to]).exp())
+            Array2::from_shape_fn((tags, tags), |(from, to)| {
+                f64::from(score(from, to) + table(from, to) + self.emissions[row * tags + to]).exp()
+            })
         };
         // A constant factor changes no probability, so each product is scaled to stay within range.
         let through = |rows: Range<usize>| {
@@ -100,10 +114,12 @@ impl Analyst {
         for pair in first_rows.windows(2) {
             tables.extend(through(pair[0] + 1..pair[1] + 1).iter().map(|weight| weight.ln() as f32));
         }
-        let (last, rest) = (emissions.len() - tags, through(first_rows[first_rows.len() - 1] + 1..self.emissions.len() / tags));
+        let (last, rest) =
+            (emissions.len() - tags, through(first_rows[first_rows.len() - 1] + 1..self.emissions.len() / tags));
         for tag in 0..tags {
             emissions[tag] += score(tags, tag) + self.emissions[tag];
-            emissions[last + tag] += (0..tags).map(|end| rest[[tag, end]] * f64::from(score(end, tags)).exp()).sum::<f64>().ln() as f32;
+            emissions[last + tag] +=
+                (0..tags).map(|end| rest[[tag, end]] * f64::from(score(end, tags)).exp()).sum::<f64>().ln() as f32;
         }
         (self.emissions, self.tables) = (emissions, Some(tables));
     }
@@ -115,14 +131,20 @@ fn mask(tags: &TagSet, tokens: usize, constraints: &[Constraint]) -> Option<Vec<
     let mut mask = vec![0; tokens * words];
     let mut allowed = vec![true; tokens * tags.len()];
     let mut keep = |token: usize, holds: &dyn Fn(u32) -> bool| {
-        allowed.iter_mut().skip(token * tags.len()).zip(0..tags.len() as u32).for_each(|(allowed, tag)| *allowed &= holds(tag));
+        allowed
+            .iter_mut()
+            .skip(token * tags.len())
+            .zip(0..tags.len() as u32)
+            .for_each(|(allowed, tag)| *allowed &= holds(tag));
     };
     for constraint in constraints {
         match constraint.clone() {
             Constraint::Force(range, kind) => {
                 let span = Span { start: range.start, end: range.end, kind };
                 range.for_each(|token| keep(token, &|tag| tag == tags.tag_in(&span, token)));
-                keep(span.end, &|tag| tags.is_plain() || !tags.label(tag).continues(&Label { role: Role::Inside, kind }));
+                keep(span.end, &|tag| {
+                    tags.is_plain() || !tags.label(tag).continues(&Label { role: Role::Inside, kind })
+                });
             }
             Constraint::Forbid(range, kind) => {
                 let is_other = |tag| tags.kind(tag).is_none_or(|own| kind.is_some_and(|kind| kind != own));
@@ -155,10 +177,15 @@ impl Chart<'_> {
         spans(if self.tags.is_plain() { 0 } else { path.len() }, |token| self.tags.label(path[token])).collect()
     }
 
-    fn event(&mut self, tokens: std::ops::RangeInclusive<usize>, allows: impl Fn(usize, Label<u32>, Label<u32>) -> bool) -> f64 {
+    fn event(
+        &mut self,
+        tokens: std::ops::RangeInclusive<usize>,
+        allows: impl Fn(usize, Label<u32>, Label<u32>) -> bool,
+    ) -> f64 {
         self.marginalize();
         let label = |tag: Option<usize>| self.tags.label(tag.unwrap_or(0) as u32);
-        self.lattice.probability(self.moves, self.chain, tokens, |token, from, to| allows(token, label(from), label(to)))
+        self.lattice
+            .probability(self.moves, self.chain, tokens, |token, from, to| allows(token, label(from), label(to)))
     }
 
     /// The probability of an entity with exactly these edges and this type.
@@ -185,6 +212,9 @@ impl Chart<'_> {
         let end = |from: Label<u32>, to: Label<u32>| scheme.marks_ends() && !to.continues(&from);
         let label = |token: usize| tags.label(path.get(token).copied().unwrap_or(0));
         let wanted = (start(label(token.wrapping_sub(1)), label(token)), end(label(token), label(token + 1)));
-        self.event(token..=token + 1, |at, from, to| if at == token { start(from, to) == wanted.0 } else { end(from, to) == wanted.1 })
+        self.event(
+            token..=token + 1,
+            |at, from, to| if at == token { start(from, to) == wanted.0 } else { end(from, to) == wanted.1 },
+        )
     }
 }

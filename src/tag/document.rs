@@ -113,8 +113,15 @@ impl Passage {
     }
 
     /// The sentences of running text, which begins at `place` after `start` code points of the input.
-    pub fn split(model: &Model, text: &str, splitting: Splitting, mut start: usize, mut place: Place) -> Result<Vec<Passage>> {
-        let (mut passages, mut byte) = (Vec::new(), text.strip_prefix('\u{feff}').map_or(0, |rest| text.len() - rest.len()));
+    pub fn split(
+        model: &Model,
+        text: &str,
+        splitting: Splitting,
+        mut start: usize,
+        mut place: Place,
+    ) -> Result<Vec<Passage>> {
+        let (mut passages, mut byte) =
+            (Vec::new(), text.strip_prefix('\u{feff}').map_or(0, |rest| text.len() - rest.len()));
         start += usize::from(byte > 0);
         let text = &text[std::mem::take(&mut byte)..];
         for mut words in tokenize(text, splitting) {
@@ -173,7 +180,11 @@ impl Document {
                 passages.iter_mut().for_each(|passage| passage.sentence.set_line(place.line));
                 passages
             }
-            (None, None) => return Err(invalid("there is no \"text\" and there are no \"tokens\"\nhelp: write {\"text\": \"…\"}".into())),
+            (None, None) => {
+                return Err(invalid(
+                    "there is no \"text\" and there are no \"tokens\"\nhelp: write {\"text\": \"…\"}".into(),
+                ));
+            }
         };
         passages.iter_mut().for_each(|passage| passage.id.clone_from(&self.id));
         self.hand_out_claims(model, &mut passages).map_err(invalid)?;
@@ -181,29 +192,44 @@ impl Document {
     }
 
     fn sentence_of(&self, tokens: &[String]) -> std::result::Result<(Sentence, Source), String> {
-        if let Some(at) = tokens.iter().position(|token| token.is_empty() || token.len() > corpus::limits::TOKEN_BYTES) {
+        if let Some(at) = tokens.iter().position(|token| token.is_empty() || token.len() > corpus::limits::TOKEN_BYTES)
+        {
             return Err(format!("token {} is empty or over {} bytes", at + 1, corpus::limits::TOKEN_BYTES));
         }
         let mut columns = Vec::new();
         for (number, values) in &self.columns {
             let column = number.parse().ok().filter(|_| values.len() == tokens.len());
-            columns.push((column.ok_or(format!("column {number:?} needs a number for its name and a value for each token"))?, &values[..]));
+            columns.push((
+                column.ok_or(format!("column {number:?} needs a number for its name and a value for each token"))?,
+                &values[..],
+            ));
         }
         let located = self.text.as_ref().and_then(|text| Source::locating(tokens, text));
-        Ok((Sentence::with_columns(tokens, [""; 0], &columns), located.unwrap_or_else(|| Source::joining(tokens.iter().map(String::as_str)))))
+        Ok((
+            Sentence::with_columns(tokens, [""; 0], &columns),
+            located.unwrap_or_else(|| Source::joining(tokens.iter().map(String::as_str))),
+        ))
     }
 
     fn hand_out_claims(&self, model: &Model, passages: &mut [Passage]) -> std::result::Result<(), String> {
         match self.force.len() + self.forbid.len() {
             0 => return Ok(()),
-            count if count > MOST_DEMANDS => return Err(format!("at most {MOST_DEMANDS} spans may be forced or forbidden")),
+            count if count > MOST_DEMANDS => {
+                return Err(format!("at most {MOST_DEMANDS} spans may be forced or forbidden"));
+            }
             _ => {}
         }
         let offsets: Vec<_> = passages.iter().flat_map(|passage| &passage.source).map(Source::offsets).collect();
-        let demands = self.force.iter().map(|demand| (demand, true)).chain(self.forbid.iter().map(|demand| (demand, false)));
+        let demands =
+            self.force.iter().map(|demand| (demand, true)).chain(self.forbid.iter().map(|demand| (demand, false)));
         for (&Demand { start, end, ref label }, is_forced) in demands {
             let known = || model.tags().kinds().join(", ");
-            let find = |label: &String| model.tags().find_kind(label).ok_or_else(|| format!("the model has no label {label:?}\nhelp: it has {}", known()));
+            let find = |label: &String| {
+                model
+                    .tags()
+                    .find_kind(label)
+                    .ok_or_else(|| format!("the model has no label {label:?}\nhelp: it has {}", known()))
+            };
             let claim = Claim { characters: start..end, kind: label.as_ref().map(find).transpose()?, is_forced };
             let first = offsets.partition_point(|words| words.last().is_some_and(|last| last[1] <= start));
             let count = offsets[first..].partition_point(|words| words.first().is_some_and(|word| word[0] < end));
@@ -213,7 +239,9 @@ impl Document {
             } else if is_forced && claim.kind.is_none() {
                 return Err(format!("the forced span from {start} to {end} has no \"label\""));
             } else if is_forced && !(has_edge(0, start) && has_edge(1, end)) {
-                return Err(format!("the forced span from {start} to {end} cuts a token or crosses the end of a sentence\nhelp: give \"tokens\" to choose them yourself"));
+                return Err(format!(
+                    "the forced span from {start} to {end} cuts a token or crosses the end of a sentence\nhelp: give \"tokens\" to choose them yourself"
+                ));
             }
             passages[first..first + count].iter_mut().for_each(|passage| passage.claims.push(claim.clone()));
         }

@@ -69,7 +69,8 @@ impl OpenFile {
         }
         let help = "each line is an object such as {\"text\": \"…\"} or {\"tokens\": [\"…\"]}";
         let unreadable = |error| Error::Document { place: place.clone(), cause: format!("{error}\nhelp: {help}") };
-        let object: serde_json::Map<_, _> = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(unreadable)?;
+        let object: serde_json::Map<_, _> =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(unreadable)?;
         let document: Document = serde_json::from_value(object.into()).map_err(unreadable)?;
         document.passages(model, splitting, &place).map(Some)
     }
@@ -77,13 +78,26 @@ impl OpenFile {
 
 impl Passages {
     /// Opens files, folders and `-` (standard input). With no `kind`, the start of the first tells it.
-    pub fn open(model: &Model, paths: &[PathBuf], kind: Option<Kind>, splitting: Splitting, options: ReadOptions) -> Result<Passages> {
+    pub fn open(
+        model: &Model,
+        paths: &[PathBuf],
+        kind: Option<Kind>,
+        splitting: Splitting,
+        options: ReadOptions,
+    ) -> Result<Passages> {
         let mut waiting = corpus::list_files(paths)?.into_iter();
         let Some((name, bytes)) = waiting.next().as_deref().map(corpus::open) else {
-            return Err(at(&paths.first().map(|path| path.display().to_string()).unwrap_or_default(), 0, Problem::Empty));
+            return Err(at(
+                &paths.first().map(|path| path.display().to_string()).unwrap_or_default(),
+                0,
+                Problem::Empty,
+            ));
         };
         let unreadable = |error| at(&name, 0, Problem::Io(error));
-        let (mut bytes, options) = (BufReader::with_capacity(SAMPLE, bytes.map_err(unreadable)?), options.for_tagging(&model.settings().input_columns()));
+        let (mut bytes, options) = (
+            BufReader::with_capacity(SAMPLE, bytes.map_err(unreadable)?),
+            options.for_tagging(&model.settings().input_columns()),
+        );
         let kind = match kind {
             Some(kind) => kind,
             None if splitting == Splitting::Spaces => Kind::Text,
@@ -91,7 +105,11 @@ impl Passages {
         };
         let source = match kind {
             Kind::Columns => Source::Rows(Reader::from_bytes(&name, bytes, &options).followed_by(waiting).into()),
-            _ => Source::Lines { open: Some(OpenFile::new(name, Ok(Box::new(bytes)), kind, &options)?), waiting, options },
+            _ => Source::Lines {
+                open: Some(OpenFile::new(name, Ok(Box::new(bytes)), kind, &options)?),
+                waiting,
+                options,
+            },
         };
         Ok(Passages { model: model.clone(), kind, splitting, source, ready: Vec::new().into_iter() })
     }
@@ -114,7 +132,9 @@ impl Passages {
                 return Ok(Some(passage));
             }
             match &mut self.source {
-                Source::Rows(reader) => return reader.next().map(|sentence| Passage::new(&self.model, sentence?)).transpose(),
+                Source::Rows(reader) => {
+                    return reader.next().map(|sentence| Passage::new(&self.model, sentence?)).transpose();
+                }
                 Source::Lines { open: None, .. } => return Ok(None),
                 Source::Lines { open, waiting, options } => {
                     let file = open.as_mut().expect("the arm above has the other case");
@@ -122,7 +142,8 @@ impl Passages {
                         Some(passages) => self.ready = passages.into_iter(),
                         None => {
                             let next = waiting.next().as_deref().map(corpus::open);
-                            *open = next.map(|(name, bytes)| OpenFile::new(name, bytes, self.kind, options)).transpose()?;
+                            *open =
+                                next.map(|(name, bytes)| OpenFile::new(name, bytes, self.kind, options)).transpose()?;
                         }
                     }
                 }
@@ -146,22 +167,39 @@ fn recognise(model: &Model, name: &str, start: &[u8], options: &ReadOptions) -> 
     let unpacked = corpus::unpack(Box::new(io::Cursor::new(start.to_vec())), options.encoding);
     let _ = unpacked.map(|bytes| bytes.take(SAMPLE as u64).read_to_end(&mut sample));
     let (sample, by_name) = (String::from_utf8_lossy(&sample), Format::from_name(name));
-    let describes_rows = options.format.is_some() || options.separator.is_some() || options.word_column.is_some() || options.label_column.is_some();
+    let describes_rows = options.format.is_some()
+        || options.separator.is_some()
+        || options.word_column.is_some()
+        || options.label_column.is_some();
     if describes_rows {
         return Kind::Columns;
-    } else if sample.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) || by_name == Some(Format::Jsonl) {
+    } else if sample.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'))
+        || by_name == Some(Format::Jsonl)
+    {
         return Kind::Jsonl;
     } else if by_name.is_some() || !options.input_columns.is_empty() {
         return Kind::Columns;
     }
     let lines = sample.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("# "));
     let rows: Vec<Vec<&str>> = lines.clone().map(|line| line.split_whitespace().collect()).collect();
-    let is_label = |cell: &str| cell == "O" || cell.get(..2).is_some_and(|start| ["B-", "I-", "E-", "S-"].contains(&start)) || (model.tags().is_plain() && model.tags().find_kind(cell).is_some());
+    let is_label = |cell: &str| {
+        cell == "O"
+            || cell.get(..2).is_some_and(|start| ["B-", "I-", "E-", "S-"].contains(&start))
+            || (model.tags().is_plain() && model.tags().find_kind(cell).is_some())
+    };
     let is_row = |(line, cells): &(&str, &Vec<&str>)| match cells[..] {
         [word] => word.chars().count() <= 40,
-        [.., last] if line.contains('\t') || is_label(last) => line.split('\t').all(|cell| cell.matches(' ').count() < 8),
+        [.., last] if line.contains('\t') || is_label(last) => {
+            line.split('\t').all(|cell| cell.matches(' ').count() < 8)
+        }
         _ => false,
     };
-    let is_regular = rows.len() >= 8 && rows[0].len() <= 4 && rows[1..rows.len() - 1].iter().all(|row| row.len() == rows[0].len() && row.len() > 1);
-    if is_regular || 10 * lines.zip(&rows).filter(is_row).count() >= 7 * rows.len() { Kind::Columns } else { Kind::Text }
+    let is_regular = rows.len() >= 8
+        && rows[0].len() <= 4
+        && rows[1..rows.len() - 1].iter().all(|row| row.len() == rows[0].len() && row.len() > 1);
+    if is_regular || 10 * lines.zip(&rows).filter(is_row).count() >= 7 * rows.len() {
+        Kind::Columns
+    } else {
+        Kind::Text
+    }
 }

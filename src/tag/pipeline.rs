@@ -101,7 +101,9 @@ impl Pipeline {
     /// Has `segmenter` join the syllables of raw text into words before they are tagged.
     pub fn with_segmenter(self, segmenter: &Model) -> Result<Pipeline> {
         if segmenter.tags().kinds() != [WORD] {
-            return Err(Error::Option("the segmenter is another kind of model\nhelp: `engine train --segmenter` makes one".into()));
+            return Err(Error::Option(
+                "the segmenter is another kind of model\nhelp: `engine train --segmenter` makes one".into(),
+            ));
         }
         Ok(Pipeline { segmenter: Some(Tagger::new(segmenter)?), ..self })
     }
@@ -145,7 +147,11 @@ impl Pipeline {
     }
 
     /// Tags each passage under the options for its number. One whose claims conflict fails by itself.
-    pub fn annotate(&mut self, passages: &mut [Passage], options: impl Fn(usize) -> Options + Sync) -> Result<Vec<Result<Tagged>>> {
+    pub fn annotate(
+        &mut self,
+        passages: &mut [Passage],
+        options: impl Fn(usize) -> Options + Sync,
+    ) -> Result<Vec<Result<Tagged>>> {
         self.prepare(passages)?;
         let (model, cpu) = (self.model().clone(), self.tagger.cpu.clone());
         let (mut results, mut rest) = (Vec::new(), &*passages);
@@ -179,24 +185,32 @@ impl Pipeline {
         let Some(segmenter) = &mut self.segmenter else { return Ok(()) };
         let mut raw: Vec<&mut Passage> = passages.iter_mut().filter(|passage| is_raw(passage)).collect();
         let tags = segmenter.tag(&raw.iter().map(|passage| &passage.sentence).collect::<Vec<_>>())?;
-        raw.iter_mut().zip(tags).for_each(|(passage, tags)| join_words(passage, segmenter.model().tags(), &tags, joiner));
+        raw.iter_mut()
+            .zip(tags)
+            .for_each(|(passage, tags)| join_words(passage, segmenter.model().tags(), &tags, joiner));
         Ok(())
     }
 
     fn notice(&mut self, passage: &Passage) {
         let (habits, sentence) = (self.tagger.model().habits(), &passage.sentence);
         // A few words tell the script, and a name in another script within a sentence is no cause to warn.
-        let letters = || sentence.words().step_by(sentence.len().div_ceil(4).max(1)).filter_map(|word| scripts(word).next());
+        let letters =
+            || sentence.words().step_by(sentence.len().div_ceil(4).max(1)).filter_map(|word| scripts(word).next());
         if let Some(script) = letters().next().filter(|_| letters().all(|script| !habits.scripts.contains(script)))
             && self.warned.insert(script)
         {
-            let (place, known) = (sentence.place(), habits.scripts.iter().map(String::as_str).collect::<Vec<_>>().join(" and "));
-            self.warnings.push(format!("{place}: this text is in {script} script, but the model learnt from {known}, so its tags are guesses"));
+            let (place, known) =
+                (sentence.place(), habits.scripts.iter().map(String::as_str).collect::<Vec<_>>().join(" and "));
+            self.warnings.push(format!(
+                "{place}: this text is in {script} script, but the model learnt from {known}, so its tags are guesses"
+            ));
         }
-        let is_unjoined = |joiner| sentence.len() >= 8 && is_raw(passage) && !sentence.words().any(|word| word.contains(joiner));
+        let is_unjoined =
+            |joiner| sentence.len() >= 8 && is_raw(passage) && !sentence.words().any(|word| word.contains(joiner));
         if self.segmenter.is_none() && habits.joiner.is_some_and(is_unjoined) && self.warned.insert("joiner") {
             let advice = "it will miss entities unless a segmenter runs first (`engine train --segmenter` makes one)";
-            self.warnings.push(format!("the model learnt from words of joined syllables, and this text has none; {advice}"));
+            self.warnings
+                .push(format!("the model learnt from words of joined syllables, and this text has none; {advice}"));
         }
     }
 }
@@ -215,9 +229,14 @@ fn join_words(passage: &mut Passage, tag_set: &TagSet, tags: &[u32], joiner: cha
     let (offsets, syllables) = (source.offsets(), std::mem::take(&mut source.words));
     let mut words: Vec<String> = Vec::new();
     for (token, (syllable, bytes)) in passage.sentence.words().zip(syllables).enumerate() {
-        let is_edge = |claim: &Claim| claim.characters.start == offsets[token][0] || claim.characters.end == offsets[token - 1][1];
+        let is_edge = |claim: &Claim| {
+            claim.characters.start == offsets[token][0] || claim.characters.end == offsets[token - 1][1]
+        };
         match words.last_mut().zip(source.words.last_mut()) {
-            Some((word, range)) if tag_set.label(tags[token]).continues(&tag_set.label(tags[token - 1])) && !passage.claims.iter().any(is_edge) => {
+            Some((word, range))
+                if tag_set.label(tags[token]).continues(&tag_set.label(tags[token - 1]))
+                    && !passage.claims.iter().any(is_edge) =>
+            {
                 word.extend([joiner].into_iter().chain(syllable.chars()));
                 range.end = bytes.end;
             }
@@ -232,7 +251,8 @@ fn join_words(passage: &mut Passage, tag_set: &TagSet, tags: &[u32], joiner: cha
 
 fn constraint(claim: &Claim, offsets: &[[usize; 2]]) -> Constraint {
     let Claim { characters, kind, is_forced } = claim;
-    let tokens = offsets.partition_point(|word| word[1] <= characters.start)..offsets.partition_point(|word| word[0] < characters.end);
+    let tokens = offsets.partition_point(|word| word[1] <= characters.start)
+        ..offsets.partition_point(|word| word[0] < characters.end);
     match kind {
         Some(kind) if *is_forced => Constraint::Force(tokens, *kind),
         _ => Constraint::Forbid(tokens, *kind),
@@ -245,8 +265,15 @@ fn rounded(probability: f64) -> f64 {
     (probability * scale).round() / scale
 }
 
-fn describe(tag_set: &TagSet, analyst: &mut Analyst, passage: &Passage, scored: &Scored, options: Options) -> Result<Tagged> {
-    let source = passage.source.as_ref().map_or_else(|| Cow::Owned(Source::joining(passage.sentence.words())), Cow::Borrowed);
+fn describe(
+    tag_set: &TagSet,
+    analyst: &mut Analyst,
+    passage: &Passage,
+    scored: &Scored,
+    options: Options,
+) -> Result<Tagged> {
+    let source =
+        passage.source.as_ref().map_or_else(|| Cow::Owned(Source::joining(passage.sentence.words())), Cow::Borrowed);
     let (place, offsets) = (passage.sentence.place(), source.offsets());
     let mut tagged = Tagged {
         id: passage.id.clone(),
@@ -282,7 +309,9 @@ fn describe(tag_set: &TagSet, analyst: &mut Analyst, passage: &Passage, scored: 
     }
     let labels = |path: &[u32]| tag_set.decode(path).into_iter().map(String::from).collect();
     for path in if options.n_best > 0 { chart.best_paths(options.n_best) } else { Vec::new() } {
-        tagged.n_best.push(Alternative { tags: labels(&path), probability: rounded(chart.log_probability(&path).exp()) });
+        tagged
+            .n_best
+            .push(Alternative { tags: labels(&path), probability: rounded(chart.log_probability(&path).exp()) });
     }
     tagged.probabilities = (0..path.len()).map(|token| rounded(chart.label_probability(&path, token))).collect();
     Ok(Tagged { tags: labels(&path), probability: rounded(chart.log_probability(&path).exp()), offsets, ..tagged })

@@ -31,12 +31,17 @@ pub fn suspects(tagger: &mut Tagger, gold: &[Sentence], count: usize) -> Result<
     let (model, mut found) = (tagger.model().clone(), Vec::<Suspect>::new());
     let (mut analyst, tags) = (Analyst::new(&model)?, model.tags());
     for sentences in gold.chunks(CHUNK) {
-        for (sentence, scored) in sentences.iter().zip(tagger.score(sentences)?).filter(|(sentence, _)| !sentence.is_empty()) {
+        for (sentence, scored) in
+            sentences.iter().zip(tagger.score(sentences)?).filter(|(sentence, _)| !sentence.is_empty())
+        {
             let known = tags.encode(sentence);
             let path: Vec<u32> = known.iter().map(|tag| tag.unwrap_or(0)).collect();
             let [truth, guess] = [&path, &scored.tags].map(|path| tags.decode(path));
-            let differs: Vec<bool> = (0..path.len()).map(|token| known[token].is_some() && truth[token] != guess[token]).collect();
-            let Some(mut chart) = differs.contains(&true).then(|| analyst.chart(&scored, &[])).flatten() else { continue };
+            let differs: Vec<bool> =
+                (0..path.len()).map(|token| known[token].is_some() && truth[token] != guess[token]).collect();
+            let Some(mut chart) = differs.contains(&true).then(|| analyst.chart(&scored, &[])).flatten() else {
+                continue;
+            };
             let (words, mut end): (Vec<&str>, _) = (sentence.words().collect(), 0);
             for run in differs.chunk_by(|one, other| one == other) {
                 let tokens = end..end + run.len();

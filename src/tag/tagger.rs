@@ -165,8 +165,11 @@ impl Tagger {
         sorted.sort_by_key(|example| Reverse(example.sentence.len()));
         // A small job is still spread over the threads, as long as that leaves each a batch worth having.
         let tokens: usize = examples.iter().map(|example| example.sentence.len()).sum();
-        let batches =
-            Example::batches(&sorted, usize::MAX, tokens.div_ceil(self.cpu.threads()).max(128).min(self.portions.batch));
+        let batches = Example::batches(
+            &sorted,
+            usize::MAX,
+            tokens.div_ceil(self.cpu.threads()).max(128).min(self.portions.batch),
+        );
 
         let tagged = Mutex::new(vec![Scored::default(); sentences.len()]);
         share_out(&self.cpu, &self.shared, &mut self.workers, &batches, |worker, examples| {
@@ -175,7 +178,8 @@ impl Tagger {
             for (example, mut scored) in examples.iter().zip(scored) {
                 if model.settings().words.unit == Unit::Character {
                     let first_rows = first_characters(&model.settings().normalised(sentences[example.number as usize]));
-                    (scored.tags, scored.first_rows) = (first_rows.iter().map(|&row| scored.tags[row]).collect(), Some(first_rows));
+                    (scored.tags, scored.first_rows) =
+                        (first_rows.iter().map(|&row| scored.tags[row]).collect(), Some(first_rows));
                 }
                 tagged[example.number as usize] = scored;
             }

@@ -28,7 +28,9 @@ impl Shared {
             head = Some(Head::new(&mut Network::new(model, &mut tape), true)?);
             tape.run(&Batch::default())?;
             let characters = &settings.characters;
-            let sees_context = characters.scope == Scope::Sentence || characters.feature != CharacterFeature::None || model.has_char_lm();
+            let sees_context = characters.scope == Scope::Sentence
+                || characters.feature != CharacterFeature::None
+                || model.has_char_lm();
             if !sees_context && settings.columns.numbers.is_empty() && settings.words.unit == Unit::Word {
                 let gates = model.weights()["lstm.0.weight"].columns();
                 let rows = (CACHE_BYTES / (4 * gates)).clamp(limits::SENTENCE_TOKENS, 100_000);
@@ -73,7 +75,11 @@ pub struct Worker {
 impl Worker {
     pub fn new(shared: &Shared) -> Result<Worker> {
         let model = &shared.model;
-        let device = if let Device::Cpu(cpu) = model.device() { &Device::Cpu(cpu.alone().with_integers(model.is_quantized())) } else { model.device() };
+        let device = if let Device::Cpu(cpu) = model.device() {
+            &Device::Cpu(cpu.alone().with_integers(model.is_quantized()))
+        } else {
+            model.device()
+        };
         let mut tape = Tape::new(device, Mode::Infer);
         let sentences = SentenceInputs::declare(model, &mut tape);
         let tokens = sentences.sentences.rows;
@@ -117,7 +123,13 @@ impl Worker {
     }
 
     /// Tags `examples`, whose numbers are their places in `rows`.
-    pub fn decode(&mut self, shared: &Shared, examples: &[&Example], rows: &[Vec<u32>], keeps_scores: bool) -> Result<Vec<Scored>> {
+    pub fn decode(
+        &mut self,
+        shared: &Shared,
+        examples: &[&Example],
+        rows: &[Vec<u32>],
+        keeps_scores: bool,
+    ) -> Result<Vec<Scored>> {
         self.sentences.fill(&shared.model, &mut self.batch, examples);
         match &mut self.source {
             Source::Nothing => {}
@@ -132,13 +144,19 @@ impl Worker {
         self.tape.run(&self.batch)?;
         let ranges = self.batch.ranges(self.sentences.sentences);
         let by_sentence = |tensor: &Tensor| {
-            let own = |floats: &[f32], rows: Range<usize>| floats[rows.start * tensor.columns()..rows.end * tensor.columns()].to_vec();
+            let own = |floats: &[f32], rows: Range<usize>| {
+                floats[rows.start * tensor.columns()..rows.end * tensor.columns()].to_vec()
+            };
             tensor.inspect(&self.batch, |floats| ranges.clone().map(|rows| own(floats, rows)).collect::<Vec<_>>())
         };
-        let tags = |tags: Vec<f32>| Scored { tags: tags.into_iter().map(|tag| tag as u32).collect(), ..Scored::default() };
+        let tags =
+            |tags: Vec<f32>| Scored { tags: tags.into_iter().map(|tag| tag as u32).collect(), ..Scored::default() };
         let mut scored: Vec<Scored> = by_sentence(&self.path)?.into_iter().map(tags).collect();
         if keeps_scores {
-            scored.iter_mut().zip(by_sentence(&self.scores.emissions.value)?).for_each(|(scored, own)| scored.emissions = own);
+            scored
+                .iter_mut()
+                .zip(by_sentence(&self.scores.emissions.value)?)
+                .for_each(|(scored, own)| scored.emissions = own);
             if let Some(tables) = &self.scores.tables {
                 scored.iter_mut().zip(by_sentence(&tables.value)?).for_each(|(scored, own)| scored.tables = Some(own));
             }

@@ -35,19 +35,25 @@ pub fn balance(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<(f
 pub fn temperature(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<f32> {
     let stride = (gold.iter().map(Sentence::len).sum::<usize>() * model.tags().len().pow(2)).div_ceil(MOST_WORK);
     let loss = |temperature: f32| {
-        let (mut analyst, mut outcomes) = (Analyst::new(&model.calibrated(Calibration { temperature, ..model.calibration() }))?, Vec::new());
+        let (mut analyst, mut outcomes) =
+            (Analyst::new(&model.calibrated(Calibration { temperature, ..model.calibration() }))?, Vec::new());
         for (sentence, scored) in gold.iter().zip(scored).step_by(stride.max(1)) {
             let is_known = !sentence.is_empty() && sentence.unlabelled() == 0;
             let Some(mut chart) = is_known.then(|| analyst.chart(scored, &[])).flatten() else { continue };
             let (path, truth) = (chart.best_paths(1).swap_remove(0), model.tags().encode(sentence));
             if model.tags().is_plain() {
-                outcomes.extend((0..path.len()).map(|token| (chart.label_probability(&path, token), truth[token] == Some(path[token]))));
+                outcomes.extend(
+                    (0..path.len())
+                        .map(|token| (chart.label_probability(&path, token), truth[token] == Some(path[token]))),
+                );
             }
             let entities = chart.spans(&truth.iter().map(|tag| tag.unwrap_or(0)).collect::<Vec<_>>());
-            outcomes.extend(chart.spans(&path).iter().map(|span| (chart.span_probability(span), entities.contains(span))));
+            outcomes
+                .extend(chart.spans(&path).iter().map(|span| (chart.span_probability(span), entities.contains(span))));
         }
         // The squared error, and a pull towards 1 that only a small dev set feels.
-        let errors = outcomes.iter().map(|&(probability, is_right)| (probability - f64::from(u8::from(is_right))).powi(2));
+        let errors =
+            outcomes.iter().map(|&(probability, is_right)| (probability - f64::from(u8::from(is_right))).powi(2));
         Ok::<_, super::Error>(errors.sum::<f64>() + f64::from(temperature.ln()).powi(2))
     };
     // A golden-section search on the logarithm.

@@ -27,6 +27,8 @@ pub struct Epoch {
 pub struct Progress {
     pub epochs: Vec<Epoch>,
     pub steps: u64,
+    /// The steps whose batch was too large for the GPU's memory, and was taken in parts.
+    pub split_steps: u64,
     pub(super) steps_in_epoch: usize,
     pub(super) seconds_in_epoch: f64,
     /// The fingerprint of the training and dev data.
@@ -75,7 +77,7 @@ impl Progress {
 }
 
 /// A checksum of all that a model with these settings reads from the corpora.
-pub fn fingerprint(settings: &Settings, corpora: [&Corpus; 2]) -> u32 {
+pub fn fingerprint<'a>(settings: &Settings, corpora: impl IntoIterator<Item = &'a Corpus>) -> u32 {
     let (mut checksum, mut bytes, columns) = (crc32fast::Hasher::new(), Vec::new(), settings.input_columns());
     for corpus in corpora {
         for sentence in &corpus.sentences {

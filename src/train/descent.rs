@@ -40,8 +40,19 @@ impl<'a> Descent<'a> {
         let average = (training.average > 0.0).then(|| model.copy_to(&Device::Cpu(Cpu::default()))).transpose()?;
         let (model, hiding, batch) = (model.clone(), model.hiding(examples), Batch::default());
         let mentions = Mentions::new(&model, examples);
-        let mut descent =
-            Descent { model, examples, mentions, hiding, tape, batch, objective, optimizer, average, batches: Vec::new(), room: usize::MAX };
+        let mut descent = Descent {
+            model,
+            examples,
+            mentions,
+            hiding,
+            tape,
+            batch,
+            objective,
+            optimizer,
+            average,
+            batches: Vec::new(),
+            room: usize::MAX,
+        };
         descent.reserve()?;
         Ok(descent)
     }
@@ -62,7 +73,8 @@ impl<'a> Descent<'a> {
             |batch| batch.iter().map(|example| example.characters).sum(),
             |batch| batch.iter().map(|example| example.sentence.len()).max().unwrap_or(0),
         ];
-        let largest: Vec<&[&Example]> = sizes.iter().filter_map(|size| batches.iter().map(Vec::as_slice).max_by_key(|batch| size(batch))).collect();
+        let largest: Vec<&[&Example]> =
+            sizes.iter().filter_map(|size| batches.iter().map(Vec::as_slice).max_by_key(|batch| size(batch))).collect();
         let _headroom = Tensor::zeros(self.model.device(), Rows::Fixed(1), HEADROOM + self.model.parameters())?;
         self.fit(&largest, 0, 0).map(drop)
     }
@@ -128,23 +140,29 @@ impl Learner for Descent<'_> {
     fn begin(&mut self, epoch: usize) -> Result<usize> {
         let training = &self.model.settings().training;
         let mut random = fastrand::Rng::with_seed(training.seed ^ (epoch as u64) << 40);
-        let version = |example| self.mentions.swap(&self.model, example, &mut random).map_or(Cow::Borrowed(example), Cow::Owned);
+        let version =
+            |example| self.mentions.swap(&self.model, example, &mut random).map_or(Cow::Borrowed(example), Cow::Owned);
         let mut sorted: Vec<Cow<Example>> = self.examples.iter().map(version).collect();
         random.shuffle(&mut sorted);
         sorted.sort_by_key(|example| std::cmp::Reverse(example.sentence.len()));
-        let sizes: Vec<usize> = Example::batches(&borrowed(&sorted), training.batch_sentences, training.batch_tokens).iter().map(|batch| batch.len()).collect();
+        let sizes: Vec<usize> = Example::batches(&borrowed(&sorted), training.batch_sentences, training.batch_tokens)
+            .iter()
+            .map(|batch| batch.len())
+            .collect();
         let mut sorted = sorted.into_iter();
         self.batches = sizes.into_iter().map(|size| sorted.by_ref().take(size).collect()).collect();
         random.shuffle(&mut self.batches);
         Ok(self.batches.len())
     }
 
-    fn step(&mut self, progress: &Progress) -> Result<()> {
-        let (training, epoch, step) = (self.model.settings().training.clone(), progress.epochs.len(), progress.steps_in_epoch);
+    fn step(&mut self, progress: &mut Progress) -> Result<()> {
+        let (training, epoch, step) =
+            (self.model.settings().training.clone(), progress.epochs.len(), progress.steps_in_epoch);
         let examples = std::mem::take(&mut self.batches[step]);
         let mut parts = self.fit(&[&borrowed(&examples)], training.seed, progress.steps)?;
         let parts = if parts.is_empty() { std::slice::from_mut(&mut self.batch) } else { &mut parts[..] };
         let (rate, last) = (training.learning_rate / (1.0 + training.decay * epoch as f64), parts.len() - 1);
+        progress.split_steps += u64::from(last > 0);
         for (number, part) in parts.iter_mut().enumerate() {
             self.optimizer.set_rate(part, rate, progress.steps + 1);
             self.tape.run_part(part, Part { is_first: number == 0, is_last: number == last })?;

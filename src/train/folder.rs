@@ -4,9 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Epoch, Error, Result, curve};
+use super::{Epoch, Error, Result};
 use crate::files::{TEMPORARY_PREFIX, write_atomically};
 use crate::model::{self, MODEL_FILE, Settings};
+use crate::plot::{self, Axis, Panel, Series};
 
 pub const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
 const SETTINGS_FILE: &str = "settings.toml";
@@ -21,6 +22,16 @@ pub enum Existing {
     Refuse,
     Resume,
     Overwrite,
+}
+
+impl Existing {
+    pub fn from_flags(resume: bool, overwrite: bool) -> Existing {
+        match (resume, overwrite) {
+            (true, _) => Existing::Resume,
+            (_, true) => Existing::Overwrite,
+            _ => Existing::Refuse,
+        }
+    }
 }
 
 pub struct Folder {
@@ -111,7 +122,20 @@ impl Folder {
         let lines: String =
             epochs.iter().map(|epoch| serde_json::to_string(epoch).expect("a record is plain data") + "\n").collect();
         self.write(LOG_FILE, &lines)?;
-        self.write(CURVE_FILE, &curve::draw(epochs))
+        let panel = |title: &str, measure: fn(&Epoch) -> f64| {
+            let points = epochs.iter().map(|epoch| (epoch.epoch as f64, measure(epoch))).collect();
+            Panel {
+                title: title.into(),
+                x: Axis::Counts("Epoch"),
+                series: vec![Series { name: String::new(), points }],
+            }
+        };
+        let panels = [
+            panel("Loss", |epoch| epoch.loss),
+            panel("Training accuracy (%)", |epoch| epoch.train_accuracy),
+            panel("Dev F1 (%)", |epoch| epoch.dev_f1),
+        ];
+        self.write(CURVE_FILE, &plot::draw(&panels, (360, 320)))
     }
 
     fn write(&self, name: &str, text: &str) -> Result<()> {

@@ -118,7 +118,7 @@ impl Learner for Lbfgs {
         Ok(1)
     }
 
-    fn step(&mut self, progress: &Progress) -> Result<()> {
+    fn step(&mut self, progress: &mut Progress) -> Result<()> {
         let from = self.point.take().unwrap_or_else(|| self.evaluate(self.likelihood.parameters()));
         let next = progress.steps as usize % MEMORY;
         let Some(to) = self.search(&from, next) else {

@@ -22,7 +22,9 @@ impl<'a> Mentions<'a> {
         let mut mentions = Mentions { of_kind: Default::default(), chance: model.settings().training.swap_mentions };
         // A new sentence has no other columns, and its contextual embeddings would be computed at each epoch.
         if mentions.chance > 0.0 && model.settings().input_columns().is_empty() && !model.has_char_lm() {
-            for (example, span) in examples.iter().flat_map(|example| entities(example).map(move |span| (example, span))) {
+            for (example, span) in
+                examples.iter().flat_map(|example| entities(example).map(move |span| (example, span)))
+            {
                 mentions.of_kind.entry(span.kind).or_default().push((&example.sentence, span.start..span.end));
             }
         }
@@ -35,9 +37,14 @@ impl<'a> Mentions<'a> {
         let outside = |tokens: Range<usize>| tokens.map(|token| (sentence.word(token), "O".to_owned()));
         for span in entities(example) {
             let (others, is_swapped) = (self.of_kind.get(span.kind)?, random.f64() < self.chance);
-            let (source, words) = if is_swapped { others[random.usize(..others.len())].clone() } else { (sentence, span.start..span.end) };
+            let (source, words) = if is_swapped {
+                others[random.usize(..others.len())].clone()
+            } else {
+                (sentence, span.start..span.end)
+            };
             let label = |token| format!("{}-{}", if token == words.start { 'B' } else { 'I' }, span.kind);
-            tokens.extend(outside(next..span.start).chain(words.clone().map(|token| (source.word(token), label(token)))));
+            tokens
+                .extend(outside(next..span.start).chain(words.clone().map(|token| (source.word(token), label(token)))));
             (next, is_new) = (span.end, is_new || is_swapped);
         }
         is_new.then(|| {

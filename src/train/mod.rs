@@ -5,7 +5,6 @@
 
 mod calibrate;
 mod checkpoint;
-mod curve;
 mod descent;
 mod folder;
 mod lbfgs;
@@ -18,9 +17,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use checkpoint::Checkpoint;
-pub use checkpoint::{Epoch, Progress};
+pub use checkpoint::{Epoch, Progress, fingerprint};
 use folder::Folder;
-pub use folder::{Existing, stored_settings};
+pub use folder::{CHECKPOINT_FILE, Existing, stored_settings};
 pub use request::{Request, Trained, gold_for, hold_out, read_config};
 
 use crate::corpus::{Corpus, Sentence};
@@ -76,7 +75,7 @@ trait Learner {
     /// Prepares an epoch, counted from 0, and returns its number of steps.
     fn begin(&mut self, epoch: usize) -> Result<usize>;
     /// Takes the step that `progress` has reached.
-    fn step(&mut self, progress: &Progress) -> Result<()>;
+    fn step(&mut self, progress: &mut Progress) -> Result<()>;
     /// The epoch's loss, which is not finite if any step was not.
     fn finish(&mut self) -> Result<f64>;
     /// What the learner would give to a user now.
@@ -93,7 +92,7 @@ pub fn evaluate(tagger: &mut Tagger, gold: &[Sentence]) -> Result<Report> {
 /// Returns the model that was best on dev, on the job's device.
 pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progress)> {
     let folder = Folder::claim(job.out, job.existing)?;
-    let data = checkpoint::fingerprint(job.settings, [job.train, job.dev]);
+    let data = fingerprint(job.settings, [job.train, job.dev]);
     let resumed = if job.existing == Existing::Resume { Checkpoint::read(&folder, &job, data)? } else { None };
     let is_resumed = resumed.is_some();
     let Checkpoint { model, best, mut progress } = match resumed {
@@ -193,7 +192,7 @@ impl Run<'_, '_> {
                 }
                 clock = Instant::now();
             }
-            self.learner.step(&self.progress)?;
+            self.learner.step(&mut self.progress)?;
             self.progress.steps += 1;
             self.progress.steps_in_epoch += 1;
             observe(Event::Step { epoch: epoch + 1, done: self.progress.steps_in_epoch, steps });

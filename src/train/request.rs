@@ -48,7 +48,11 @@ pub fn read_config(path: &Path) -> Result<String> {
     let bytes = corpus::open(path).1.map_err(Problem::Io).and_then(|bytes| corpus::unpack(bytes, None));
     let bytes = bytes.map_err(|problem| failed(problem.to_string()))?;
     bytes.take(LONGEST_CONFIG + 1).read_to_string(&mut text).map_err(|error| failed(error.to_string()))?;
-    if text.len() as u64 > LONGEST_CONFIG { Err(failed(format!("settings may be at most {LONGEST_CONFIG} bytes"))) } else { Ok(text) }
+    if text.len() as u64 > LONGEST_CONFIG {
+        Err(failed(format!("settings may be at most {LONGEST_CONFIG} bytes")))
+    } else {
+        Ok(text)
+    }
 }
 
 /// Refuses data whose labels are not of the kind that a model has, or is to learn.
@@ -114,7 +118,16 @@ impl Request {
                 (data, dev)
             }
         };
-        let job = Job { settings: &settings, train: &data, dev: &dev, out: &self.out, existing: self.existing, device, init: init.as_ref(), stop };
+        let job = Job {
+            settings: &settings,
+            train: &data,
+            dev: &dev,
+            out: &self.out,
+            existing: self.existing,
+            device,
+            init: init.as_ref(),
+            stop,
+        };
         let (model, progress) = train(job, observe)?;
         let test = test.map(|test| evaluate(&mut Tagger::new(&model)?, &test.sentences)).transpose()?;
         Ok(Trained { model, progress, test })

@@ -36,7 +36,7 @@ fn seen_and_unseen_words_get_the_vectors_that_fasttext_gives() {
 
 #[test]
 fn a_thinned_ngram_table_can_be_stored_and_keeps_what_its_words_use() {
-    let (_, _, full) = Vectors::read(&fixture("fasttext.bin")).unwrap().into_parts();
+    let full = Vectors::read(&fixture("fasttext.bin")).unwrap().ngrams().cloned();
     let (full, mut vectors) = (full.unwrap(), [[0.0; 4]; 2]);
     let mut thin = full.clone();
     thin.keep_used_by(["ở", "a"]);

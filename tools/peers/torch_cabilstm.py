@@ -80,12 +80,12 @@ class CaBiLstm(Tagger):
         return self.emit(x).tanh() if self.args.tanh else self.emit(x)
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argument_parser(__doc__, lr=0.001, dropout=0.25)
     parser.add_argument("--attention", choices=["residual", "plain", "none"], default="residual")
     parser.add_argument("--tanh", action="store_true", help="bound the emission scores, as the paper does")
-    run(CaBiLstm, parser.parse_args())
+    return parser.parse_args()
 
 
 if __name__ == "__main__":
-    main()
+    run(CaBiLstm, parse_arguments())

@@ -54,6 +54,7 @@ def argument_parser(description: str | None, lr: float, dropout: float) -> argpa
     parser.add_argument("--threads", type=int)
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--sentences", type=int, help="train on the first N sentences only")
+    parser.add_argument("--large", help="time tagging on this file, in place of the test file")
     parser.add_argument("--lr", type=float, default=lr)
     parser.add_argument("--dropout", type=float, default=dropout)
     parser.add_argument("--autocast", action="store_true", help="mixed precision, for a GPU")
@@ -109,8 +110,9 @@ def measure(model: Tagger, test: list[Sentence], args: argparse.Namespace) -> di
     speed = 0.0
     for size in (32, 64, 128, 256) if args.device == "cpu" else model.gpu_tagging_sizes:
         start = clock(args.device)
-        tagged = tag(model, read(args.test), size)
-        speed = max(speed, sum(map(len, test)) / (clock(args.device) - start))
+        tagged = tag(model, read(args.large or args.test), size)
+        speed = max(speed, sum(map(len, tagged)) / (clock(args.device) - start))
+    tagged = tag(model, test, 128) if args.large else tagged
     start = clock(args.device)
     tag(model, test[:200], 1)
     one_ms = 1000 * (clock(args.device) - start) / len(test[:200])
@@ -122,7 +124,7 @@ def measure(model: Tagger, test: list[Sentence], args: argparse.Namespace) -> di
     }
 
 
-def run(build: Callable[[list[Sentence], argparse.Namespace], Tagger], args: argparse.Namespace) -> None:
+def run(build: Callable[[list[Sentence], argparse.Namespace], Tagger], args: argparse.Namespace) -> Tagger:
     random.seed(1)
     torch.manual_seed(1)
     torch.set_flush_denormal(True)
@@ -132,4 +134,5 @@ def run(build: Callable[[list[Sentence], argparse.Namespace], Tagger], args: arg
     train, dev, test = read(args.train)[: args.sentences], read(args.dev), read(args.test)
     model = build(train, args).to(args.device)
     fit(model, train, dev, args)
-    print(json.dumps(measure(model, test, args)))
+    print(json.dumps(measure(model, test, args)), flush=True)
+    return model

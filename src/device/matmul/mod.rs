@@ -146,9 +146,9 @@ impl Product<'_, '_> {
         let block_rows = (LEFT_BLOCK / depth).next_multiple_of(TILE_ROWS);
         // With one block of rows, each panel is used once, best while it is still in the first-level cache.
         let group = if rows.len() <= block_rows { width } else { 512usize.next_multiple_of(width) };
-        for (columns, depths) in pieces(columns, group).flat_map(|columns| {
-            pieces(0..self.depth, depth).map(move |depths| (columns.clone(), depths))
-        }) {
+        for (columns, depths) in pieces(columns, group)
+            .flat_map(|columns| pieces(0..self.depth, depth).map(move |depths| (columns.clone(), depths)))
+        {
             if let Right::Plain(view) = self.right {
                 let panels = scratch.reuse(depths.len() * columns.len().next_multiple_of(lanes));
                 for (columns, panel) in pieces(columns.clone(), width).zip(panels.chunks_mut(depths.len() * width)) {

@@ -85,7 +85,8 @@ impl<'a> Source<'a> {
     pub fn new(view: ArrayView2<'a, f32>, rows: Range, columns: Range) -> Source<'a> {
         assert!(rows.end <= view.nrows() && columns.end <= view.ncols(), "pack: outside the matrix");
         let (row_stride, column_stride) = (view.strides()[0], view.strides()[1]);
-        let first = view.as_ptr().wrapping_offset(rows.start as isize * row_stride + columns.start as isize * column_stride);
+        let first =
+            view.as_ptr().wrapping_offset(rows.start as isize * row_stride + columns.start as isize * column_stride);
         Source { first, depth: rows.len(), columns: columns.len(), row_stride, column_stride, view: PhantomData }
     }
 
@@ -100,7 +101,8 @@ impl<'a> Source<'a> {
     #[inline(always)]
     fn row(&self, k: usize) -> Option<&'a [f32]> {
         // SAFETY: the row is within the part, and its elements are neighbours.
-        let row = || unsafe { std::slice::from_raw_parts(self.first.offset(k as isize * self.row_stride), self.columns) };
+        let row =
+            || unsafe { std::slice::from_raw_parts(self.first.offset(k as isize * self.row_stride), self.columns) };
         (k < self.depth && self.column_stride == 1).then(row)
     }
 

@@ -118,7 +118,8 @@ fn multiply_tile<S: Simd, const ROWS: usize, const VECTORS: usize, const INTEGER
     let finished = std::hint::black_box(sums);
     for row in 0..ROWS {
         // SAFETY: this row of the output has the block's columns, and no other task writes them.
-        let out = unsafe { std::slice::from_raw_parts_mut(block.out.add((top + row) * block.out_stride), block.columns) };
+        let out =
+            unsafe { std::slice::from_raw_parts_mut(block.out.add((top + row) * block.out_stride), block.columns) };
         for vector in 0..VECTORS {
             let (at, mut sum) = (vector * lanes, finished[row][vector]);
             if let (true, Some([of_rows, of_columns])) = (INTEGERS, block.steps) {

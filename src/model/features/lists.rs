@@ -6,7 +6,11 @@ use crate::corpus::{self, Arabic, Lines, Sentence, normalize};
 use crate::model::{Error, Result, Vocabulary};
 
 /// Gives `visit` each line that is not blank, in the form that words have.
-fn each_line(path: &Path, arabic: Arabic, mut visit: impl FnMut(&str) -> std::result::Result<(), &'static str>) -> Result<()> {
+fn each_line(
+    path: &Path,
+    arabic: Arabic,
+    mut visit: impl FnMut(&str) -> std::result::Result<(), &'static str>,
+) -> Result<()> {
     let (name, source) = corpus::open(path);
     let source = source.map_err(|source| Error::Read { path: path.into(), source })?;
     let failed = |line: usize, cause: String| Error::List { file: name.clone(), line, cause };

@@ -75,7 +75,8 @@ impl OnGpu for CrfLoss {
         };
         let Scores { emissions, moves, tables, .. } = &self.scores;
         let move_blocks = if moves.gradient.is_some() { gpu.elements(&moves.value).div_ceil(32) } else { 0 };
-        let (move_gradient, accumulate_moves) = moves.sink().map_or((0, 0), |sink| (sink.tensor.address(), sink.accumulate.into()));
+        let (move_gradient, accumulate_moves) =
+            moves.sink().map_or((0, 0), |sink| (sink.tensor.address(), sink.accumulate.into()));
         let arguments = CrfArgs {
             upstream: self.losses.upstream().address(),
             emission_gradient: gradient(emissions),

@@ -124,7 +124,13 @@ fn combine<S: Simd>(simd: S, sum: &mut [f64], factors: &[f64], rows: &[f64]) {
 }
 
 /// Fills `weights` with the moves into `token`, from or else to each tag, and returns the shift that was taken out.
-pub(super) fn own_weights(weights: &mut Vec<f64>, moves: &Moves, chain: &Chain, token: usize, is_reversed: bool) -> f32 {
+pub(super) fn own_weights(
+    weights: &mut Vec<f64>,
+    moves: &Moves,
+    chain: &Chain,
+    token: usize,
+    is_reversed: bool,
+) -> f32 {
     let (tags, width) = (moves.tags, moves.width);
     let table = &chain.tables.expect("only called with tables")[token * tags * tags..][..tags * tags];
     let highest = moves.highest + table.iter().copied().fold(f32::MIN, f32::max);
@@ -206,13 +212,27 @@ impl Lattice {
 
     /// The score, up to a constant, of the best path that has `tag` at `token` and goes on to `next` or ends.
     #[inline(always)]
-    pub(super) fn best_through(&self, moves: &Moves, chain: &Chain, token: usize, tag: usize, next: Option<usize>) -> f32 {
+    pub(super) fn best_through(
+        &self,
+        moves: &Moves,
+        chain: &Chain,
+        token: usize,
+        tag: usize,
+        next: Option<usize>,
+    ) -> f32 {
         let onward = next.map_or(moves.end_scores[tag], |next| chain.move_score(moves, token + 1, tag, next));
         self.best[token * moves.width + tag] + onward
     }
 
     /// Gives `choose` the best tags of the tokens before `end`, which has the tag `next`.
-    pub(super) fn trace_back(&self, moves: &Moves, chain: &Chain, end: usize, mut next: Option<usize>, mut choose: impl FnMut(usize, usize)) {
+    pub(super) fn trace_back(
+        &self,
+        moves: &Moves,
+        chain: &Chain,
+        end: usize,
+        mut next: Option<usize>,
+        mut choose: impl FnMut(usize, usize),
+    ) {
         for token in (0..end).rev() {
             let (mut highest, mut chosen) = (f32::NEG_INFINITY, 0);
             for tag in 0..moves.tags {
@@ -301,7 +321,8 @@ fn add_slopes<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Ch
     let tokens = chain.emissions.len() / tags;
     pairs.clear();
     pairs.resize(tags * width, 0.0);
-    let marginal = |token: usize, tag: usize| (factor * before[token * width + tag] * after[token * width + tag]) as f32;
+    let marginal =
+        |token: usize, tag: usize| (factor * before[token * width + tag] * after[token * width + tag]) as f32;
     for tag in 0..tags {
         slopes.moves[tags * (tags + 1) + tag] += marginal(0, tag);
         slopes.moves[tag * (tags + 1) + tags] += marginal(tokens - 1, tag);
@@ -333,8 +354,7 @@ fn add_slopes<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Ch
             slopes.tables.iter_mut().for_each(|tables| tables[(token * tags + from) * tags + to] += slope);
         }
     }
-    for (from, (pairs, weights)) in pairs.chunks_exact(width).zip(moves.weights.chunks_exact(width)).enumerate()
-    {
+    for (from, (pairs, weights)) in pairs.chunks_exact(width).zip(moves.weights.chunks_exact(width)).enumerate() {
         for (to, slope) in slopes.moves[from * (tags + 1)..][..tags].iter_mut().enumerate() {
             *slope += (pairs[to] * weights[to]) as f32;
         }

@@ -70,7 +70,8 @@ impl Lattice {
         while paths.len() < count {
             let parent = paths.len() - 1;
             for token in 0..free {
-                let (own, next) = (paths[parent][token] as usize, paths[parent].get(token + 1).map(|&tag| tag as usize));
+                let (own, next) =
+                    (paths[parent][token] as usize, paths[parent].get(token + 1).map(|&tag| tag as usize));
                 let score = |tag| self.best_through(moves, &chain, token, tag, next);
                 let others = (0..moves.tags).filter(|&tag| tag != own && score(tag).is_finite());
                 detours.extend(others.map(|tag| Detour { loss: loss + score(own) - score(tag), parent, token, tag }));

@@ -24,14 +24,26 @@ pub struct Operand {
 impl Operand {
     pub fn of(gpu: &Launcher, tensor: &Tensor) -> Operand {
         let columns = tensor.columns();
-        Operand { address: tensor.address(), rows: gpu.size(tensor.rows()), usual_rows: gpu.usual(tensor.rows()), columns, stride: columns, step: 0 }
+        Operand {
+            address: tensor.address(),
+            rows: gpu.size(tensor.rows()),
+            usual_rows: gpu.usual(tensor.rows()),
+            columns,
+            stride: columns,
+            step: 0,
+        }
     }
 
     /// At most `count` rows, from `first` on.
     pub fn slice(self, first: usize, count: usize) -> Operand {
         let limit = (count as i32).min(self.rows.limit - first as i32);
         let rows = Size { skip: first as i32, limit, ..self.rows };
-        Operand { address: self.address + 4 * (first * self.stride) as u64, rows, usual_rows: self.usual_rows.min(count), ..self }
+        Operand {
+            address: self.address + 4 * (first * self.stride) as u64,
+            rows,
+            usual_rows: self.usual_rows.min(count),
+            ..self
+        }
     }
 
     /// Equal runs of columns, one for each product.
@@ -123,13 +135,19 @@ impl Gemm {
         let blocks = |rows: usize, tile: usize| [rows.div_ceil(tile), (n as usize).div_ceil(tile), self.products];
         // The largest tile that still gives every multiprocessor two blocks. Each sums in the same order.
         let fills_card = |&tile: &usize| {
-            tile / 2 < self.usual_rows.min(n as usize) && blocks(self.usual_rows, tile).iter().product::<usize>() >= 2 * gpu.card().multiprocessors
+            tile / 2 < self.usual_rows.min(n as usize)
+                && blocks(self.usual_rows, tile).iter().product::<usize>() >= 2 * gpu.card().multiprocessors
         };
-        let [shown_m, shown_k] = [m, k].map(|size| if size.count == 0 { size.limit.to_string() } else { "rows".into() });
+        let [shown_m, shown_k] =
+            [m, k].map(|size| if size.count == 0 { size.limit.to_string() } else { "rows".into() });
         let site = format!("gemm {} {shown_m} x {shown_k} x {n}", self.transposition);
         let tile = gpu.choose(site, &TILES, TILES.into_iter().find(fills_card).unwrap_or(32));
         let kernel = format!("gemm_{}_{}_{tile}", self.transposition, gpu.precision().name());
-        gpu.launch(&kernel, Grid::new(blocks(m.limit as usize + usize::from(column_sums != 0), tile), BLOCK), self.arguments)
+        gpu.launch(
+            &kernel,
+            Grid::new(blocks(m.limit as usize + usize::from(column_sums != 0), tile), BLOCK),
+            self.arguments,
+        )
     }
 }
 

@@ -251,7 +251,11 @@ impl OnCpu for Lstm {
         }
         let upstream: &[f32] = &self.output.upstream().read(batch);
         cpu.each(lanes.iter_mut(), |lane| {
-            lane.backward(&cpu.alone(), Columns::of(upstream, lane.direction, directions, hidden), &transposed[lane.direction]);
+            lane.backward(
+                &cpu.alone(),
+                Columns::of(upstream, lane.direction, directions, hidden),
+                &transposed[lane.direction],
+            );
         });
 
         if let Some(sink) = self.weight.sink() {

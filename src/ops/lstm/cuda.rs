@@ -121,7 +121,8 @@ impl OnGpu for Lstm {
         self.recur(gpu, Pass::Backward, LstmArgs { out, gate_gradients: gradients.address(), ..self.arguments(gpu) })?;
 
         let by_direction = |tensor| Operand::of(gpu, tensor).side_by_side(self.over.directions.count());
-        let (previous, upstream) = (Operand { columns: self.hidden, ..by_direction(&self.gpu.previous) }, by_direction(gradients));
+        let (previous, upstream) =
+            (Operand { columns: self.hidden, ..by_direction(&self.gpu.previous) }, by_direction(gradients));
         gpu.aside(|| Gemm::weight_gradients(gpu, previous, upstream, &self.weight, None))?;
         match self.over.lookup {
             None => Ok(()),

@@ -8,9 +8,9 @@ use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::Model;
+use crate::device::vector::prefetch;
 use crate::pretrain::Text;
 use crate::pretrain::descent::{Loss, Step};
-use crate::device::vector::prefetch;
 use crate::pretrain::table::{Line, add_scaled, clear, dot, scratch_row};
 use crate::vectors::Architecture;
 

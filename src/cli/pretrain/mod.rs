@@ -1,17 +1,17 @@
 //! `engine pretrain`: vectors, clusters and character language models from raw text.
 
-use std::io::{self, Write};
+mod bar;
+mod common;
+
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, anyhow};
+use bar::Bar;
 use clap::ValueEnum;
-use flate2::{Compression, write::GzEncoder};
-use indicatif::{ProgressBar, ProgressStyle};
-use nishan::corpus::{Arabic, Splitting};
-use nishan::files::write_atomically;
+use common::{Common, has_extension};
 use nishan::model::char_lm::Sizes;
-use nishan::pretrain::{self, Descent, Level, Progress, Reading, Stage, Text, brown, char_lm, fasttext, glove};
+use nishan::pretrain::{Descent, Level, brown, char_lm, fasttext, glove};
 use nishan::vectors::{Architecture, Format, NGramHashing, Training, Vectors};
 
 use super::bad_usage;
@@ -38,51 +38,6 @@ enum Method {
     Brown(BrownArgs),
     /// Next-character LSTMs in both directions, for contextual string embeddings
     CharLm(CharLmArgs),
-}
-
-#[derive(clap::Args)]
-struct Common {
-    /// Files or folders of raw text, plain or gzipped; - is standard input
-    #[arg(long, value_name = "FILE", required = true, num_args = 1..)]
-    text: Vec<PathBuf>,
-    /// Where to write the result; - is standard output, and a name that ends in .gz is compressed
-    #[arg(long, value_name = "FILE")]
-    out: PathBuf,
-    /// The text already has a sentence a line and spaces between its words
-    #[arg(long, alias = "tokenised")]
-    tokenized: bool,
-    /// Encoding of text without a byte-order mark, such as windows-1256 [default: utf-8]
-    #[arg(long, value_name = "NAME", value_parser = super::input::encoding)]
-    encoding: Option<&'static encoding_rs::Encoding>,
-    /// How Arabic script is normalised; give the tagger the same as words.arabic
-    #[arg(long, value_enum, default_value_t)]
-    arabic: Arabic,
-    /// What gets a vector or a cluster
-    #[arg(long, value_enum, default_value_t = LevelName::Word)]
-    level: LevelName,
-    /// Leave out words seen fewer times than this [default: 5]
-    #[arg(long, value_name = "N")]
-    min_count: Option<u64>,
-    /// Remove these words, listed one a line, from the text
-    #[arg(long, value_name = "FILE")]
-    stop_words: Option<PathBuf>,
-    /// [default: all cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
-    /// Memory for counting words and pairs, in MiB
-    #[arg(long, value_name = "MIB", default_value_t = (pretrain::DEFAULT_MEMORY >> 20) as u32)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    memory: u32,
-    /// The folder for working files [default: that of --out]
-    #[arg(long, value_name = "DIR")]
-    scratch: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum LevelName {
-    Word,
-    #[value(alias = "character")]
-    Char,
 }
 
 #[derive(clap::Args)]
@@ -199,6 +154,18 @@ struct CharLmArgs {
     precision: Option<nishan::device::Precision>,
 }
 
+/// Runs the command with `options` as its arguments. A language model goes on from its checkpoint, if it has one.
+pub fn run_with(options: Vec<String>, out: PathBuf) -> anyhow::Result<()> {
+    let resume = options.first().is_some_and(|method| method == "char-lm").then_some("--resume".into());
+    let words = ["pretrain".into()]
+        .into_iter()
+        .chain(options.into_iter().map(OsString::from))
+        .chain(["--out".into(), out.into()]);
+    let matches =
+        <Args as clap::Args>::augment_args(clap::Command::new("pretrain")).try_get_matches_from(words.chain(resume))?;
+    run(clap::FromArgMatches::from_arg_matches(&matches)?)
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (Method::Glove(GloveArgs { common, .. })
     | Method::Fasttext(FastTextArgs { common, .. })
@@ -278,15 +245,22 @@ impl BrownArgs {
 
 impl CharLmArgs {
     fn run(&self, bar: &Bar) -> anyhow::Result<()> {
-        let (usual, &CharLmArgs { hidden, epochs, batch, seed, resume, gpu, .. }) = (char_lm::Settings::default(), self);
-        let learning_rate = self.learning_rate.unwrap_or(usual.learning_rate * (usual.sizes.hidden as f32 / hidden as f32).min(1.0));
-        let settings = char_lm::Settings { sizes: Sizes { size: self.dimensions, hidden }, epochs, learning_rate, batch, seed };
+        let (usual, &CharLmArgs { hidden, epochs, batch, seed, resume, gpu, .. }) =
+            (char_lm::Settings::default(), self);
+        let learning_rate =
+            self.learning_rate.unwrap_or(usual.learning_rate * (usual.sizes.hidden as f32 / hidden as f32).min(1.0));
+        let settings =
+            char_lm::Settings { sizes: Sizes { size: self.dimensions, hidden }, epochs, learning_rate, batch, seed };
         settings.check().unwrap_or_else(|error| bad_usage(error));
-        let (out, device) = (&self.common.out, DeviceArgs { gpu, precision: self.precision, threads: self.common.threads, gpu_memory: None }.open()?);
+        let (out, device) = (
+            &self.common.out,
+            DeviceArgs { gpu, precision: self.precision, threads: self.common.threads, gpu_memory: None }.open()?,
+        );
         if out == Path::new("-") || has_extension(out, "gz") {
             bad_usage("a language model is written to a plain file");
         }
-        let (text, checkpoint) = (self.common.read(Level::Spelling, None, bar)?, out.with_added_extension("checkpoint"));
+        let (text, checkpoint) =
+            (self.common.read(Level::Spelling, None, bar)?, out.with_added_extension("checkpoint"));
         super::on_interrupt(|| {})?;
         let run = char_lm::Run { text: &text, settings, device: &device, checkpoint, resume, stop: &super::STOP };
         run.train(bar)?.0.save(out)?;
@@ -294,86 +268,6 @@ impl CharLmArgs {
             std::fs::remove_file(&run.checkpoint)?;
         }
         Ok(())
-    }
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
-}
-
-impl Common {
-    fn level(&self) -> Level {
-        match self.level {
-            LevelName::Word => Level::Word,
-            LevelName::Char => Level::Character,
-        }
-    }
-
-    fn memory(&self) -> usize {
-        (self.memory as usize) << 20
-    }
-
-    /// Finds out before the work, rather than after it, whether `--out` can be written. Returns its folder.
-    fn check_out(&self) -> anyhow::Result<PathBuf> {
-        let (out, target) = (self.out.display(), self.target());
-        if self.out == Path::new("-") {
-            return Ok(std::env::temp_dir());
-        }
-        super::require_free(&self.out, &[&self.text, self.stop_words.as_slice()].concat(), true)?;
-        let folder = std::path::absolute(target)?.with_file_name("");
-        let writable = match tempfile::tempfile_in(&folder) {
-            Ok(_) if self.out.to_string_lossy().ends_with(std::path::is_separator) => Err(io::ErrorKind::IsADirectory),
-            outcome => outcome.map(|_| folder).map_err(|cause| cause.kind()),
-        };
-        writable
-            .map_err(|cause| anyhow!("{out}: cannot write here: {cause}\nhelp: name a file in a folder that exists"))
-    }
-
-    /// The file that `--out` leads to, if it is a link.
-    fn target(&self) -> PathBuf {
-        self.out.canonicalize().unwrap_or_else(|_| self.out.clone())
-    }
-
-    fn read(&self, level: Level, recipe_min_count: Option<u64>, bar: &Bar) -> anyhow::Result<Text> {
-        let folder = self.check_out()?;
-        let usual = Reading::default();
-        let mut reading = Reading {
-            encoding: self.encoding,
-            splitting: if self.tokenized { Splitting::Spaces } else { Splitting::Raw },
-            level,
-            arabic: self.arabic,
-            min_count: self.min_count.or(recipe_min_count).unwrap_or(usual.min_count),
-            memory: self.memory(),
-            // The system's temporary folder is often held in memory.
-            scratch: self.scratch.clone().unwrap_or(folder),
-            ..usual
-        };
-        if let Some(list) = &self.stop_words {
-            reading.read_stop_words(list)?;
-        }
-        let text = Text::read(&self.text, &reading, bar)?;
-        bar.say(format_args!("read {} tokens; the vocabulary has {}", text.tokens(), text.words().len()));
-        if text.overflowed() {
-            bar.say("warning: too many different words to count them all, so some rare ones are lost; raise --memory");
-        }
-        Ok(text)
-    }
-
-    fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-        if self.out == Path::new("-") {
-            let mut out = io::BufWriter::new(io::stdout().lock());
-            write(&mut out)?;
-            return Ok(out.flush()?);
-        }
-        write_atomically(&self.target(), |file| {
-            if !has_extension(&self.out, "gz") {
-                return write(file);
-            }
-            let mut compressed = io::BufWriter::new(GzEncoder::new(file, Compression::fast()));
-            write(&mut compressed)?;
-            compressed.into_inner()?.try_finish()
-        })
-        .with_context(|| format!("{}: cannot write the result", self.out.display()))
     }
 }
 
@@ -398,44 +292,5 @@ impl VectorArgs {
             FormatName::Fasttext => training.map_or(Format::Word2vecBinary, Format::FastText),
         };
         common.write(|mut out| vectors.write(format, &mut out))
-    }
-}
-
-/// A progress bar where standard error is a terminal, and a line an epoch everywhere.
-struct Bar(ProgressBar);
-
-impl Bar {
-    fn new() -> Self {
-        Self(ProgressBar::no_length().with_finish(indicatif::ProgressFinish::AndClear))
-    }
-
-    /// A closed standard error is no reason to lose a run.
-    fn say(&self, line: impl std::fmt::Display) {
-        let _ = self.0.suspend(|| writeln!(io::stderr(), "{line}"));
-    }
-}
-
-impl Progress for Bar {
-    fn start(&self, stage: Stage, steps: u64) {
-        let template = match stage {
-            Stage::Reading => "reading {bytes} ({bytes_per_sec})",
-            _ => "{msg} {wide_bar} {percent:>3}%, {eta} left",
-        };
-        self.0.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
-        self.0.reset();
-        self.0.set_length(steps);
-        self.0.set_message(format!("{stage:?}").to_lowercase());
-    }
-
-    fn advance(&self, steps: u64) {
-        self.0.inc(steps);
-    }
-
-    fn epoch(&self, epoch: usize, loss: f64) {
-        self.say(format_args!("epoch {epoch}: loss {loss:.4}"));
-    }
-
-    fn perplexity(&self, perplexity: f64) {
-        self.say(format_args!("held-out perplexity {perplexity:.3}"));
     }
 }

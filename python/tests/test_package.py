@@ -1,0 +1,76 @@
+import json
+import pickle
+import threading
+import time
+
+import nishan
+import pytest
+from conftest import SAMPLE, engine, tagged_by_command
+
+TEXT = "👩‍👩‍👧 Cafe\u0301s in Karachi <b>close</b>. Ayesha Khan left."
+
+
+def test_results_are_those_of_the_command(model):
+    tagger, expected = nishan.Tagger(model), tagged_by_command(model, [TEXT])
+    sentences = tagger.tag(TEXT)
+    assert [{**sentence, "line": 1} for sentence in json.loads(json.dumps(sentences))] == expected
+    assert [TEXT[span["start"] : span["end"]] for span in sentences.spans] == [span["text"] for span in sentences.spans]
+    assert "Karachi" in [span["text"] for span in sentences.spans]
+    assert tagger.evaluate(SAMPLE / "test.conll") == json.loads(engine("eval", "--gold", SAMPLE / "test.conll", "--model", model, "--json"))
+
+
+def test_every_kind_of_document(model):
+    forced = {"tokens": ["in", "Karachi"], "id": [1], "force": [{"start": 3, "end": 10, "label": "ORG"}]}
+    plain, forced, empty = nishan.Tagger(model).tag_all(iter([("in", "Karachi"), forced, ""]), n_best=2)
+    assert (plain[0]["tags"], forced[0]["tags"], forced[0]["id"], empty) == (["O", "B-LOC"], ["O", "B-ORG"], [1], [])
+    assert len(plain[0]["n_best"]) == 2
+
+
+def test_a_pickle_holds_the_model(model, tmp_path):
+    copy = tmp_path / "model"
+    copy.write_bytes((model / "model.safetensors").read_bytes())
+    pickled = pickle.dumps(nishan.Tagger(copy, threads=1))
+    copy.unlink()
+    assert pickle.loads(pickled).tag(TEXT) == nishan.Tagger(model).tag(TEXT)
+
+
+def test_a_notebook_shows_text_as_text(model):
+    html = nishan.Tagger(model).tag(TEXT)._repr_html_()
+    assert "<b>" not in html
+    assert ">Karachi</mark>" in html
+
+
+def test_mistakes_raise_and_other_scripts_warn(model):
+    with pytest.raises(nishan.NishanError, match="cannot read"):
+        nishan.Tagger("missing")
+    with pytest.raises(nishan.NishanError, match="document 2: token 1 is empty"):
+        nishan.Tagger(model).tag_all(["fine", [""]])
+    with pytest.raises(nishan.NishanError, match="already holds a run"):
+        nishan.train(SAMPLE / "train.conll", out=model)
+    with pytest.warns(UserWarning, match="Cyrillic"):
+        nishan.Tagger(model).tag("Он живёт в Москве.")  # noqa: RUF001
+
+
+def test_training_is_saved_by_an_exception_and_resumes(tmp_path):
+    def interrupt(epoch):
+        if epoch["epoch"] == 2:
+            raise KeyboardInterrupt
+
+    options = {"out": tmp_path, "preset": "crf", "settings": {"training.epochs": 5, "features.capitals": False}}
+    with pytest.raises(KeyboardInterrupt):
+        nishan.train(SAMPLE / "train.conll", on_epoch=interrupt, **options)
+    heard = []
+    run = nishan.train(SAMPLE / "train.conll", test=SAMPLE / "test.conll", resume=True, on_epoch=heard.append, **options)
+    assert ([epoch["epoch"] for epoch in heard], len(run.epochs)) == ([3, 4, 5], 5)
+    assert run.test == run.tagger.evaluate(SAMPLE / "test.conll")
+
+
+def test_other_threads_run_while_it_tags(tmp_path):
+    tagger = nishan.train(SAMPLE / "dev.conll", out=tmp_path, preset="cabilstm", settings={"training.epochs": 1}, threads=1).tagger
+    turns, thread = 0, threading.Thread(target=tagger.tag_all, args=[[TEXT] * 1000])
+    thread.start()
+    while thread.is_alive():
+        turns += 1
+        time.sleep(0.0001)
+    # With the lock held throughout, this thread would get a turn or two on either side of the call.
+    assert turns > 20

@@ -1,0 +1,184 @@
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+
+use nishan::model::{PRESETS, Settings};
+
+use super::{Folder, SMALL, engine, json_lines, signal};
+use crate::repository;
+
+#[test]
+fn the_default_learns_the_sample_and_keeps_its_best_epoch() {
+    let folder = Folder::new();
+    let (report, _) =
+        folder.succeed("train --train train.conll --dev dev.conll --test test.conll --out run --epochs 8");
+    let log = json_lines(&folder.text("run/log.jsonl"));
+    let best = log.iter().map(|epoch| epoch["dev_f1"].as_f64().unwrap()).fold(0.0, f64::max);
+    assert!(log.len() == 8 && best > 50.0 && log[7]["train_tokens_per_s"].as_f64() > Some(0.0), "{best}");
+    assert!(log[7]["loss"].as_f64() < log[0]["loss"].as_f64());
+    assert_eq!(json_lines(&folder.succeed("eval --gold dev.conll --model run --json").0)[0]["f1"], best);
+
+    folder.write("predicted.conll", folder.succeed("tag --model run/model.safetensors test.conll").0);
+    assert_eq!(folder.succeed("eval --gold test.conll --pred predicted.conll").0, report);
+    assert!(folder.text("run/curve.svg").contains("Training accuracy"));
+}
+
+#[test]
+fn every_preset_trains_from_its_printed_settings() {
+    let folder = Folder::new();
+    let listed = folder.succeed("presets").0;
+    assert!(listed.lines().map(|line| line.split(' ').next().unwrap()).eq(PRESETS.iter().map(|preset| preset.name)));
+    for preset in PRESETS {
+        let (name, printed) = (preset.name, folder.succeed(&format!("presets {}", preset.name)).0);
+        assert_eq!(toml::from_str::<Settings>(&printed).unwrap(), preset.settings());
+        folder.write("settings.toml", printed);
+        let small = if name == "crf" { "" } else { "--set lstm.hidden=8 --set characters.hidden=8 --set words.size=8" };
+        folder.succeed(&format!(
+            "train --train test.conll --dev dev.conll --config settings.toml {small} --epochs 1 --out {name}"
+        ));
+        assert!(!folder.succeed(&format!("tag --model {name} dev.conll")).0.is_empty());
+    }
+}
+
+#[test]
+fn the_settings_page_names_every_setting() {
+    let page = std::fs::read_to_string(repository("docs/settings.md")).unwrap();
+    for key in Settings::default()
+        .entries()
+        .into_iter()
+        .map(|(key, _)| key)
+        .chain(PRESETS.iter().map(|preset| preset.name.into()))
+    {
+        assert!(page.contains(&format!("`{key}`")), "{key}");
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_broken_run_resumes_to_the_same_bytes() {
+    let folder = Folder::new();
+    let crf = "--train train.conll --dev dev.conll --preset crf --epochs 300";
+    for options in [&format!("{SMALL} --epochs 5 --set training.swap_mentions=0.3"), crf] {
+        folder.succeed(&format!("train {options} --out whole --overwrite"));
+        for name in ["INT", "TERM", "KILL"] {
+            let mut child = folder.command(&format!("train {options} --out broken --overwrite")).spawn().unwrap();
+            let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+            lines.find(|line| line.as_ref().unwrap().starts_with("epoch 1:")).unwrap().unwrap();
+            signal(&child, name);
+            child.wait().unwrap();
+            folder.succeed("eval --gold dev.conll --model broken");
+            assert!(folder.succeed(&format!("train {options} --out broken --resume")).1.contains("resuming"));
+            assert!(
+                folder.bytes("broken/model.safetensors") == folder.bytes("whole/model.safetensors"),
+                "{options} after {name}"
+            );
+        }
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_full_disk_loses_nothing() {
+    let folder = Folder::new();
+    folder.succeed(&format!("train {SMALL} --epochs 3 --out whole"));
+    folder.succeed(&format!("train {SMALL} --epochs 1 --out broken"));
+    // Files may be no larger than this many blocks: too few for the model, and then enough for all but the checkpoint.
+    for blocks in [8, folder.bytes("whole/model.safetensors").len() / 512 + 8] {
+        let script =
+            format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" train {SMALL} --epochs 3 --out broken --resume");
+        let output = Command::new("sh").current_dir(&folder.0).arg("-c").arg(script).arg(engine()).output().unwrap();
+        assert!(output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("cannot write"));
+        folder.succeed("eval --gold dev.conll --model broken");
+    }
+    folder.succeed(&format!("train {SMALL} --epochs 3 --out broken --resume"));
+    assert!(folder.bytes("broken/model.safetensors") == folder.bytes("whole/model.safetensors"));
+}
+
+#[test]
+fn another_run_is_never_replaced_unasked() {
+    let folder = Folder::new();
+    folder.succeed(&format!("train {SMALL} --epochs 1 --out run"));
+    let model = folder.bytes("run/model.safetensors");
+    folder.refuse(&format!("train {SMALL} --out run"), "already holds a run");
+    folder.refuse(&format!("train {SMALL} --out run --resume --seed 2"), "it has training.seed = 1, not 2");
+    folder.refuse("train --train test.conll --dev dev.conll --out run --resume", "data were different");
+    folder.refuse("train --train missing.conll --out run --overwrite", "missing.conll");
+    assert!(folder.bytes("run/model.safetensors") == model);
+    folder.succeed(&format!("train {SMALL} --epochs 1 --out run --overwrite --seed 2"));
+    assert!(folder.bytes("run/model.safetensors") != model);
+}
+
+#[test]
+fn a_loss_that_is_not_finite_stops_the_run() {
+    let options = "--preset lstm-crf --set training.learning_rate=1e38 --set training.clip=0";
+    let folder = Folder::new();
+    folder.refuse(&format!("train {SMALL} {options} --out run"), "stopped being finite in epoch 1");
+    assert!(!folder.path("run/model.safetensors").exists());
+}
+
+#[test]
+fn fine_tuning_adds_words_and_labels() {
+    let folder = Folder::new();
+    folder.succeed("train --train train.conll --preset crf --epochs 30 --out first");
+    folder.write("more.conll", "They\tO\nkept\tO\nNowruz\tB-EVENT\n.\tO\n\n".repeat(4));
+    let stderr = folder.succeed("train --train more.conll --init first --set training.l1=0 --set training.l2=0.001 --epochs 20 --out second").1;
+    assert!(stderr.contains("a tenth of the training data"));
+    assert!(folder.pipe("tag --model second --output text", "They kept Nowruz.").0.contains("[Nowruz EVENT]"));
+    folder.refuse(
+        "train --train more.conll --init first --set features.window=3 --out third",
+        "has features.window = 5, not 3",
+    );
+}
+
+#[test]
+fn mistakes_in_settings_are_named() {
+    let folder = Folder::new();
+    folder.write("typo.toml", "[lstm]\nhiden = 3\n");
+    for (options, expected) in [
+        ("--set lstm.hiden=3", "the nearest is lstm.hidden"),
+        ("--set learning_rate=3", "the nearest is training.learning_rate"),
+        ("--config typo.toml", "typo.toml: there is no setting lstm.hiden"),
+        ("--preset cabilsm", "the nearest is cabilstm"),
+        ("--set lstm.dropout=2", "must be from 0 to 0.99"),
+        ("--set lstm.hidden=many", "lstm.hidden cannot be"),
+        ("--set columns.numbers=3", "column 3"),
+        ("--set lstm.hidden=4096 --set lstm.layers=8", "the limit is 1000000000"),
+        ("--gpu 99", "help: "),
+    ] {
+        folder.refuse(&format!("train --train train.conll --out run {options}"), expected);
+    }
+    assert_eq!(folder.run("train --out run", "").status.code(), Some(2));
+}
+
+/// These files were written by the first release of format 1, and must never be made again.
+#[test]
+fn stored_files_of_format_1_open_whole() {
+    let folder = Folder::new();
+    let stored = repository("tests/fixtures/format-1");
+    std::fs::create_dir(folder.path("run")).unwrap();
+    for name in [
+        "run/checkpoint.safetensors",
+        "run/settings.toml",
+        "small.safetensors",
+        "text.lm",
+        "data.conll",
+        "tagged.jsonl",
+    ] {
+        std::fs::copy(stored.join(name), folder.path(name)).unwrap();
+    }
+    let stderr = folder.succeed("train --train data.conll --dev data.conll --out run --resume").1;
+    assert!(stderr.contains("resuming after 20 epochs"), "{stderr}");
+    let expected = json_lines(&folder.text("tagged.jsonl"));
+    for (model, tolerance) in [("run", 1e-3), ("small.safetensors", 0.05)] {
+        let actual = json_lines(&folder.succeed(&format!("tag --model {model} data.conll --output jsonl")).0);
+        assert_eq!(actual.len(), expected.len());
+        for (actual, expected) in actual.iter().zip(&expected) {
+            assert_eq!(actual["tags"], expected["tags"]);
+            assert!(
+                (actual["probability"].as_f64().unwrap() / expected["probability"].as_f64().unwrap() - 1.0).abs()
+                    < tolerance
+            );
+        }
+    }
+    folder.succeed("train --train data.conll --dev data.conll --out run --resume --epochs 21");
+    folder.succeed("train --train data.conll --out other --epochs 1 --set pretrained.char_lm=text.lm");
+}

@@ -1,0 +1,80 @@
+use std::collections::BTreeMap;
+
+use nishan::corpus::Sentence;
+use nishan::{Corpus, Device, Model, ReadOptions};
+
+use super::{corpus, descriptions, random_model, settings, step};
+use crate::devices::{assert_close, on_every_device};
+use crate::ops::check_gradients;
+use crate::repository;
+
+/// The loss, and each weight's gradient with all of its rows.
+pub fn gradients(model: &Model, sentences: &[Sentence]) -> BTreeMap<String, Vec<f32>> {
+    let (mut tape, batch, objective) = step(model, sentences);
+    tape.run(&batch).unwrap();
+    let mut results = BTreeMap::from([("loss".to_owned(), objective.loss.download(&batch).unwrap())]);
+    for (name, tensor) in model.weights() {
+        let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else { continue };
+        let mut whole = vec![0.0; tensor.height() * tensor.columns()];
+        for (row, values) in var.upstream().download(&batch).unwrap().chunks(tensor.columns()).enumerate() {
+            let row = var.touched().map_or(row, |touched| batch.get(touched.ids)[row] as usize);
+            whole[row * values.len()..][..values.len()].copy_from_slice(values);
+        }
+        results.insert(name.clone(), whole);
+    }
+    results
+}
+
+pub fn assert_same(
+    actual: &BTreeMap<String, Vec<f32>>,
+    expected: &BTreeMap<String, Vec<f32>>,
+    tolerance: f32,
+    what: &str,
+) {
+    assert!(actual.keys().eq(expected.keys()), "{what}: {:?}", actual.keys());
+    actual
+        .iter()
+        .for_each(|(name, values)| assert_close(values, &expected[name], tolerance, &format!("{what}: {name}")));
+}
+
+#[test]
+fn every_model_agrees_with_finite_differences() {
+    let corpus = corpus();
+    for description in descriptions() {
+        println!("{description}");
+        let model = random_model(&settings(description), &corpus).to(&Device::Reference).unwrap();
+        let (mut tape, batch, objective) = step(&model, &corpus.sentences);
+        let frozen = usize::from(description.contains("tune=false"));
+        assert_eq!(tape.trainable().len() + frozen, model.weights().len(), "every weight is trained");
+        check_gradients(&mut tape, &batch, &objective.loss);
+    }
+}
+
+#[test]
+fn every_model_agrees_with_the_reference_on_every_device() {
+    let corpus = corpus();
+    for description in descriptions() {
+        let model = random_model(&settings(description), &corpus);
+        let expected = gradients(&model.to(&Device::Reference).unwrap(), &corpus.sentences);
+        // Contextual embeddings are rounded to half precision, and a last bit may tip that.
+        let tolerance = if model.has_char_lm() { 2e-3 } else { 1e-4 };
+        on_every_device(|device| {
+            let actual = gradients(&model.to(device).unwrap(), &corpus.sentences);
+            assert_same(&actual, &expected, tolerance, &format!("{description} on the {}", device.name()));
+        });
+    }
+}
+
+/// `tools/make_torch_fixture.py` made these files.
+#[test]
+fn cabilstm_agrees_with_pytorch() {
+    let path = |name: &str| repository("tests/fixtures/torch").join(name);
+    let expected = serde_json::from_slice(&std::fs::read(path("gradients.json")).unwrap()).unwrap();
+    let sentences = Corpus::read(&[path("batch.conll")], &ReadOptions::default()).unwrap().sentences;
+    let check = |device: &Device| {
+        let model = Model::load(&path("model.safetensors"), device).unwrap();
+        assert_same(&gradients(&model, &sentences), &expected, 1e-4, &device.name());
+    };
+    check(&Device::Reference);
+    on_every_device(check);
+}

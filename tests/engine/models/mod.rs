@@ -1,0 +1,101 @@
+//! Whole models through the library: every preset and every kind of layer, at small sizes.
+
+mod file;
+mod gpu;
+mod gradients;
+mod probabilities;
+mod tagging;
+
+use std::fs;
+use std::sync::LazyLock;
+
+use nishan::corpus::Sentence;
+use nishan::device::Batch;
+use nishan::model::char_lm::{CharLm, Sizes};
+use nishan::model::{Example, Noise, Objective, PRESETS, Preset, Settings, Vocabulary};
+use nishan::tape::{Mode, Tape};
+use nishan::{Corpus, Model, ReadOptions};
+use tempfile::TempDir;
+
+use crate::devices::cpu;
+
+const ROWS: &str = "Shah Np B-PER\nLatif Np I-PER\nof E O\nBhit Np B-LOC\nsang V O\n\nHuế Np B-LOC\n\n\
+    the D O\nSindh Np B-ORG\nHigh Np I-ORG\nCourt Np I-ORG\nof E _\nthe D O\nthen R O\n\nسنڌ Np B-LOC\n۾ E O\n";
+
+/// Files for settings to name.
+static FILES: LazyLock<TempDir> = LazyLock::new(|| {
+    let folder = crate::scratch();
+    let files = [
+        ("rows", ROWS),
+        ("places", "Bhit\nSindh High Court\n"),
+        ("paths", "00\tShah\t3\n01\tthe\t9\n1\tof\t4\n"),
+        ("words", "shah 0.5 -1 0.2\nof 1 0.1 0\nKarachi -0.7 0.3 1\n"),
+        ("letters", "a 0.5 -1 0.2\nh 1 0.1 0\nж -0.7 0.3 1\n"),
+    ];
+    for (name, text) in files {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let mut characters = Vocabulary::default();
+    " aeht".split_inclusive(|_| true).for_each(|character| _ = characters.add(character));
+    CharLm::new(Sizes { size: 3, hidden: 4 }, characters, 1, &cpu(1)).unwrap().save(&folder.path().join("lm")).unwrap();
+    folder
+});
+
+pub fn corpus() -> Corpus {
+    Corpus::read(&[FILES.path().join("rows")], &ReadOptions::default()).unwrap()
+}
+
+/// A preset and assignments, with spaces between them, at tiny sizes. `@` stands for the folder of [`FILES`].
+pub fn settings(description: &str) -> Settings {
+    let mut words = description.split(' ');
+    let mut settings = Preset::find(words.next().unwrap()).unwrap().settings();
+    settings.words.size = settings.words.size.min(5);
+    settings.words.case_size = settings.words.case_size.min(2);
+    (settings.characters.size, settings.characters.hidden, settings.characters.feature_size) = (3, 4, 2);
+    (settings.columns.size, settings.lstm.hidden, settings.language_model.least_count) = (2, 6, 1);
+    (settings.attention.dense, settings.attention.heads) =
+        (settings.attention.dense.min(24), settings.attention.heads.min(2));
+    words.for_each(|assignment| {
+        settings.assign(&assignment.replace('@', &format!("{}/", FILES.path().display()))).unwrap()
+    });
+    settings
+}
+
+/// Every preset, and then the settings that no preset has.
+pub fn descriptions() -> impl Iterator<Item = &'static str> {
+    PRESETS.iter().map(|preset| preset.name).chain([
+        "cabilstm attention.window=3 attention.dense=0 decoder.scheme=bioes",
+        "cabilstm attention.dense=8 characters.scope=sentence",
+        "cabilstm characters.feature=column features.window=3 features.columns=2",
+        "cabilstm characters.feature=gazetteer features.gazetteers=@places",
+        "lstm-crf columns.numbers=2 words.case_size=2 lstm.layers=2",
+        "lm-lstm-crf characters.highway=false decoder.transitions=fixed",
+        "lm-lstm-crf language_model.weight=0",
+        "crf features.window=7 features.gazetteers=@places features.clusters=@paths",
+        "default pretrained.words=@words pretrained.characters=@letters pretrained.char_lm=@lm",
+        "lstm-cnn-crf pretrained.words=@words pretrained.characters=@letters pretrained.tune=false",
+    ])
+}
+
+/// A model whose weights are all random, those that start at zero too.
+pub fn random_model(settings: &Settings, corpus: &Corpus) -> Model {
+    let (model, mut random) = (Model::new(settings, corpus).unwrap(), fastrand::Rng::with_seed(5));
+    for tensor in model.weights().values() {
+        let scale = 3.0 / (tensor.height().min(64) as f32).sqrt();
+        tensor
+            .upload(&(0..tensor.height() * tensor.columns()).map(|_| scale * (random.f32() - 0.5)).collect::<Vec<_>>())
+            .unwrap();
+    }
+    model
+}
+
+/// The loss of one batch on the model's device, ready to run.
+pub fn step(model: &Model, sentences: &[Sentence]) -> (Tape, Batch, Objective) {
+    let (mut tape, mut batch) = (Tape::new(model.device(), Mode::Train), Batch::default());
+    let mut objective = Objective::record(model, &mut tape).unwrap();
+    let examples = Example::all(model, sentences);
+    objective
+        .fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(&examples)))
+        .unwrap();
+    (tape, batch, objective)
+}
