@@ -242,7 +242,7 @@ fn bounds(key: &str) -> (f64, f64) {
         "training.batch_sentences" | "training.batch_tokens" | "training.epochs" | "language_model.least_count" => {
             (1.0, 1e6)
         }
-        "training.patience" => (0.0, 1e6),
+        "training.patience" | "language_model.most_words" => (0.0, 1e6),
         "training.seed" => (0.0, f64::INFINITY),
         "training.learning_rate" | "training.clip" => (0.0, f64::from(f32::MAX)),
         _ => (0.0, 4096.0),

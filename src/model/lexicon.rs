@@ -6,7 +6,7 @@ use super::archive::{Archive, Contents};
 use super::features::Features;
 use super::habits::Habits;
 use super::pretrained::Pretrained;
-use super::settings::{Settings, Unit};
+use super::settings::{LanguageModel, Settings, Unit};
 use super::{Result, Vocabulary};
 use crate::corpus::{Arabic, Sentence};
 
@@ -86,16 +86,20 @@ impl Lexicon {
             self.characters.add(SPACE);
         }
         self.habits.learn(seen.iter().zip(counts.iter().copied()));
-        for (word, count) in seen.iter().zip(counts) {
+        for word in seen.iter() {
             if settings.has_word_table() {
                 self.words.add(&settings.word_key(word));
             }
             for character in characters(word).filter(|_| settings.has_characters()) {
                 self.characters.add(character);
             }
-            if settings.has_language_model() && count >= settings.language_model.least_count {
-                self.predicted.add(word);
-            }
+        }
+        if settings.has_language_model() {
+            let LanguageModel { least_count, most_words, .. } = settings.language_model;
+            let mut frequent: Vec<_> = seen.iter().zip(counts).filter(|&(_, count)| count >= least_count).collect();
+            frequent.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+            frequent.truncate(if most_words > 0 { most_words } else { usize::MAX });
+            frequent.iter().for_each(|(word, _)| _ = self.predicted.add(word));
         }
         self.features.learn_words(&settings.features, seen.iter());
     }

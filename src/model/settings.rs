@@ -170,6 +170,8 @@ table!(LanguageModel {
     /// Which LSTM predicts the words to either side.
     states: States = States::Characters,
     least_count: usize = 5,
+    /// Only so many of the most frequent words are told apart. With 0, all are.
+    most_words: usize = 0,
 });
 
 choice!(Method { Adam, Sgd, Lbfgs });

@@ -175,8 +175,8 @@ fn a_diverged_run_is_an_error_and_leaves_the_old_file() {
 #[test]
 fn mistakes_are_refused_with_a_way_out() {
     let project = Project::new();
-    assert_fails(project.pretrain("glove --out ./text"), 1, "this is an input");
-    assert_fails(project.pretrain("glove --out ."), 1, "not a file");
+    assert_fails(project.pretrain("glove --out ./text"), 1, "is one of the inputs");
+    assert_fails(project.pretrain("glove --out ."), 1, "not a regular file");
     assert_fails(project.pretrain("glove --out new/"), 1, "cannot write here");
     assert_fails(project.pretrain("glove --out missing/out.vec"), 1, "cannot write here");
     assert_fails(project.pretrain("glove --out out --min-count 9999"), 1, "fewer than two");

@@ -15,7 +15,7 @@ pub use integers::{WEIGHT_STEPS, step_for};
 use ndarray::{ArrayView2, ArrayViewMut2};
 pub use pack::Packed;
 use pack::{Source, pack_panel};
-use tile::{Block, Left, TILE_ROWS, multiply_block, panel_vectors};
+use tile::{Block, Left, ROW_PANELS, TILE_ROWS, multiply_block, multiply_row, panel_vectors};
 
 use super::{Cpu, Floats};
 
@@ -28,6 +28,8 @@ const SMALLEST_SHARED: usize = 1 << 21;
 
 thread_local! {
     static PANELS: Cell<Floats> = Cell::default();
+    /// Changes at each product. Going back over the panels, a recurrence starts with those that are still in cache.
+    static GOES_BACK: Cell<bool> = Cell::default();
     static TILES: Cell<[Floats; 2]> = Cell::default();
 }
 
@@ -134,8 +136,9 @@ impl Cpu {
 type Range = std::ops::Range<usize>;
 
 #[inline(always)]
-fn pieces(whole: Range, length: usize) -> impl Iterator<Item = Range> + Clone {
-    whole.clone().step_by(length).map(move |first| first..whole.end.min(first + length))
+fn pieces(whole: Range, length: usize) -> impl DoubleEndedIterator<Item = Range> + Clone {
+    (0..whole.len().div_ceil(length))
+        .map(move |piece| whole.start + piece * length..whole.end.min(whole.start + (piece + 1) * length))
 }
 
 impl Product<'_, '_> {
@@ -145,10 +148,18 @@ impl Product<'_, '_> {
         let depth = self.depth.div_ceil(self.depth.div_ceil(DEPTH));
         let block_rows = (LEFT_BLOCK / depth).next_multiple_of(TILE_ROWS);
         // With one block of rows, each panel is used once, best while it is still in the first-level cache.
-        let group = if rows.len() <= block_rows { width } else { 512usize.next_multiple_of(width) };
-        for (columns, depths) in pieces(columns, group)
-            .flat_map(|columns| pieces(0..self.depth, depth).map(move |depths| (columns.clone(), depths)))
+        let is_row = rows.len() == 1 && depth == self.depth && matches!(self.right, Right::Packed(_));
+        let group = match rows.len() {
+            _ if is_row => ROW_PANELS * width,
+            few if few <= block_rows => width,
+            _ => 512usize.next_multiple_of(width),
+        };
+        let (mut groups, goes_back) = (pieces(columns, group), GOES_BACK.replace(!GOES_BACK.get()));
+        let groups = std::iter::from_fn(|| if goes_back { groups.next_back() } else { groups.next() });
+        for (columns, depths) in
+            groups.flat_map(|columns| pieces(0..self.depth, depth).map(move |depths| (columns.clone(), depths)))
         {
+            let is_wide = is_row && columns.len() == group;
             if let Right::Plain(view) = self.right {
                 let panels = scratch.reuse(depths.len() * columns.len().next_multiple_of(lanes));
                 for (columns, panel) in pieces(columns.clone(), width).zip(panels.chunks_mut(depths.len() * width)) {
@@ -157,7 +168,7 @@ impl Product<'_, '_> {
                 }
             }
             for rows in pieces(rows.clone(), block_rows) {
-                for own in pieces(columns.clone(), width) {
+                for own in pieces(columns.clone(), if is_wide { group } else { width }) {
                     let padded = own.len().next_multiple_of(lanes);
                     let panel = match self.right {
                         Right::Packed(packed) => &packed.floats[own.start * self.depth + depths.start * padded..],
@@ -177,7 +188,7 @@ impl Product<'_, '_> {
                         panel: &panel[..depths.len() * padded],
                         steps: self.steps.map(|[left, right]| [&left[rows.clone()], &right[own]]),
                     };
-                    dispatch!(cpu.level(), simd => multiply_block(simd, block));
+                    dispatch!(cpu.level(), simd => if is_wide { multiply_row(simd, block) } else { multiply_block(simd, block) });
                 }
             }
         }

@@ -85,6 +85,41 @@ pub fn multiply_block<S: Simd>(simd: S, block: Block) {
     }
 }
 
+/// Panels that [`multiply_row`] takes at once.
+pub const ROW_PANELS: usize = 4;
+
+/// One row by several whole panels, which lie end to end in the block. One panel has too few sums to keep the
+/// processor busy.
+#[simd]
+pub fn multiply_row<S: Simd>(simd: S, block: Block) {
+    match (block.steps, const { panel_vectors(S::f32s::LEN) }) {
+        (None, 2) => row_by_panels::<S, 2, false>(simd, &block),
+        (Some(_), 2) => row_by_panels::<S, 2, true>(simd, &block),
+        (None, _) => row_by_panels::<S, 4, false>(simd, &block),
+        (Some(_), _) => row_by_panels::<S, 4, true>(simd, &block),
+    }
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+fn row_by_panels<S: Simd, const VECTORS: usize, const INTEGERS: bool>(simd: S, block: &Block) {
+    let (lanes, width) = (S::f32s::LEN, VECTORS * S::f32s::LEN);
+    let (mut sums, depth) =
+        ([[S::f32s::splat(simd, 0.0); VECTORS]; ROW_PANELS], block.panel.len() / (ROW_PANELS * width));
+    for k in 0..depth {
+        // SAFETY: the left operand has a row, and the depth of the panels.
+        let factor = S::f32s::splat(simd, unsafe { *block.left.from(0, k).first });
+        for panel in 0..ROW_PANELS {
+            let right = &block.panel[(panel * depth + k) * width..][..width];
+            for vector in 0..VECTORS {
+                let right = S::f32s::from_slice(simd, &right[vector * lanes..][..lanes]);
+                sums[panel][vector] = multiply_add::<S, INTEGERS>(factor, right, sums[panel][vector]);
+            }
+        }
+    }
+    finish_row::<S, INTEGERS>(simd, block, 0, std::hint::black_box(sums).as_flattened());
+}
+
 #[inline(always)]
 fn multiply_add<S: Simd, const INTEGERS: bool>(left: S::f32s, right: S::f32s, sum: S::f32s) -> S::f32s {
     if !INTEGERS {
@@ -117,20 +152,24 @@ fn multiply_tile<S: Simd, const ROWS: usize, const VECTORS: usize, const INTEGER
     // Copying the sums out lets the loop above keep them in registers, whatever the indexing below.
     let finished = std::hint::black_box(sums);
     for row in 0..ROWS {
-        // SAFETY: this row of the output has the block's columns, and no other task writes them.
-        let out =
-            unsafe { std::slice::from_raw_parts_mut(block.out.add((top + row) * block.out_stride), block.columns) };
-        for vector in 0..VECTORS {
-            let (at, mut sum) = (vector * lanes, finished[row][vector]);
-            if let (true, Some([of_rows, of_columns])) = (INTEGERS, block.steps) {
-                sum = sum.bitcast::<S::i32s>().to_float::<S::f32s>() * load(simd, of_columns, at) * of_rows[top + row];
-            }
-            let total = match block.start {
-                Start::Zero => sum,
-                Start::Bias(bias) => sum + load(simd, bias, at),
-                Start::Existing => sum + load(simd, out, at),
-            };
-            store::<S>(total, out, at);
+        finish_row::<S, INTEGERS>(simd, block, top + row, &finished[row]);
+    }
+}
+
+#[inline(always)]
+fn finish_row<S: Simd, const INTEGERS: bool>(simd: S, block: &Block, row: usize, sums: &[S::f32s]) {
+    // SAFETY: this row of the output has the block's columns, and no other task writes them.
+    let out = unsafe { std::slice::from_raw_parts_mut(block.out.add(row * block.out_stride), block.columns) };
+    for (vector, &(mut sum)) in sums.iter().enumerate() {
+        let at = vector * S::f32s::LEN;
+        if let (true, Some([of_rows, of_columns])) = (INTEGERS, block.steps) {
+            sum = sum.bitcast::<S::i32s>().to_float::<S::f32s>() * load(simd, of_columns, at) * of_rows[row];
         }
+        let total = match block.start {
+            Start::Zero => sum,
+            Start::Bias(bias) => sum + load(simd, bias, at),
+            Start::Existing => sum + load(simd, out, at),
+        };
+        store::<S>(total, out, at);
     }
 }

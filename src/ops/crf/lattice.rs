@@ -3,11 +3,11 @@
 //! Sums are kept as probabilities in `f64`, rescaled at each token, so that a step is a matrix-vector product with no
 //! logarithm in it. Rows of `K` tags are padded to whole vectors with weight zero.
 
-use fearless_simd::{Level, Simd, dispatch, prelude::*};
+use fearless_simd::{Level, Simd, dispatch, f32x8, f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::{is_allowed, mask_words};
-use crate::device::vector::{load, starts};
+use crate::device::vector::{exp, load, starts};
 
 /// A score further below the best of its kind counts as this far below, so that an allowed path never has weight zero.
 const LOWEST: f64 = -200.0;
@@ -98,29 +98,46 @@ pub struct Lattice {
     pub(super) before: Vec<f64>,
     /// `[tokens, width]`: the weight of going on from each tag, scaled so that `before ⊙ after` is the marginal.
     pub(super) after: Vec<f64>,
-    /// `[width]`: one token's `emitted ⊙ after`.
+    /// `[tokens, width]`: `emitted ⊙ after`.
     onward: Vec<f64>,
     /// `[K, width]`: one token's move weights, where it has a table.
     pub(super) own_moves: Vec<f64>,
-    /// `[K, width]`: `Σ_t before[t-1][i] × emitted[t][j] × after[t][j]`.
+    /// `[width]`: for one tag `i`, `Σ_t before[t-1][i] × onward[t]`.
     pairs: Vec<f64>,
+    /// `[tokens, width]`: each emission's weight, to the power of a quarter.
+    roots: Vec<f32>,
     /// `[tokens, width]`: the score of the best path to each tag.
     pub(super) best: Vec<f32>,
     /// The one allowed path, if there is only one.
     pub(super) only: Vec<usize>,
 }
 
-/// `sum = Σ_i factors[i] × rows[i]`
+/// Sums of probabilities are taken this many tags at a time.
+const LANES: usize = 8;
+
 #[inline(always)]
-fn combine<S: Simd>(simd: S, sum: &mut [f64], factors: &[f64], rows: &[f64]) {
-    let (lanes, width) = (S::f64s::LEN, sum.len());
-    for at in (0..factors.len()).step_by(lanes) {
-        let mut total = S::f64s::splat(simd, 0.0);
-        for (&factor, row) in factors.iter().zip(rows.chunks_exact(width)) {
-            total = S::f64s::from_slice(simd, &row[at..at + lanes]).mul_add(factor, total);
-        }
-        total.store_slice(&mut sum[at..at + lanes]);
+fn lanes<S: Simd>(simd: S, row: &[f64], at: usize) -> f64x8<S> {
+    f64x8::from_slice(simd, &row[at..at + LANES])
+}
+
+/// `Σ_i factors[i × stride] × rows[i][at..]` over `count` rows, in two chains that the processor overlaps.
+#[inline(always)]
+fn combine<S: Simd>(
+    simd: S,
+    (factors, stride): (&[f64], usize),
+    count: usize,
+    (rows, width): (&[f64], usize),
+    at: usize,
+) -> f64x8<S> {
+    let (mut even, mut odd) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
+    for pair in 0..count / 2 {
+        even = lanes(simd, rows, 2 * pair * width + at).mul_add(factors[2 * pair * stride], even);
+        odd = lanes(simd, rows, (2 * pair + 1) * width + at).mul_add(factors[(2 * pair + 1) * stride], odd);
     }
+    if count % 2 == 1 {
+        even = lanes(simd, rows, (count - 1) * width + at).mul_add(factors[(count - 1) * stride], even);
+    }
+    even + odd
 }
 
 /// Fills `weights` with the moves into `token`, from or else to each tag, and returns the shift that was taken out.
@@ -247,6 +264,50 @@ impl Lattice {
     }
 }
 
+/// Fills `roots`, and returns the sum of the shifts that were taken out. The root keeps a weight within the range of
+/// `f32`, in which the exponential is quick.
+#[simd]
+fn emission_roots<S: Simd>(simd: S, roots: &mut Vec<f32>, moves: &Moves, chain: &Chain) -> f64 {
+    let (tags, width, mut shifts) = (moves.tags, moves.width, 0.0);
+    let (lane, nothing) = (S::f32s::from_fn(simd, |lane| lane as f32), S::f32s::splat(simd, f32::NEG_INFINITY));
+    roots.resize(chain.emissions.len() / tags * width, 0.0);
+    for (token, row) in roots.chunks_exact_mut(width).enumerate() {
+        for at in starts::<S>(tags) {
+            let scores =
+                lane.simd_lt((tags - at) as f32).select(load(simd, chain.emissions, token * tags + at), nothing);
+            scores.store_slice(&mut row[at..at + S::f32s::LEN]);
+        }
+        let highest = highest_allowed(simd, row, moves, chain, token);
+        for at in starts::<S>(tags) {
+            let scores = load(simd, row, at);
+            // A score that is not a number must stay so, to show in the loss.
+            let roots = exp(simd, (scores - highest).max(LOWEST as f32) * 0.25) + scores * 0.0;
+            scores
+                .simd_eq(nothing)
+                .select(S::f32s::splat(simd, 0.0), roots)
+                .store_slice(&mut row[at..at + S::f32s::LEN]);
+        }
+        row[tags..].fill(0.0);
+        shifts += f64::from(highest);
+    }
+    shifts
+}
+
+/// Sets the scores in `row` of the tags that `token` may not have to minus infinity, and returns the highest.
+#[inline(always)]
+fn highest_allowed<S: Simd>(simd: S, row: &mut [f32], moves: &Moves, chain: &Chain, token: usize) -> f32 {
+    if chain.allowed.is_some() {
+        for tag in (0..moves.tags).filter(|&tag| !is_allowed(chain.allowed, moves.tags, token, tag)) {
+            row[tag] = f32::NEG_INFINITY;
+        }
+    }
+    let mut highest = load(simd, row, 0);
+    for at in starts::<S>(moves.tags).skip(1) {
+        highest = highest.max(load(simd, row, at));
+    }
+    highest.reduce_max()
+}
+
 /// `before[t] ∝ emitted[t] ⊙ (before[t-1] × moves)`
 #[simd]
 fn forward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain) -> f64 {
@@ -255,39 +316,39 @@ fn forward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain
     lattice.emitted.resize(tokens * width, 0.0);
     lattice.before.resize(tokens * width, 0.0);
     // The sums of several tokens are multiplied together while that is safe, to save logarithms.
-    let (mut log_sum, mut product) = (0.0, 1.0);
-    for (token, emissions) in chain.emissions.chunks_exact(tags).enumerate() {
+    let (mut log_sum, mut product) = (emission_roots(simd, &mut lattice.roots, moves, chain), 1.0);
+    for token in 0..tokens {
         let (earlier, before) = lattice.before.split_at_mut(token * width);
         let (before, emitted) = (&mut before[..width], &mut lattice.emitted[token * width..][..width]);
         let (mut shift, mut weights) = (moves.highest, &moves.weights);
-        if token == 0 {
-            before.copy_from_slice(&weights[tags * width..]);
-        } else {
-            if chain.tables.is_some() {
-                shift = own_weights(&mut lattice.own_moves, moves, chain, token, false);
-                weights = &lattice.own_moves;
-            }
-            combine(simd, before, &earlier[(token - 1) * width..][..tags], weights);
+        if token > 0 && chain.tables.is_some() {
+            shift = own_weights(&mut lattice.own_moves, moves, chain, token, false);
+            weights = &lattice.own_moves;
         }
-        let score = |tag| if is_allowed(chain.allowed, tags, token, tag) { emissions[tag] } else { f32::NEG_INFINITY };
-        let highest = (0..tags).map(score).fold(f32::MIN, f32::max);
-        let mut sum = 0.0;
-        for tag in 0..tags {
-            emitted[tag] = weight(score(tag), highest);
-            before[tag] *= emitted[tag];
-            sum += before[tag];
+        let mut sums = f64x8::splat(simd, 0.0);
+        for at in (0..tags).step_by(LANES) {
+            let arriving = match token {
+                0 => lanes(simd, weights, tags * width + at),
+                _ => combine(simd, (&earlier[(token - 1) * width..], 1), tags, (weights, width), at),
+            };
+            let (low, high) = f32x8::from_slice(simd, &lattice.roots[token * width + at..][..LANES]).widen();
+            let square = low.combine(high) * low.combine(high);
+            (square * square).store_slice(&mut emitted[at..at + LANES]);
+            (square * square * arriving).store_slice(&mut before[at..at + LANES]);
+            sums += square * square * arriving;
         }
-        let share = sum.recip();
-        for (before, emitted) in before.iter_mut().zip(emitted) {
-            (*before, *emitted) = (*before * share, *emitted * share);
+        let sum = sums.reduce_sum();
+        for at in (0..tags).step_by(LANES) {
+            (lanes(simd, before, at) * sum.recip()).store_slice(&mut before[at..at + LANES]);
+            (lanes(simd, emitted, at) * sum.recip()).store_slice(&mut emitted[at..at + LANES]);
         }
-        log_sum += f64::from(shift) + f64::from(highest);
+        log_sum += f64::from(shift);
         product *= sum;
         if !(1e-50..1e50).contains(&product) {
             log_sum += std::mem::replace(&mut product, 1.0).ln();
         }
     }
-    let ends = lattice.before[(tokens - 1) * width..].iter().zip(&moves.reversed[tags * width..]);
+    let ends = lattice.before[(tokens - 1) * width..][..tags].iter().zip(&moves.reversed[tags * width..]);
     log_sum + f64::from(moves.highest) + (product * ends.map(|(before, end)| before * end).sum::<f64>()).ln()
 }
 
@@ -297,66 +358,66 @@ fn backward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chai
     let Lattice { emitted, before, after, onward, own_moves, .. } = lattice;
     let (tags, width, last) = (moves.tags, moves.width, before.len() - moves.width);
     after.resize(before.len(), 0.0);
-    onward.resize(width, 0.0);
+    onward.resize(before.len(), 0.0);
     let ends = &moves.reversed[tags * width..];
-    let share = before[last..].iter().zip(ends).map(|(before, end)| before * end).sum::<f64>().recip();
+    let share = before[last..][..tags].iter().zip(ends).map(|(before, end)| before * end).sum::<f64>().recip();
     after[last..].iter_mut().zip(ends).for_each(|(after, end)| *after = end * share);
     for token in (1..before.len() / width).rev() {
-        for tag in 0..tags {
-            onward[tag] = emitted[token * width + tag] * after[token * width + tag];
+        for at in (token * width..token * width + tags).step_by(LANES) {
+            (lanes(simd, emitted, at) * lanes(simd, after, at)).store_slice(&mut onward[at..at + LANES]);
         }
         if chain.tables.is_some() {
             own_weights(own_moves, moves, chain, token, true);
         }
         let weights = if chain.tables.is_some() { &*own_moves } else { &moves.reversed };
-        combine(simd, &mut after[(token - 1) * width..][..width], &onward[..tags], weights);
+        for at in (0..tags).step_by(LANES) {
+            let going_on = combine(simd, (&onward[token * width..], 1), tags, (weights, width), at);
+            going_on.store_slice(&mut after[(token - 1) * width + at..][..LANES]);
+        }
     }
 }
 
 /// Adds `factor` times the probability of each tag and of each move.
 #[simd]
 fn add_slopes<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain, factor: f64, slopes: &mut Slopes) {
-    let Lattice { emitted, before, after, onward, own_moves, pairs, .. } = lattice;
-    let (tags, width, lanes) = (moves.tags, moves.width, S::f64s::LEN);
-    let tokens = chain.emissions.len() / tags;
-    pairs.clear();
-    pairs.resize(tags * width, 0.0);
+    let Lattice { before, after, onward, own_moves, pairs, .. } = lattice;
+    let (tags, width, tokens) = (moves.tags, moves.width, chain.emissions.len() / moves.tags);
     let marginal =
         |token: usize, tag: usize| (factor * before[token * width + tag] * after[token * width + tag]) as f32;
     for tag in 0..tags {
         slopes.moves[tags * (tags + 1) + tag] += marginal(0, tag);
         slopes.moves[tag * (tags + 1) + tags] += marginal(tokens - 1, tag);
     }
-    for token in 0..tokens {
-        let row = token * width..token * width + tags;
-        let (before_here, emitted, after) = (&before[row.clone()], &emitted[row.clone()], &after[row]);
-        for (tag, slope) in slopes.emissions[token * tags..][..tags].iter_mut().enumerate() {
-            *slope += (factor * before_here[tag] * after[tag]) as f32;
-            onward[tag] = factor * emitted[tag] * after[tag];
-        }
-        if token == 0 {
-            continue;
-        }
-        let earlier = &before[(token - 1) * width..][..tags];
-        if chain.tables.is_none() {
-            for (&earlier, pairs) in earlier.iter().zip(pairs.chunks_exact_mut(width)) {
-                for at in (0..tags).step_by(lanes) {
-                    let (term, sum) = (S::f64s::from_slice(simd, &onward[at..at + lanes]), &mut pairs[at..at + lanes]);
-                    term.mul_add(earlier, S::f64s::from_slice(simd, sum)).store_slice(sum);
-                }
-            }
-            continue;
-        }
-        own_weights(own_moves, moves, chain, token, false);
-        for (from, to) in (0..tags).flat_map(|from| (0..tags).map(move |to| (from, to))) {
-            let slope = (earlier[from] * own_moves[from * width + to] * onward[to]) as f32;
-            slopes.moves[from * (tags + 1) + to] += slope;
-            slopes.tables.iter_mut().for_each(|tables| tables[(token * tags + from) * tags + to] += slope);
+    for (token, slopes) in slopes.emissions.chunks_exact_mut(tags).enumerate() {
+        let (before, after) = (&before[token * width..][..tags], &after[token * width..][..tags]);
+        for tag in 0..tags {
+            slopes[tag] += (factor * before[tag] * after[tag]) as f32;
         }
     }
-    for (from, (pairs, weights)) in pairs.chunks_exact(width).zip(moves.weights.chunks_exact(width)).enumerate() {
-        for (to, slope) in slopes.moves[from * (tags + 1)..][..tags].iter_mut().enumerate() {
-            *slope += (pairs[to] * weights[to]) as f32;
+    if chain.tables.is_none() {
+        pairs.resize(width, 0.0);
+        for from in 0..tags {
+            for at in (0..tags).step_by(LANES) {
+                let sums = combine(simd, (&before[from..], width), tokens - 1, (&onward[width..], width), at);
+                (sums * lanes(simd, &moves.weights, from * width + at) * factor)
+                    .store_slice(&mut pairs[at..at + LANES]);
+            }
+            slopes.moves[from * (tags + 1)..][..tags]
+                .iter_mut()
+                .zip(&*pairs)
+                .for_each(|(slope, &pair)| *slope += pair as f32);
+        }
+        return;
+    }
+    for token in 1..tokens {
+        own_weights(own_moves, moves, chain, token, false);
+        for (from, to) in (0..tags).flat_map(|from| (0..tags).map(move |to| (from, to))) {
+            let pair = before[(token - 1) * width + from] * own_moves[from * width + to] * onward[token * width + to];
+            slopes.moves[from * (tags + 1) + to] += (factor * pair) as f32;
+            slopes
+                .tables
+                .iter_mut()
+                .for_each(|tables| tables[(token * tags + from) * tags + to] += (factor * pair) as f32);
         }
     }
 }
@@ -384,16 +445,7 @@ fn best_scores<S: Simd>(simd: S, best: &mut Vec<f32>, moves: &Moves, chain: &Cha
             }
             (score + load(simd, chain.emissions, token * tags + at)).store_slice(&mut row[at..at + lanes]);
         }
-        if chain.allowed.is_some() {
-            (0..tags)
-                .filter(|&tag| !is_allowed(chain.allowed, tags, token, tag))
-                .for_each(|tag| row[tag] = f32::NEG_INFINITY);
-        }
-        let mut highest = load(simd, row, 0);
-        for at in starts::<S>(tags).skip(1) {
-            highest = highest.max(load(simd, row, at));
-        }
-        let highest = highest.reduce_max();
+        let highest = highest_allowed(simd, row, moves, chain, token);
         for at in starts::<S>(tags) {
             (load(simd, row, at) - highest).store_slice(&mut row[at..at + lanes]);
         }

@@ -38,10 +38,7 @@ fn everything_pretrained_ends_up_in_one_file() {
         .1;
     assert!(said.contains("% of the training tokens") && said.contains("% of the dev characters"), "{said}");
     folder.refuse(&format!("train {SMALL} --set pretrained.characters=words.bin --out other"), "not of characters");
-    folder.refuse(
-        &format!("train {SMALL} --set pretrained.char_lm=run/model.safetensors --out other"),
-        "not a character language model",
-    );
+    folder.refuse("tag --model lm new.txt", "is not a tagger");
     ["words.bin", "letters.vec", "paths", "lm"]
         .iter()
         .for_each(|name| std::fs::remove_file(folder.path(name)).unwrap());

@@ -98,8 +98,8 @@ fn users_text_stays_text() {
     assert!(coloured.stdout.contains(&0x1b));
 
     let folder = Folder::new();
-    folder.write("gold", "<b>\tB-<i>\nx\tO\n");
-    folder.write("guess", "<b>\tO\nx\tB-<u>\n");
+    folder.write("gold", "<b>\t<i>\nx\tN\n");
+    folder.write("guess", "<b>\tN\nx\t<u>\n");
     let report = folder.succeed("eval --gold gold --pred guess --html").0;
     assert!(
         ["<b>", "<i>", "<u>"].iter().all(|tag| !report.contains(tag))

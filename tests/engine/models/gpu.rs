@@ -82,7 +82,7 @@ fn bfloat16_is_close_or_refused() {
     check_gpu(&low).unwrap();
     let model = random_model(&settings("cabilstm words.size=37 lstm.hidden=17"), &corpus);
     let [actual, expected] = [&low, &cpu(1)].map(|device| gradients(&model.to(device).unwrap(), &corpus.sentences));
-    assert_same(&actual, &expected, 0.03, "bfloat16");
+    assert_same(&actual, &expected, Precision::Bf16.tolerance(), "bfloat16");
     assert_close(&actual["loss"], &expected["loss"], 0.01, "the loss");
     assert_ne!(actual["lstm.0.weight"], expected["lstm.0.weight"]);
 }
