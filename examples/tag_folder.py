@@ -13,9 +13,20 @@ import nishan
 import pyarrow as pa
 import ray
 
-SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "label": pa.string(), "probability": pa.float64()})
+SPAN = pa.struct(
+    {"start": pa.int64(), "end": pa.int64(), "text": pa.string(), "label": pa.string(), "probability": pa.float64()}
+)
 STRINGS = pa.list_(pa.string())
-SCHEMA = pa.schema({"path": pa.string(), "document": pa.string(), "start": pa.int64(), "tokens": STRINGS, "tags": STRINGS, "spans": pa.list_(SPAN)})
+SCHEMA = pa.schema(
+    {
+        "path": pa.string(),
+        "document": pa.string(),
+        "start": pa.int64(),
+        "tokens": STRINGS,
+        "tags": STRINGS,
+        "spans": pa.list_(SPAN),
+    }
+)
 
 
 class Worker:
@@ -27,7 +38,11 @@ class Worker:
     def __call__(self, batch: pa.Table) -> pa.Table:
         documents = [text or "" for text in batch["text"].to_pylist()]
         tagged = zip(batch["path"].to_pylist(), documents, self.tagger.tag_all(documents), strict=True)
-        rows = [{"path": path, "document": document, **sentence} for path, document, sentences in tagged for sentence in sentences]
+        rows = [
+            {"path": path, "document": document, **sentence}
+            for path, document, sentences in tagged
+            for sentence in sentences
+        ]
         return pa.Table.from_pylist(rows, SCHEMA)
 
 
@@ -45,7 +60,9 @@ def main() -> None:
     # Workers take under a core each, which leaves room for the tasks that read and write.
     workers = ray.data.ActorPoolStrategy(size=args.workers)
     documents = read(str(args.folder.resolve()), include_paths=True)
-    tagged = documents.map_batches(Worker, fn_constructor_args=[model], compute=workers, num_cpus=0.5, batch_size=2048, batch_format="pyarrow")
+    tagged = documents.map_batches(
+        Worker, fn_constructor_args=[model], compute=workers, num_cpus=0.5, batch_size=2048, batch_format="pyarrow"
+    )
     tagged.write_parquet(str(args.out.resolve()))
 
 

@@ -22,7 +22,9 @@ def cabilstm(args: argparse.Namespace, scratch: Path) -> None:
             ours = train(args.engine, data, scratch / "run", "--preset=cabilstm", "--epochs=1", "--threads", threads)
             run(args.engine, "quantize", "--model", ours.folder, "--out", scratch / "int8", "--force")
             timing = "bench", "--json", "--tag", test, "--threads", threads, "--model"
-            exact, rounded = (run(args.engine, *timing, model).records()[0] for model in (ours.folder, scratch / "int8"))
+            exact, rounded = (
+                run(args.engine, *timing, model).records()[0] for model in (ours.folder, scratch / "int8")
+            )
             tagging = "tag", "--model", ours.folder, "--threads", threads
             start = min(run(args.engine, *tagging, given="One short sentence to tag.").seconds for _ in range(5))
 
@@ -30,13 +32,23 @@ def cabilstm(args: argparse.Namespace, scratch: Path) -> None:
             training = [f"{ours.tokens_per_s:,.0f}", f"{speed:,}", ratio(ours.tokens_per_s, speed)]
             tables["training"].append([name, *training, f"{peak:.0f}", torch["training_peak_mb"]])
             a, b, c, d, e = (one["tag_tokens_per_s"] for one in (exact, rounded, torch, *onnx))
-            tables["tagging"].append([name, f"{a:,.0f}", ratio(a, c), ratio(a, d), f"{b:,.0f}", ratio(b, c), ratio(b, e)])
+            tables["tagging"].append(
+                [name, f"{a:,.0f}", ratio(a, c), ratio(a, d), f"{b:,.0f}", ratio(b, c), ratio(b, e)]
+            )
             a, c, d = (one["one_sentence_ms"] for one in (exact, torch, onnx[0]))
             tables["one"].append([name, f"{a:.2f}", ratio(c, a), ratio(d, a), f"{1000 * start:.0f}"])
     for (title, *columns), rows in zip(
         [
             ("CaBiLSTM: training", "Tokens/s", "PyTorch", "Ratio", "Peak MB", "PyTorch"),
-            ("CaBiLSTM: tagging", "f32 tokens/s", "To PyTorch", "To ONNX f32", "int8 tokens/s", "To PyTorch", "To ONNX int8"),
+            (
+                "CaBiLSTM: tagging",
+                "f32 tokens/s",
+                "To PyTorch",
+                "To ONNX f32",
+                "int8 tokens/s",
+                "To PyTorch",
+                "To ONNX int8",
+            ),
             ("CaBiLSTM: one sentence", "ms", "To PyTorch", "To ONNX f32", "From process start, ms"),
         ],
         tables.values(),
@@ -54,10 +66,24 @@ def crf(args: argparse.Namespace, scratch: Path) -> None:
         *data, test = files(corpus)
         (theirs,), threads = peer("crfsuite_tagger", data[0], test), ("--threads", max(args.threads))
         ours = train(args.engine, data, scratch / "run", "--preset=crf", *threads)
-        speed = run(args.engine, "bench", "--json", "--tag", test, "--model", ours.folder, *threads).records()[0]["tag_tokens_per_s"]
-        seconds, scores = sum(epoch["train_seconds"] for epoch in ours.log), (f1(args.engine, ours.folder, test), theirs["test_f1"])
+        speed = run(args.engine, "bench", "--json", "--tag", test, "--model", ours.folder, *threads).records()[0][
+            "tag_tokens_per_s"
+        ]
+        seconds, scores = (
+            sum(epoch["train_seconds"] for epoch in ours.log),
+            (f1(args.engine, ours.folder, test), theirs["test_f1"]),
+        )
         ratios = (ratio(speed, theirs[key]) for key in ("tag_tokens_per_s", "tag_tokens_per_s_features_ready"))
-        row([corpus.name, *(f"{score:.1f}" for score in scores), f"{seconds:.1f}", ratio(theirs["optimise_s"], seconds), f"{speed:,.0f}", *ratios])
+        row(
+            [
+                corpus.name,
+                *(f"{score:.1f}" for score in scores),
+                f"{seconds:.1f}",
+                ratio(theirs["optimise_s"], seconds),
+                f"{speed:,.0f}",
+                *ratios,
+            ]
+        )
 
 
 def lm_lstm_crf(args: argparse.Namespace, scratch: Path) -> None:
@@ -68,7 +94,14 @@ def lm_lstm_crf(args: argparse.Namespace, scratch: Path) -> None:
         for threads in args.threads:
             theirs = peer("torch_lm_lstm_crf", *data, data[1], "--threads", threads)[0]["train_tokens_per_s"]
             ours = train(args.engine, data, scratch / "run", "--preset=lm-lstm-crf", "--epochs=1", "--threads", threads)
-            row([f"{corpus.name}, {threads}", f"{ours.tokens_per_s:,.0f}", f"{theirs:,}", ratio(ours.tokens_per_s, theirs)])
+            row(
+                [
+                    f"{corpus.name}, {threads}",
+                    f"{ours.tokens_per_s:,.0f}",
+                    f"{theirs:,}",
+                    ratio(ours.tokens_per_s, theirs),
+                ]
+            )
 
 
 def default(args: argparse.Namespace, scratch: Path) -> None:
@@ -77,9 +110,20 @@ def default(args: argparse.Namespace, scratch: Path) -> None:
     for corpus in args.corpora:
         *data, test = files(corpus)
         (theirs,), ours = peer("spacy_tagger", *data, test), train(args.engine, data, scratch / "run", "--threads=1")
-        speed = run(args.engine, "bench", "--json", "--tag", test, "--model", ours.folder, "--threads=1").records()[0]["tag_tokens_per_s"]
+        speed = run(args.engine, "bench", "--json", "--tag", test, "--model", ours.folder, "--threads=1").records()[0][
+            "tag_tokens_per_s"
+        ]
         scores = f"{f1(args.engine, ours.folder, test):.1f}", f"{theirs['test_f1']:.1f}"
-        row([corpus.name, *scores, f"{ours.finished.seconds:.0f}", theirs["train_s"], f"{speed:,.0f}", ratio(speed, theirs["tag_tokens_per_s"])])
+        row(
+            [
+                corpus.name,
+                *scores,
+                f"{ours.finished.seconds:.0f}",
+                theirs["train_s"],
+                f"{speed:,.0f}",
+                ratio(speed, theirs["tag_tokens_per_s"]),
+            ]
+        )
 
 
 SECTIONS: dict[str, Callable[[argparse.Namespace, Path], None]] = {

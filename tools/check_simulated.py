@@ -30,7 +30,15 @@ def check_losses(engine: Path, simulator: Path, card: str, precision: str, prese
         data = first_sentences(sample, 7, folder / "train"), first_sentences(sample, 2, folder / "dev")
         options = ["--preset", preset, "--epochs=2", *(f"--set={setting}" for setting in f"{SMALL} {extra}".split())]
         expected = train(engine, data, folder / "cpu", *options).log
-        actual = train([simulator, "--card", card, "--", engine], data, folder / "gpu", *options, "--gpu=0", "--precision", precision).log
+        actual = train(
+            [simulator, "--card", card, "--", engine],
+            data,
+            folder / "gpu",
+            *options,
+            "--gpu=0",
+            "--precision",
+            precision,
+        ).log
     losses = [(one["loss"], other["loss"]) for one, other in zip(actual, expected, strict=True)]
     print(f"{preset} on a simulated {card} in {precision}, beside the CPU: {losses}")
     assert all(abs(one / other - 1) < TOLERANCE[precision] for one, other in losses)
@@ -43,14 +51,37 @@ def check_step(engine: Path, simulator: Path, card: str) -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             (folder / "data").write_text("to\tO\nHanoi\tB-LOC\n\n" * 5)
-            command: list[Word] = [simulator, "--card", card, "--no-races", "--profile", folder / "profile", "--", engine]
-            options = (f"--set={setting}" for setting in f"{SMALL} attention.dense=24 training.batch_sentences={batch}".split())
-            train(command, [folder / "data"] * 2, folder / "run", "--preset=cabilstm", "--epochs=1", "--gpu=0", *options)
-            counts.append({name: int(count) for name, count in re.findall(r"^([a-z ]+): (\d+)", (folder / "profile").read_text(), re.M)})
+            command: list[Word] = [
+                simulator,
+                "--card",
+                card,
+                "--no-races",
+                "--profile",
+                folder / "profile",
+                "--",
+                engine,
+            ]
+            options = (
+                f"--set={setting}" for setting in f"{SMALL} attention.dense=24 training.batch_sentences={batch}".split()
+            )
+            train(
+                command, [folder / "data"] * 2, folder / "run", "--preset=cabilstm", "--epochs=1", "--gpu=0", *options
+            )
+            counts.append(
+                {
+                    name: int(count)
+                    for name, count in re.findall(r"^([a-z ]+): (\d+)", (folder / "profile").read_text(), re.M)
+                }
+            )
     step = {name: (counts[1][name] - counts[0][name]) / 4 for name in counts[0]}
     print(f"a steady step on a simulated {card}: {step}")
     assert step["kernel launches"] <= MOST_KERNELS
-    assert [step[name] for name in ("graph launches", "host to device", "allocations", "device to host")] == [1, 1, 0, 0]
+    assert [step[name] for name in ("graph launches", "host to device", "allocations", "device to host")] == [
+        1,
+        1,
+        0,
+        0,
+    ]
 
 
 def main() -> None:

@@ -57,16 +57,34 @@ class Report:
     def sanitizer(self) -> None:
         tiny = first_sentences(self.data[0], 8, self.scratch / "tiny")
         job: list[Word] = ["train", "--train", tiny, "--dev", tiny, "--preset=cabilstm", "--epochs=1", "--overwrite"]
-        for tool, precision in [*(("memcheck", one) for one in self.precisions()), ("racecheck", "f32"), ("synccheck", "f32")]:
+        for tool, precision in [
+            *(("memcheck", one) for one in self.precisions()),
+            ("racecheck", "f32"),
+            ("synccheck", "f32"),
+        ]:
             checker = [] if self.is_rehearsal else ["compute-sanitizer", "--tool", tool, "--error-exitcode=9"]
             run(*checker, ENGINE, *job, "--out", self.scratch / "checked", *self.device(precision), limit=self.left)
             print(f"compute-sanitizer {tool}, {precision}: {'not run' if self.is_rehearsal else 'clean'}")
 
     def ops(self) -> None:
-        chosen = ["700 × 400 × 400", "bilstm 100, batch 32", "32 × 10", "loss 9", "viterbi 9"] if self.is_rehearsal else []
-        lines = [self.engine("bench", "--json", "--milliseconds=100", *self.device(one), *chosen) for one in self.precisions()]
-        theirs = peer("torch_ops", "--device", self.torch_device, "--milliseconds=100", given=lines[0].output, limit=self.left)
-        heading("Ops, forward and backward", "Work", *(f"{one}, µs" for one in self.precisions()), "f32 floor", "PyTorch", "Best ratio")
+        chosen = (
+            ["700 × 400 × 400", "bilstm 100, batch 32", "32 × 10", "loss 9", "viterbi 9"] if self.is_rehearsal else []
+        )
+        lines = [
+            self.engine("bench", "--json", "--milliseconds=100", *self.device(one), *chosen)
+            for one in self.precisions()
+        ]
+        theirs = peer(
+            "torch_ops", "--device", self.torch_device, "--milliseconds=100", given=lines[0].output, limit=self.left
+        )
+        heading(
+            "Ops, forward and backward",
+            "Work",
+            *(f"{one}, µs" for one in self.precisions()),
+            "f32 floor",
+            "PyTorch",
+            "Best ratio",
+        )
         for line, *ours in zip(theirs, *(finished.records() for finished in lines), strict=True):
             times, torch = [one["seconds"] for one in ours], line["torch_seconds"]
             against = [f"{1e6 * torch:.0f}", ratio(torch, min(times))] if torch else ["", ""]
@@ -81,9 +99,12 @@ class Report:
             heading(preset, "System", "Training, tokens/s", "Ratio", "Test F1", "Tagging, tokens/s", "Ratio")
             options: list[Word] = [*self.data, "--device", self.torch_device, "--epochs", epochs, "--large", large]
             variants: dict[str, list[Record]] = {
-                f"PyTorch {extra}": peer(script, *options, *extra.split(), limit=self.left) for extra in ("", "--autocast")
+                f"PyTorch {extra}": peer(script, *options, *extra.split(), limit=self.left)
+                for extra in ("", "--autocast")
             }
-            speeds = {name: max(line.get("train_tokens_per_s", 0) for line in lines) for name, lines in variants.items()}
+            speeds = {
+                name: max(line.get("train_tokens_per_s", 0) for line in lines) for name, lines in variants.items()
+            }
             fastest = max(speeds.values()), max(lines[-1]["tag_tokens_per_s"] for lines in variants.values())
             for name, lines in variants.items():
                 row([name, f"{speeds[name]:,}", "", lines[-1]["test_f1"], f"{lines[-1]['tag_tokens_per_s']:,}", ""])
@@ -91,8 +112,20 @@ class Report:
                 device = self.device(precision)
                 if device:
                     self.engine("tune", "--preset", preset, "--train", self.data[0], "--milliseconds=20", *device)
-                ours = train(ENGINE, self.data, self.scratch / "run", "--preset", preset, "--epochs", epochs, *device, limit=self.left)
-                tagging = self.engine("bench", "--json", "--tag", large, "--model", ours.folder, *device).records()[0]["tag_tokens_per_s"]
+                ours = train(
+                    ENGINE,
+                    self.data,
+                    self.scratch / "run",
+                    "--preset",
+                    preset,
+                    "--epochs",
+                    epochs,
+                    *device,
+                    limit=self.left,
+                )
+                tagging = self.engine("bench", "--json", "--tag", large, "--model", ours.folder, *device).records()[0][
+                    "tag_tokens_per_s"
+                ]
                 training = f"{ours.tokens_per_s:,.0f}", ratio(ours.tokens_per_s, fastest[0])
                 score = f"{f1(ENGINE, ours.folder, test, *device):.2f}"
                 row([f"Nishan {precision}", *training, score, f"{tagging:,.0f}", ratio(tagging, fastest[1])])
@@ -110,7 +143,12 @@ def main() -> None:
         print("A rehearsal on the CPU. None of these figures is from a GPU.\n")
     with tempfile.TemporaryDirectory() as scratch:
         report, failures = Report(args.corpus, args.rehearse, Path(scratch)), 0
-        shares: list[tuple[Callable[[], None], float]] = [(report.tests, 0.15), (report.sanitizer, 0.15), (report.ops, 0.15), (report.models, 0.55)]
+        shares: list[tuple[Callable[[], None], float]] = [
+            (report.tests, 0.15),
+            (report.sanitizer, 0.15),
+            (report.ops, 0.15),
+            (report.models, 0.55),
+        ]
         for part, share in shares:
             # A part also has whatever time the earlier ones left over.
             report.deadline += share * BUDGET_S

@@ -30,7 +30,11 @@ class Finished:
 
 def run(*words: Word, given: str = "", limit: float = 3600) -> Finished:
     """Runs a command for at most `limit` seconds. Raises RuntimeError with what it said if it fails."""
-    with tempfile.TemporaryFile("w+") as stdin, tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+    with (
+        tempfile.TemporaryFile("w+") as stdin,
+        tempfile.TemporaryFile("w+") as out,
+        tempfile.TemporaryFile("w+") as err,
+    ):
         stdin.write(given)
         stdin.seek(0)
         start = time.perf_counter()
@@ -41,7 +45,9 @@ def run(*words: Word, given: str = "", limit: float = 3600) -> Finished:
         out.seek(0)
         err.seek(0)
         if process.returncode:
-            raise RuntimeError(f"{' '.join(command[3:])}: status {process.returncode}\n{(out.read() + err.read())[-2000:]}")
+            raise RuntimeError(
+                f"{' '.join(command[3:])}: status {process.returncode}\n{(out.read() + err.read())[-2000:]}"
+            )
         return Finished(out.read(), seconds, usage.ru_maxrss / 1024)
 
 
@@ -64,10 +70,14 @@ class Trained:
         return max(epoch["train_tokens_per_s"] for epoch in self.log)
 
 
-def train(engine: Path | list[Word], data: Sequence[Path], folder: Path, *options: Word, limit: float = 3600) -> Trained:
+def train(
+    engine: Path | list[Word], data: Sequence[Path], folder: Path, *options: Word, limit: float = 3600
+) -> Trained:
     """`engine` may have a program before it that runs it. `data` is the training file and the dev file."""
     command = engine if isinstance(engine, list) else [engine]
-    finished = run(*command, "train", "--train", data[0], "--dev", data[1], "--out", folder, "--overwrite", *options, limit=limit)
+    finished = run(
+        *command, "train", "--train", data[0], "--dev", data[1], "--out", folder, "--overwrite", *options, limit=limit
+    )
     return Trained(folder, [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()], finished)
 
 
@@ -76,7 +86,9 @@ def f1(engine: Path, model: Path, test: Path, *options: Word) -> float:
 
 
 def first_sentences(path: Path, count: int, out: Path) -> Path:
-    out.write_text("\n\n".join(path.read_text(encoding="utf-8").strip("\n").split("\n\n")[:count]) + "\n", encoding="utf-8")
+    out.write_text(
+        "\n\n".join(path.read_text(encoding="utf-8").strip("\n").split("\n\n")[:count]) + "\n", encoding="utf-8"
+    )
     return out
 
 

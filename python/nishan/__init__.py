@@ -106,7 +106,12 @@ class Tagger:
     """A model that is ready to tag. It pickles with the model inside, and other threads run while it works."""
 
     def __init__(
-        self, model: Path | bytes, *, segmenter: Path | bytes | None = None, gpu: int | None = None, threads: int | None = None
+        self,
+        model: Path | bytes,
+        *,
+        segmenter: Path | bytes | None = None,
+        gpu: int | None = None,
+        threads: int | None = None,
     ) -> None:
         """`model` is a model file, the folder of a run, or a file's bytes. With no `gpu`, it runs on the CPU."""
         self._engine = _native.Engine(model, segmenter, gpu, threads)

@@ -34,7 +34,9 @@ def test_pasted_text_is_tagged_and_stays_text(model, page):
 
 def test_right_to_left_text_starts_on_the_right(model, page):
     forced = '"force": [{"start": 0, "end": 3, "label": "ORG"}, {"start": 11, "end": 14, "label": "LOC"}]'
-    page.set_content(engine("tag", "--model", model, "--output=html", given=f'{{"text": "BBC چيو ته سنڌ ۾ مينهن پيو", {forced}}}'))
+    page.set_content(
+        engine("tag", "--model", model, "--output=html", given=f'{{"text": "BBC چيو ته سنڌ ۾ مينهن پيو", {forced}}}')
+    )
     first, second = (page.locator("mark", has_text=text).bounding_box() for text in ("BBC", "سنڌ"))
     assert first["x"] > second["x"] > page.viewport_size["width"] / 2
 

@@ -16,7 +16,9 @@ def test_results_are_those_of_the_command(model):
     assert [{**sentence, "line": 1} for sentence in json.loads(json.dumps(sentences))] == expected
     assert [TEXT[span["start"] : span["end"]] for span in sentences.spans] == [span["text"] for span in sentences.spans]
     assert "Karachi" in [span["text"] for span in sentences.spans]
-    assert tagger.evaluate(SAMPLE / "test.conll") == json.loads(engine("eval", "--gold", SAMPLE / "test.conll", "--model", model, "--json"))
+    assert tagger.evaluate(SAMPLE / "test.conll") == json.loads(
+        engine("eval", "--gold", SAMPLE / "test.conll", "--model", model, "--json")
+    )
 
 
 def test_every_kind_of_document(model):
@@ -48,7 +50,7 @@ def test_mistakes_raise_and_other_scripts_warn(model):
     with pytest.raises(nishan.NishanError, match="already holds a run"):
         nishan.train(SAMPLE / "train.conll", out=model)
     with pytest.warns(UserWarning, match="Cyrillic"):
-        nishan.Tagger(model).tag("Он живёт в Москве.")  # noqa: RUF001
+        nishan.Tagger(model).tag("Он живёт в Москве.")
 
 
 def test_training_is_saved_by_an_exception_and_resumes(tmp_path):
@@ -60,13 +62,17 @@ def test_training_is_saved_by_an_exception_and_resumes(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         nishan.train(SAMPLE / "train.conll", on_epoch=interrupt, **options)
     heard = []
-    run = nishan.train(SAMPLE / "train.conll", test=SAMPLE / "test.conll", resume=True, on_epoch=heard.append, **options)
+    run = nishan.train(
+        SAMPLE / "train.conll", test=SAMPLE / "test.conll", resume=True, on_epoch=heard.append, **options
+    )
     assert ([epoch["epoch"] for epoch in heard], len(run.epochs)) == ([3, 4, 5], 5)
     assert run.test == run.tagger.evaluate(SAMPLE / "test.conll")
 
 
 def test_other_threads_run_while_it_tags(tmp_path):
-    tagger = nishan.train(SAMPLE / "dev.conll", out=tmp_path, preset="cabilstm", settings={"training.epochs": 1}, threads=1).tagger
+    tagger = nishan.train(
+        SAMPLE / "dev.conll", out=tmp_path, preset="cabilstm", settings={"training.epochs": 1}, threads=1
+    ).tagger
     turns, thread = 0, threading.Thread(target=tagger.tag_all, args=[[TEXT] * 1000])
     thread.start()
     while thread.is_alive():

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anstream::eprintln;
 use anyhow::ensure;
 use nishan::bench::{Tagging, Timing, Workload, time_tagging};
 use serde::Serialize;

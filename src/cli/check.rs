@@ -10,6 +10,7 @@ use super::input::{self, InputArgs};
 
 /// Counts what labelled files hold, and looks for mistakes in them
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  engine check train.conll dev.conll test.conll")]
 pub struct Args {
     /// Files or folders, each compared with those before it: name the training data first
     #[arg(required = true, value_name = "FILE")]

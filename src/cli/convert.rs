@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use anstream::eprintln;
 use anyhow::Context;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -13,6 +14,7 @@ use super::input::{self, InputArgs};
 
 /// Writes labelled files in another format or tag scheme
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  engine convert annotated.jsonl --out train.conll --to-scheme bioes")]
 pub struct Args {
     /// Files or folders, joined in order
     #[arg(required = true, value_name = "FILE")]

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use anstream::eprintln;
 use anyhow::ensure;
 use nishan::corpus::{Column, Corpus, Labels, ReadOptions, Scheme, Sentence, UNLABELLED};
 use nishan::score::{self, Comparison, Interval, Mode, Report, Seen};

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use anstream::eprintln;
 use anyhow::{Context, ensure};
 use nishan::device::Precision;
 use nishan::experiment::{Experiment, Files, Setup};

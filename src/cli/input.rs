@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use encoding_rs::Encoding;
 use nishan::Model;
 use nishan::corpus::{Boundary, Column, Corpus, FileSummary, Format, ReadOptions, Scheme, Separator, Warning};

@@ -1,4 +1,6 @@
 //! The command line: a file a command. Only this folder prints or exits.
+//!
+//! Messages go through anstream's `eprintln`, with which a closed standard error does not end a run.
 
 mod bench;
 mod check;
@@ -25,6 +27,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use anstream::eprintln;
 use anyhow::ensure;
 use clap::{CommandFactory, Parser};
 

@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use anyhow::bail;
 use nishan::vectors::Vectors;
 
 /// Shows the words nearest to each WORD, as lines of the word, a neighbour and their cosine similarity
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  engine neighbours --vectors news.bin Hà_Nội")]
 pub struct Args {
     /// A GloVe, word2vec or fastText file
     #[arg(long, value_name = "FILE")]

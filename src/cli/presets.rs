@@ -6,6 +6,7 @@ use nishan::model::{PRESETS, Preset};
 
 /// Lists the presets, or prints one as TOML to edit and give to `train --config`
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  engine presets cabilstm > mine.toml")]
 pub struct Args {
     /// The preset to print
     name: Option<String>,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use anyhow::ensure;
 use nishan::device::{Cpu, Device};
 use nishan::model::Model;

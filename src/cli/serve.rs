@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use anstream::eprintln;
 use anyhow::Context;
 use nishan::serve::{Limits, serve};
 use tokio::sync::Notify;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use anyhow::{Context, ensure};
 use nishan::corpus::{Sentence, deal};
 
@@ -11,6 +12,7 @@ use super::input::{InputArgs, size};
 
 /// Divides labelled sentences into train, dev and test files, once or as k folds
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  engine split all.conll --out data --dev 10% --test 10%")]
 pub struct Args {
     /// Files or folders, joined in order
     #[arg(required = true, value_name = "FILE")]

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use nishan::tag::{Kind, MOST_PATHS, Options, Passage, Passages, Tagged, stream};
 
 use super::device::PipelineArgs;

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use indicatif::{ProgressBar, ProgressStyle};
 use nishan::model::{Coverage, MODEL_FILE};
 use nishan::score::percent;

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anstream::eprintln;
 use anyhow::ensure;
 use nishan::bench::{Trial, made_up_corpus, tune};
 use nishan::device::Precision;

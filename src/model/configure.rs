@@ -239,9 +239,11 @@ fn bounds(key: &str) -> (f64, f64) {
             (1.0, 1000.0)
         }
         "characters.size" | "characters.hidden" | "characters.feature_size" | "columns.size" => (1.0, 4096.0),
-        "training.batch_sentences" | "training.batch_tokens" | "training.epochs" | "language_model.least_count" => {
-            (1.0, 1e6)
-        }
+        "training.batch_sentences"
+        | "training.least_batches"
+        | "training.batch_tokens"
+        | "training.epochs"
+        | "language_model.least_count" => (1.0, 1e6),
         "training.patience" | "language_model.most_words" => (0.0, 1e6),
         "training.seed" => (0.0, f64::INFINITY),
         "training.learning_rate" | "training.clip" => (0.0, f64::from(f32::MAX)),

@@ -190,6 +190,8 @@ table!(Training {
     l1: f64 = 0.1,
     l2: f64 = 0.1,
     batch_sentences: usize = 32,
+    /// Batches are made smaller where an epoch would otherwise have fewer than this.
+    least_batches: usize = 1,
     batch_tokens: usize = 4000,
     epochs: usize = 40,
     /// With 0, training never stops early.

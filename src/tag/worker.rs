@@ -10,7 +10,7 @@ use crate::model::{Example, Head, Model, Network, Result, SentenceInputs, TokenI
 use crate::ops::{self, Scores};
 use crate::tape::{Mode, Tape, Var};
 
-const CACHE_BYTES: usize = 128 << 20;
+const CACHE_BYTES: usize = 64 << 20;
 
 pub struct Shared {
     pub model: Model,

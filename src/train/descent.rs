@@ -145,7 +145,8 @@ impl Learner for Descent<'_> {
         let mut sorted: Vec<Cow<Example>> = self.examples.iter().map(version).collect();
         random.shuffle(&mut sorted);
         sorted.sort_by_key(|example| std::cmp::Reverse(example.sentence.len()));
-        let sizes: Vec<usize> = Example::batches(&borrowed(&sorted), training.batch_sentences, training.batch_tokens)
+        let sentences = training.batch_sentences.min(sorted.len().div_ceil(training.least_batches));
+        let sizes: Vec<usize> = Example::batches(&borrowed(&sorted), sentences, training.batch_tokens)
             .iter()
             .map(|batch| batch.len())
             .collect();

@@ -97,7 +97,9 @@ def main() -> None:
         exact, rounded = Path(folder, "f32.onnx"), Path(folder, "int8.onnx")
         onnx.save(export(model), exact)
         extra = {"DefaultTensorType": TensorProto.FLOAT}
-        quantize_dynamic(exact, rounded, ["MatMul", "LSTM"], weight_type=QuantType.QInt8, reduce_range=True, extra_options=extra)
+        quantize_dynamic(
+            exact, rounded, ["MatMul", "LSTM"], weight_type=QuantType.QInt8, reduce_range=True, extra_options=extra
+        )
         for path in exact, rounded:
             use_session(model, path, args.threads)
             print(json.dumps({"precision": path.stem} | measure(model, read(args.test), args)))

@@ -162,9 +162,16 @@ impl Product<'_, '_> {
             let is_wide = is_row && columns.len() == group;
             if let Right::Plain(view) = self.right {
                 let panels = scratch.reuse(depths.len() * columns.len().next_multiple_of(lanes));
-                for (columns, panel) in pieces(columns.clone(), width).zip(panels.chunks_mut(depths.len() * width)) {
-                    let source = Source::new(view, depths.clone(), columns);
-                    dispatch!(cpu.level(), simd => pack_panel(simd, source, panel));
+                // Contiguous rows are taken a few at a time across all panels, so that memory is read in order.
+                for part in
+                    pieces(0..depths.len(), if view.strides()[1] == 1 && columns.len() > width { 16 } else { DEPTH })
+                {
+                    for (columns, panel) in pieces(columns.clone(), width).zip(panels.chunks_mut(depths.len() * width))
+                    {
+                        let padded = panel.len() / depths.len();
+                        let source = Source::new(view, depths.start + part.start..depths.start + part.end, columns);
+                        dispatch!(cpu.level(), simd => pack_panel(simd, source, &mut panel[part.start * padded..part.end * padded]));
+                    }
                 }
             }
             for rows in pieces(rows.clone(), block_rows) {

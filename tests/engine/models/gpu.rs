@@ -54,8 +54,11 @@ fn a_missing_card_or_image_is_an_error() {
 fn training_follows_the_cpu_and_resumes_exactly() {
     let (device, corpus) = (gpu(), corpus());
     for description in ["default", "cabilstm", "lm-lstm-crf"] {
-        let lasting =
-            |epochs: usize| settings(&format!("{description} training.epochs={epochs} training.batch_sentences=2"));
+        let lasting = |epochs: usize| {
+            settings(&format!(
+                "{description} training.epochs={epochs} training.batch_sentences=2 training.least_batches=1"
+            ))
+        };
         let [(_, on_cpu), (whole, on_gpu)] = [&cpu(1), &*device].map(|device| fresh(&lasting(2), &corpus, device));
         let [expected, actual] =
             [on_cpu, on_gpu].map(|progress| progress.epochs.iter().map(|epoch| epoch.loss as f32).collect::<Vec<_>>());
