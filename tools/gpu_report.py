@@ -68,7 +68,7 @@ class Report:
 
     def ops(self) -> None:
         chosen = (
-            ["700 × 400 × 400", "bilstm 100, batch 32", "32 × 10", "loss 9", "viterbi 9"] if self.is_rehearsal else []
+            ["700 x 400 x 400", "bilstm 100, batch 32", "32 x 10", "loss 9", "viterbi 9"] if self.is_rehearsal else []
         )
         lines = [
             self.engine("bench", "--json", "--milliseconds=100", *self.device(one), *chosen)

@@ -19,7 +19,7 @@ __all__ = ["Alternative", "Document", "Epoch", "NishanError", "Run", "Sentence",
 
 Path = str | os.PathLike[str]
 Document = str | Sequence[str] | Mapping[str, Any]
-"""Raw text; the tokens of one sentence; or a mapping with `text` or `tokens`, and perhaps `force`, `forbid` and `id`."""
+"""Raw text, one sentence's tokens, or a mapping with `text` or `tokens`, and perhaps `force`, `forbid` and `id`."""
 
 
 class Span(TypedDict):

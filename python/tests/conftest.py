@@ -5,7 +5,6 @@ import os
 import subprocess
 from pathlib import Path
 
-import nishan
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -25,5 +24,5 @@ def tagged_by_command(model, documents):
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    nishan.train(SAMPLE / "train.conll", dev=SAMPLE / "dev.conll", out=out, preset="crf")
+    engine("train", "--train", SAMPLE / "train.conll", "--dev", SAMPLE / "dev.conll", "--out", out, "--preset=crf")
     return out

@@ -69,11 +69,10 @@ def test_training_is_saved_by_an_exception_and_resumes(tmp_path):
     assert run.test == run.tagger.evaluate(SAMPLE / "test.conll")
 
 
-def test_other_threads_run_while_it_tags(tmp_path):
-    tagger = nishan.train(
-        SAMPLE / "dev.conll", out=tmp_path, preset="cabilstm", settings={"training.epochs": 1}, threads=1
-    ).tagger
-    turns, thread = 0, threading.Thread(target=tagger.tag_all, args=[[TEXT] * 1000])
+def test_other_threads_run_while_it_tags(model):
+    # Few tokens come back, so nearly all of the call is the search for words.
+    tagger, turns = nishan.Tagger(model, threads=1), 0
+    thread = threading.Thread(target=tagger.tag, args=[" " * 20_000_000 + TEXT])
     thread.start()
     while thread.is_alive():
         turns += 1

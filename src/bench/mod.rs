@@ -107,18 +107,18 @@ impl Workload {
     }
 
     pub fn name(&self) -> String {
-        let batch = |lengths: &[usize]| format!("{} × {}", lengths.len(), lengths[0]);
+        let batch = |lengths: &[usize]| format!("{} x {}", lengths.len(), lengths[0]);
         match self {
-            Workload::Linear { rows, inputs, outputs } => format!("linear {rows} × {inputs} × {outputs}"),
+            Workload::Linear { rows, inputs, outputs } => format!("linear {rows} x {inputs} x {outputs}"),
             Workload::Bilstm { hidden, lengths, .. } => format!("bilstm {hidden}, batch {}", batch(lengths)),
             Workload::Attention { lengths, .. } => format!("attention, batch {}", batch(lengths)),
             Workload::CrfLoss { tags, lengths } => format!("crf loss {tags}, batch {}", batch(lengths)),
             Workload::Viterbi { tags, lengths } => format!("viterbi {tags}, batch {}", batch(lengths)),
-            Workload::Embedding { rows, size } => format!("embedding {rows} × {size}"),
-            Workload::Bag { rows, size } => format!("bag {rows} × {size}"),
+            Workload::Embedding { rows, size } => format!("embedding {rows} x {size}"),
+            Workload::Bag { rows, size } => format!("bag {rows} x {size}"),
             Workload::MaxPool { size, lengths } => format!("max pool {size}, batch {}", batch(lengths)),
-            Workload::Highway { rows, size } => format!("highway {rows} × {size}"),
-            Workload::SoftmaxLoss { rows, inputs, classes } => format!("softmax loss {rows} × {inputs} × {classes}"),
+            Workload::Highway { rows, size } => format!("highway {rows} x {size}"),
+            Workload::SoftmaxLoss { rows, inputs, classes } => format!("softmax loss {rows} x {inputs} x {classes}"),
             Workload::Adam { weights } => format!("adam {weights}"),
             Workload::Step { preset } => format!("step {preset}"),
         }

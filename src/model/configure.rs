@@ -189,8 +189,8 @@ impl Settings {
             )?,
             // Otherwise a state would have seen the word that it is to predict.
             States::Words => require(
-                lstm.layers == 1 && lstm.bidirectional && !reads_sentences,
-                "a language model on words needs one bidirectional LSTM layer, and characters.scope = word",
+                self.is_neural() && lstm.bidirectional && !reads_sentences,
+                "a language model on words needs a bidirectional LSTM and characters.scope = word\nhelp: language_model.weight = 0 turns it off",
             )?,
         }
         require(

@@ -136,17 +136,17 @@ impl<'a> Network<'a> {
         Ok((self.linear("lstm.0", &joined)?, states))
     }
 
-    /// The word LSTMs, on what [`Network::project`] gave, or on a table of that.
+    /// The word LSTMs, on what [`Network::project`] gave, or on a table of that. Returns each layer's states.
     pub fn recur(
         &mut self,
         projected: Var,
         mut lookup: Option<Index>,
         inputs: &SentenceInputs,
         keys: Option<Field>,
-    ) -> Result<Var> {
+    ) -> Result<Vec<Var>> {
         let settings = &self.model.settings.lstm;
         let directions = if settings.bidirectional { Directions::Both } else { Directions::Forward };
-        let mut states = projected;
+        let (mut states, mut layers) = (projected, Vec::new());
         for layer in 0..settings.layers {
             if layer > 0 {
                 states = self.linear(&format!("lstm.{layer}"), &states)?;
@@ -155,8 +155,9 @@ impl<'a> Network<'a> {
             let over = Recurrence { sequences: inputs.sentences, lookup: lookup.take(), directions, ends_only: false };
             states = ops::lstm(self.tape, &states, &recurrent, over)?;
             states = self.join(vec![Part::whole(&states)], settings.dropout, keys)?;
+            layers.push(states.clone());
         }
-        Ok(states)
+        Ok(layers)
     }
 
     /// The lattice's scores, from the word LSTM's states, the sparse features, or both.

@@ -39,9 +39,11 @@ impl Objective {
         let (mut head, mut states) = (None, None);
         if model.settings.is_neural() {
             let (projected, spelled) = network.project(&tokens)?;
-            states = Some(network.recur(projected, None, &sentences, tokens.keys)?);
-            let predicting =
-                if model.settings.language_model.states == States::Words { states.clone() } else { spelled };
+            let layers = network.recur(projected, None, &sentences, tokens.keys)?;
+            // Above the first layer, a state has seen the word that it would predict.
+            let on_words = model.settings.language_model.states == States::Words;
+            let predicting = if on_words { layers.first().cloned() } else { spelled };
+            states = layers.last().cloned();
             if let Some(([next, previous, weights], predicting)) = language_model.zip(predicting) {
                 let softmax = network.layer("language_model.softmax")?;
                 for (half, (direction, targets)) in

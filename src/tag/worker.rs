@@ -86,20 +86,20 @@ impl Worker {
         let (source, states) = if let Some(cache) = &shared.cache {
             let lookup = tape.index(tokens);
             let states =
-                Network::new(model, &mut tape).recur(Var::constant(cache.clone()), Some(lookup), &sentences, None)?;
+                Network::new(model, &mut tape).recur(Var::constant(cache.clone()), Some(lookup), &sentences, None)?.pop();
             let mut tape = Tape::new(device, Mode::Infer);
             let rows = tape.layout.axis();
             let inputs = TokenInputs::declare(model, &mut tape, rows);
             let projected = Network::new(model, &mut tape).project(&inputs)?.0.value;
             (
                 Source::Cache { lookup, words: WordTape { tape, batch: Batch::default(), inputs, projected }.into() },
-                Some(states),
+                states,
             )
         } else if model.settings().is_neural() {
             let inputs = TokenInputs::declare(model, &mut tape, tokens);
             let mut network = Network::new(model, &mut tape);
             let projected = network.project(&inputs)?.0;
-            (Source::Tokens(inputs), Some(network.recur(projected, None, &sentences, None)?))
+            (Source::Tokens(inputs), network.recur(projected, None, &sentences, None)?.pop())
         } else {
             (Source::Nothing, None)
         };

@@ -71,6 +71,7 @@ pub fn descriptions() -> impl Iterator<Item = &'static str> {
         "lstm-crf columns.numbers=2 words.case_size=2 lstm.layers=2",
         "lm-lstm-crf characters.highway=false decoder.transitions=fixed",
         "lm-lstm-crf language_model.weight=0",
+        "default lstm.layers=3",
         "crf features.window=7 features.gazetteers=@places features.clusters=@paths",
         "default pretrained.words=@words pretrained.characters=@letters pretrained.char_lm=@lm",
         "lstm-cnn-crf pretrained.words=@words pretrained.characters=@letters pretrained.tune=false",
