@@ -55,16 +55,16 @@ DEVICE void gemm(const GemmArgs& a) {
     }
 }
 
-#define GEMMS(precision, T, size)                                                                 \
-    KERNEL(gemm_nn_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, false, false>(a); } \
-    KERNEL(gemm_nt_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, false, true>(a); }  \
-    KERNEL(gemm_tn_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, true, false>(a); }
+#define GEMMS(precision, T, size, blocks)                                                                       \
+    KERNEL_FOR(blocks, gemm_nn_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, false, false>(a); } \
+    KERNEL_FOR(blocks, gemm_nt_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, false, true>(a); }  \
+    KERNEL_FOR(blocks, gemm_tn_##precision##_##size, BLOCK, GemmArgs) { gemm<T<size / 16>, true, false>(a); }
 
-GEMMS(f32, Tile, 32)
-GEMMS(f32, Tile, 64)
-GEMMS(f32, Tile, 128)
+GEMMS(f32, Tile, 32, 0)
+GEMMS(f32, Tile, 64, 0)
+GEMMS(f32, Tile, 128, 0)
 #if HAS_TENSOR_CORES
-GEMMS(bf16, TensorTile, 32)
-GEMMS(bf16, TensorTile, 64)
-GEMMS(bf16, TensorTile, 128)
+GEMMS(bf16, TensorTile, 32, 4)
+GEMMS(bf16, TensorTile, 64, 3)
+GEMMS(bf16, TensorTile, 128, 1)
 #endif

@@ -3,6 +3,8 @@
 #ifdef __CUDACC__
 
 #define KERNEL(name, threads, Args) extern "C" __global__ void __launch_bounds__(threads) name(const Args a)
+// Left to guess how many blocks should share a multiprocessor, ptxas may spill registers to fit one more. 0 lets it guess.
+#define KERNEL_FOR(blocks, name, threads, Args) extern "C" __global__ void __launch_bounds__(threads, blocks) name(const Args a)
 
 // The block's dynamic shared memory, aligned to 16 bytes.
 __device__ __forceinline__ float* shared_floats() {

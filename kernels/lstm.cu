@@ -170,13 +170,13 @@ DEVICE void lstm_backward(const LstmArgs& a) {
     }
 }
 
-#define LSTMS(units)                                                                  \
-    KERNEL(lstm_forward_##units, LSTM_THREADS, LstmArgs) { lstm_forward<units / 32>(a); } \
-    KERNEL(lstm_backward_##units, LSTM_THREADS, LstmArgs) { lstm_backward<units / 32>(a); }
+#define LSTMS(units, blocks)                                                                            \
+    KERNEL_FOR(blocks, lstm_forward_##units, LSTM_THREADS, LstmArgs) { lstm_forward<units / 32>(a); } \
+    KERNEL_FOR(blocks, lstm_backward_##units, LSTM_THREADS, LstmArgs) { lstm_backward<units / 32>(a); }
 
-LSTMS(32)
-LSTMS(64)
-LSTMS(128)
-LSTMS(160)
-LSTMS(224)
-LSTMS(320)
+LSTMS(32, 4)
+LSTMS(64, 4)
+LSTMS(128, 3)
+LSTMS(160, 2)
+LSTMS(224, 2)
+LSTMS(320, 2)

@@ -86,8 +86,7 @@ impl Model {
     /// An untrained model for `corpus`, on one CPU thread.
     pub fn new(settings: &Settings, corpus: &Corpus) -> Result<Model> {
         settings.check()?;
-        let (mut lexicon, vectors) =
-            (Lexicon::new(settings)?, pretrained::character_vectors(settings)?.unwrap_or_default());
+        let (mut lexicon, vectors) = (Lexicon::new(settings)?, pretrained::character_vectors(settings)?);
         vectors.iter().for_each(|(character, _)| _ = lexicon.characters.add(character));
         lexicon.habits.pretrained_characters = vectors.len();
         let model = Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), lexicon, corpus, None)?;

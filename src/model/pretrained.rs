@@ -83,8 +83,8 @@ pub fn write_vector(vectors: &Vectors, word: &str, vector: &mut [f32]) {
 }
 
 /// Reads vectors for the character table, and leaves out any entry that is not one character.
-pub fn character_vectors(settings: &Settings) -> Result<Option<Vec<(String, Vec<f32>)>>> {
-    let Some(path) = named(&settings.pretrained.characters) else { return Ok(None) };
+pub fn character_vectors(settings: &Settings) -> Result<Vec<(String, Vec<f32>)>> {
+    let Some(path) = named(&settings.pretrained.characters) else { return Ok(Vec::new()) };
     let (vectors, name) = (Vectors::read(path)?, path.display());
     let rows = vectors.words().iter().enumerate().filter(|(_, word)| word.chars().count() == 1);
     let rows: Vec<_> = rows.map(|(row, character)| (character.to_string(), vectors.row(row).to_vec())).collect();
@@ -97,7 +97,7 @@ pub fn character_vectors(settings: &Settings) -> Result<Option<Vec<(String, Vec<
         let help = format!("give --set characters.size={found}");
         return Err(Error::Setting(format!("{name} has vectors of {found} numbers, not {wanted}\nhelp: {help}")));
     }
-    Ok(Some(rows))
+    Ok(rows)
 }
 
 /// How many of some tokens have a vector of their own.

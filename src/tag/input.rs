@@ -30,7 +30,7 @@ pub struct Passages {
 
 enum Source {
     Rows(Box<Reader>),
-    Lines { open: Option<OpenFile>, waiting: std::vec::IntoIter<PathBuf>, options: ReadOptions },
+    Lines { open: Option<Box<OpenFile>>, waiting: std::vec::IntoIter<PathBuf>, options: ReadOptions },
 }
 
 struct OpenFile {
@@ -45,10 +45,10 @@ fn at(file: &str, line: u64, problem: Problem) -> Error {
 }
 
 impl OpenFile {
-    fn new(name: String, bytes: io::Result<Bytes>, kind: Kind, options: &ReadOptions) -> Result<OpenFile> {
+    fn new(name: String, bytes: io::Result<Bytes>, kind: Kind, options: &ReadOptions) -> Result<Box<OpenFile>> {
         let open = if kind == Kind::Text { Lines::verbatim } else { Lines::new };
         let lines = bytes.map_err(Problem::Io).and_then(|bytes| open(bytes, options.encoding));
-        Ok(OpenFile { lines: lines.map_err(|problem| at(&name, 0, problem))?, name, characters: 0 })
+        Ok(OpenFile { lines: lines.map_err(|problem| at(&name, 0, problem))?, name, characters: 0 }.into())
     }
 
     /// The passages of some more lines, or `None` at the end.

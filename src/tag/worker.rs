@@ -48,7 +48,7 @@ impl Shared {
 enum Source {
     Nothing,
     /// The same tape computes it for each token.
-    Tokens(TokenInputs),
+    Tokens(Box<TokenInputs>),
     /// `lookup` finds it in the cache, and a second tape computes it for new words.
     Cache {
         lookup: Index,
@@ -85,8 +85,9 @@ impl Worker {
         let tokens = sentences.sentences.rows;
         let (source, states) = if let Some(cache) = &shared.cache {
             let lookup = tape.index(tokens);
-            let states =
-                Network::new(model, &mut tape).recur(Var::constant(cache.clone()), Some(lookup), &sentences, None)?.pop();
+            let states = Network::new(model, &mut tape)
+                .recur(Var::constant(cache.clone()), Some(lookup), &sentences, None)?
+                .pop();
             let mut tape = Tape::new(device, Mode::Infer);
             let rows = tape.layout.axis();
             let inputs = TokenInputs::declare(model, &mut tape, rows);
@@ -99,7 +100,7 @@ impl Worker {
             let inputs = TokenInputs::declare(model, &mut tape, tokens);
             let mut network = Network::new(model, &mut tape);
             let projected = network.project(&inputs)?.0;
-            (Source::Tokens(inputs), network.recur(projected, None, &sentences, None)?.pop())
+            (Source::Tokens(inputs.into()), network.recur(projected, None, &sentences, None)?.pop())
         } else {
             (Source::Nothing, None)
         };

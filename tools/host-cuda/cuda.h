@@ -60,5 +60,6 @@ using Binder = std::function<void()> (*)(const void* argument);
         return [a = *static_cast<const Args*>(argument)] { name##_body(a); };          \
     };                                                                                 \
     static void name##_body(const Args& a)
+#define KERNEL_FOR(blocks, name, threads, Args) KERNEL(name, threads, Args)
 
 void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes, bool cooperative);

@@ -125,6 +125,7 @@ impl Clusters {
             let mut cells = line
                 .trim_ascii()
                 .split(if line.trim_ascii().contains('\t') { '\t' } else { ' ' })
+                .map(str::trim_ascii)
                 .filter(|cell| !cell.is_empty());
             let is_path = |path: &&str| path.bytes().all(|bit| matches!(bit, b'0' | b'1'));
             let (Some(path), Some(word)) = (cells.next().filter(is_path), cells.next()) else {

@@ -75,7 +75,7 @@ impl Progress for Stopper<'_> {
 #[test]
 fn a_language_model_resumes_exactly_and_a_gpu_follows_the_cpu() {
     let folder = with_text();
-    folder.write("short", &folder.text("text").lines().take(12).collect::<Vec<_>>().join("\n"));
+    folder.write("short", folder.text("text").lines().take(12).collect::<Vec<_>>().join("\n"));
     let text = Text::read(&[folder.path("short")], &Reading { level: Level::Spelling, ..Reading::default() }, &Silent)
         .unwrap();
     let (settings, stop) =
