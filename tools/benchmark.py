@@ -19,6 +19,7 @@ def cabilstm(args: argparse.Namespace, scratch: Path) -> None:
         data = first_sentences(whole, args.sentences, scratch / "train"), first_sentences(dev, 50, scratch / "dev")
         for threads in args.threads:
             epoch, torch, *onnx = peer("onnx_cabilstm", *data, test, "--threads", threads)
+            assert abs(onnx[0]["test_f1"] - torch["test_f1"]) < 0.2, "ONNX Runtime must run the same network"
             ours = train(args.engine, data, scratch / "run", "--preset=cabilstm", "--epochs=1", "--threads", threads)
             run(args.engine, "quantize", "--model", ours.folder, "--out", scratch / "int8", "--force")
             timing = "bench", "--json", "--tag", test, "--threads", threads, "--model"
