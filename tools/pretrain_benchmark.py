@@ -2,7 +2,7 @@
 
 Our time is that of the whole command: reading, training and writing. A peer's leaves out writing, and gensim's is also
 given for its epochs alone. Each peer runs in a fresh process. With --corpus, the same small tagger is trained on each
-set of vectors. Needs fasttext and gensim.
+set of vectors. Needs fasttext, gensim, numpy, scikit-learn and seqeval.
 """
 
 import argparse
@@ -13,13 +13,15 @@ import subprocess
 import tempfile
 import time
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import measuring
+import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -133,13 +135,30 @@ def in_fresh_process(
         return pool.submit(peer, settings, seed, out).result()
 
 
-def tagging_f1(engine: Path, vectors: Path, corpus: Path, seed: int) -> float:
-    """Test F1 of a small BiLSTM-CRF that sees nothing but the frozen vectors."""
-    settings = f"pretrained.words={vectors}", "pretrained.tune=false", "lstm.hidden=64", "training.learning_rate=0.01"
-    options = "--preset=wbilstm-crf", "--epochs=8", f"--seed={seed}", *(f"--set={setting}" for setting in settings)
-    *data, test = measuring.files(corpus)
-    with tempfile.TemporaryDirectory() as folder:
-        return measuring.f1(engine, measuring.train(engine, data, Path(folder), *options).folder, test)
+def tagging_f1(vectors_file: Path, corpus: Path, seed: int) -> float:
+    """Entity F1 of a one-layer network that sees nothing but the frozen vectors of five words."""
+    from gensim.models import KeyedVectors
+    from seqeval.metrics import f1_score
+    from sklearn.neural_network import MLPClassifier
+
+    vectors = KeyedVectors.load_word2vec_format(str(vectors_file))
+    table = np.vstack([vectors.vectors / vectors.vectors.std(), np.zeros_like(vectors.vectors[0])])
+
+    def examples(name: str) -> tuple[NDArray[np.float32], list[str]]:
+        text = unicodedata.normalize("NFC", (corpus / name).read_text(encoding="utf-8"))
+        windows, labels = [], []
+        for block in text.strip("\n").split("\n\n"):
+            rows = [line.split("\t") for line in block.split("\n")]
+            indices = [-1, -1, *(vectors.key_to_index.get(row[0], -1) for row in rows), -1, -1]
+            windows += [indices[start : start + 5] for start in range(len(rows))]
+            labels += [row[-1] for row in rows]
+        return table[np.array(windows)].reshape(len(labels), -1), labels
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
+        tagger = MLPClassifier((128,), max_iter=8, random_state=seed).fit(*examples("train.conll"))
+    features, gold = examples("test.conll")
+    return 100 * float(f1_score([gold], [tagger.predict(features).tolist()]))
 
 
 def compare(args: argparse.Namespace, settings: Settings, tokens: int, folder: Path) -> None:
@@ -153,7 +172,7 @@ def compare(args: argparse.Namespace, settings: Settings, tokens: int, folder: P
         for name, timing in found.items():
             timings.setdefault(name, []).append(timing)
             if args.corpus and name in files:
-                scores.setdefault(name, []).append(tagging_f1(args.engine, files[name], args.corpus, seed))
+                scores.setdefault(name, []).append(tagging_f1(files[name], args.corpus, seed))
     walls = {name: statistics.median(run.wall for run in runs) for name, runs in timings.items()}
     cpus = {name: statistics.median(run.cpu for run in runs) for name, runs in timings.items()}
     print(f"{'':22}{'seconds':>8}{'CPU s':>8}{'words/s':>12}{'x ours':>8}{'CPU x':>8}  F1 by seed")
@@ -171,7 +190,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--cbow", action="store_true")
     parser.add_argument("--repeats", type=int, default=1, help="take the median of this many runs")
-    parser.add_argument("--corpus", type=Path, help="a folder with train, dev and test.conll, to compare tagging F1")
+    parser.add_argument("--corpus", type=Path, help="a folder with train.conll and test.conll, to compare tagging F1")
     parser.add_argument("--keep", type=Path, help="an existing folder in which to leave the vectors")
     parser.add_argument("--fasttext-only", action="store_true", help="do not time glove and brown as well")
     args = parser.parse_args()

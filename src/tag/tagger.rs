@@ -41,8 +41,7 @@ pub struct Tagger {
     shared: Shared,
     pub(super) cpu: Cpu,
     portions: Portions,
-    /// One for each thread that has had work so far.
-    workers: Vec<Worker>,
+    workers: Workers,
     /// The words whose rows are in the cache.
     cached: Vocabulary,
     /// The row of each of those.
@@ -59,7 +58,7 @@ impl Tagger {
             shared: Shared::new(model)?,
             cpu,
             portions: Portions::of(model.device()),
-            workers: Vec::new(),
+            workers: Workers::default(),
             cached: Vocabulary::default(),
             rows: Vec::new(),
             labels: model.tags().clone(),
@@ -93,7 +92,7 @@ impl Tagger {
                 // The card is too small for these batches, so the cache goes and they are made smaller.
                 Err(error) if error.is_out_of_gpu_memory() && self.portions.batch > 1 => {
                     self.forget();
-                    (self.workers, self.shared.cache) = (Vec::new(), None);
+                    (self.workers, self.shared.cache) = (Workers::default(), None);
                     self.portions.batch /= 2;
                 }
                 outcome => return outcome,
@@ -193,17 +192,29 @@ fn first_characters(sentence: &Sentence) -> Vec<usize> {
     sentence.words().scan(0, |at, word| Some(std::mem::replace(at, *at + word.chars().count() + 1))).collect()
 }
 
+#[derive(Default)]
+struct Workers {
+    /// One for each thread that has had work so far.
+    of_threads: Vec<Worker>,
+    /// For a single batch, such as one sentence. Its LSTMs run both directions at once.
+    of_all: Option<Worker>,
+}
+
 /// Has the workers take tasks until none is left.
 fn share_out<T: Sync>(
     cpu: &Cpu,
     shared: &Shared,
-    workers: &mut Vec<Worker>,
+    Workers { of_threads: workers, of_all }: &mut Workers,
     tasks: &[T],
     work: impl Fn(&mut Worker, &T) -> Result<()> + Sync,
 ) -> Result<()> {
+    if let ([task], 2.., true) = (tasks, cpu.threads(), shared.model.settings().is_neural()) {
+        let worker = of_all.take().map_or_else(|| Worker::new(shared, cpu.clone()), Ok)?;
+        return work(of_all.insert(worker), task);
+    }
     let needed = cpu.threads().min(tasks.len());
     while workers.len() < needed {
-        workers.push(Worker::new(shared)?);
+        workers.push(Worker::new(shared, cpu.alone())?);
     }
     let (next, outcome) = (AtomicUsize::new(0), Mutex::new(Ok(())));
     cpu.each(&mut workers[..needed], |worker| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Scored;
 use crate::corpus::Sentence;
-use crate::device::{self, Batch, Device, Index, Rows, Tensor};
+use crate::device::{self, Batch, Cpu, Device, Index, Rows, Tensor};
 use crate::model::settings::{CharacterFeature, Scope, Unit};
 use crate::model::{Example, Head, Model, Network, Result, SentenceInputs, TokenInputs, limits};
 use crate::ops::{self, Scores};
@@ -73,13 +73,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(shared: &Shared) -> Result<Worker> {
+    /// On a CPU, its ops run on the threads of `cpu`.
+    pub fn new(shared: &Shared, cpu: Cpu) -> Result<Worker> {
         let model = &shared.model;
-        let device = if let Device::Cpu(cpu) = model.device() {
-            &Device::Cpu(cpu.alone().with_integers(model.is_quantized()))
-        } else {
-            model.device()
-        };
+        let own = Device::Cpu(cpu.with_integers(model.is_quantized()));
+        let device = if matches!(model.device(), Device::Cpu(_)) { &own } else { model.device() };
         let mut tape = Tape::new(device, Mode::Infer);
         let sentences = SentenceInputs::declare(model, &mut tape);
         let tokens = sentences.sentences.rows;

@@ -13,6 +13,8 @@ use crate::tape::{Mode, Part, Tape};
 const AVERAGINGS: usize = 16;
 /// Floats of GPU memory that are left free for scoring the dev set, besides a copy of the model.
 const HEADROOM: usize = 1 << 20;
+/// The most tokens in a pass on up to four threads.
+const CPU_ROOM: usize = 1200;
 
 pub struct Descent<'a> {
     model: Model,
@@ -27,7 +29,7 @@ pub struct Descent<'a> {
     /// The current epoch's batches.
     batches: Vec<Vec<Cow<'a, Example<'a>>>>,
     mentions: Mentions<'a>,
-    /// The most tokens that the GPU has room for. A larger batch is taken in parts.
+    /// The most tokens in one pass. A larger batch is taken in parts.
     room: usize,
 }
 
@@ -39,6 +41,9 @@ impl<'a> Descent<'a> {
         let optimizer = model.optimize(&mut tape)?;
         let average = (training.average > 0.0).then(|| model.copy_to(&Device::Cpu(Cpu::default()))).transpose()?;
         let (model, hiding, batch) = (model.clone(), model.hiding(examples), Batch::default());
+        // A GPU takes all that fits. A CPU gains nothing from the few longest batches, which would set its peak memory.
+        let room =
+            if let Device::Cpu(cpu) = model.device() { CPU_ROOM.max(CPU_ROOM / 4 * cpu.threads()) } else { usize::MAX };
         let mentions = Mentions::new(&model, examples);
         let mut descent = Descent {
             model,
@@ -51,7 +56,7 @@ impl<'a> Descent<'a> {
             optimizer,
             average,
             batches: Vec::new(),
-            room: usize::MAX,
+            room,
         };
         descent.reserve()?;
         Ok(descent)
@@ -163,7 +168,7 @@ impl Learner for Descent<'_> {
         let mut parts = self.fit(&[&borrowed(&examples)], training.seed, progress.steps)?;
         let parts = if parts.is_empty() { std::slice::from_mut(&mut self.batch) } else { &mut parts[..] };
         let (rate, last) = (training.learning_rate / (1.0 + training.decay * epoch as f64), parts.len() - 1);
-        progress.split_steps += u64::from(last > 0);
+        progress.split_steps += u64::from(last > 0 && matches!(self.model.device(), Device::Gpu(_)));
         for (number, part) in parts.iter_mut().enumerate() {
             self.optimizer.set_rate(part, rate, progress.steps + 1);
             self.tape.run_part(part, Part { is_first: number == 0, is_last: number == last })?;
