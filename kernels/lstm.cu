@@ -26,12 +26,12 @@ template <int CHUNKS>
 DEVICE void lstm_forward(const LstmArgs& a) {
     constexpr int STRIDE = 32 * CHUNKS + 16;  // the two sequences of a warp are written to different banks
     float* states = shared_floats();
-    float4* partials = reinterpret_cast<float4*>(states + LSTM_TILE * STRIDE);  // [sequence][unit][slice] of 4 gates
+    float4* partials = reinterpret_cast<float4*>(states + LSTM_TILE * STRIDE);  // [sequence][slice][unit] of 4 gates
     int H = a.hidden, direction = blockIdx.z, count = resolve(a.count), thread = threadIdx.x;
     int steps = sequence_at(a, blockIdx.y * LSTM_TILE, count).length;
     if (steps == 0) return;
 
-    int slice = thread % 8, weighted_unit = blockIdx.x * LSTM_UNITS + thread / 8;
+    int slice = thread / LSTM_UNITS, weighted_unit = blockIdx.x * LSTM_UNITS + thread % LSTM_UNITS;
     float4 weights[4][CHUNKS];
 #pragma unroll
     for (int gate = 0; gate < 4; gate++) {
@@ -86,7 +86,7 @@ DEVICE void lstm_forward(const LstmArgs& a) {
                 if (step > 0) {
 #pragma unroll
                     for (int n = 0; n < 8; n++) {
-                        float4 part = partials[thread * 8 + (n + own) % 8];  // rotated, to spread over the banks
+                        float4 part = partials[member * LSTM_THREADS + n * LSTM_UNITS + own];
                         product.x += part.x, product.y += part.y, product.z += part.z, product.w += part.w;
                     }
                 }
