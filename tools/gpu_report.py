@@ -98,10 +98,12 @@ class Report:
         for preset, script in ("cabilstm", "torch_cabilstm"), ("lm-lstm-crf", "torch_lm_lstm_crf"):
             heading(preset, "System", "Training, tokens/s", "Ratio", "Test F1", "Tagging, tokens/s", "Ratio")
             options: list[Word] = [*self.data, "--device", self.torch_device, "--epochs", epochs, "--large", large]
-            variants: dict[str, list[Record]] = {
-                f"PyTorch {extra}": peer(script, *options, *extra.split(), limit=self.left)
-                for extra in ("", "--autocast")
-            }
+            variants: dict[str, list[Record]] = {}
+            for extra in "", "--autocast":
+                try:
+                    variants[f"PyTorch {extra}"] = peer(script, *options, *extra.split(), limit=self.left)
+                except RuntimeError as error:
+                    row([f"PyTorch {extra}", f"failed: {str(error).strip().splitlines()[-1][:80]}", "", "", "", ""])
             speeds = {
                 name: max(line.get("train_tokens_per_s", 0) for line in lines) for name, lines in variants.items()
             }
