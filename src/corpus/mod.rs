@@ -15,6 +15,7 @@ mod scheme;
 mod sentence;
 mod syllables;
 mod tagset;
+mod target;
 mod tokenize;
 mod write;
 
@@ -32,5 +33,6 @@ pub use scheme::{Scheme, Span, spans, with_adjacency};
 pub use sentence::Sentence;
 pub use syllables::{JOINER, WORD};
 pub use tagset::{InnerScheme, TagSet};
+pub use target::Target;
 pub use tokenize::{Splitting, tokenize};
 pub use write::{WriteError, Writer};

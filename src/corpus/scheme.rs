@@ -63,7 +63,8 @@ impl Scheme {
             let letter = |i| sentence.letter(i);
             for (span, adjacent) in with_adjacency(sentence.spans()) {
                 (span.start..span.end).for_each(|i| letters[usize::from(letter(i))] += 1);
-                entities += 1;
+                // Before an unlabelled word, no scheme need close an entity.
+                entities += usize::from(!sentence.open_sides(&span).1);
                 closed += usize::from(!Role::of(letter(span.end - 1)).is_open());
                 let follows_unlabelled = span.start > 0 && sentence.label(span.start - 1).is_none();
                 open_with_inside += usize::from(letter(span.start) == b'I' && !follows_unlabelled);

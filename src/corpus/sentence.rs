@@ -82,6 +82,24 @@ impl Sentence {
         cells.finish(Arc::new(Shape { others, ..Shape::default() }), scheme)
     }
 
+    /// A sentence whose entities are `spans`, which must not overlap. A type may have any name, or none.
+    /// Panics if a word is empty.
+    pub fn with_entities(words: &[&str], spans: &[Span<&str>]) -> Self {
+        let mut labels = vec![Cow::Borrowed("O"); words.len()];
+        let spelling = Spelling::default();
+        for span in spans {
+            labels[span.start..span.end].fill(spelling.spell(b'I', span.kind).into());
+            labels[span.start] = spelling.spell(b'B', span.kind).into();
+        }
+        let mut cells = Cells::default();
+        for (word, label) in words.iter().zip(&labels) {
+            assert!(!word.is_empty(), "a word is never empty");
+            cells.push(&normalize(word));
+            cells.push(label);
+        }
+        cells.finish(Arc::default(), Some(Scheme::Iob2))
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len as usize
@@ -173,24 +191,31 @@ impl Sentence {
         )
     }
 
-    /// The entity labels as `scheme` would have them. `None` where the word is unlabelled, or where its label there
-    /// depends on what an unlabelled neighbour is.
+    /// Whether the entity of `span` is known to have begun in the unlabelled word before it. Where first tokens are
+    /// marked, `_ I-PER` says so.
+    fn has_begun<Kind>(&self, span: &Span<Kind>) -> bool {
+        self.open_sides(span).0 && self.scheme.is_some_and(Scheme::marks_starts)
+    }
+
+    /// Where the entity of `span` may lie, to within one word of it on each side, given its unlabelled neighbours.
+    pub(super) fn extents<Kind>(&self, span: &Span<Kind>) -> impl Iterator<Item = Span<()>> + Clone + use<Kind> {
+        let (open_before, open_after) = self.open_sides(span);
+        let starts = span.start - usize::from(open_before)..=span.start - usize::from(self.has_begun(span));
+        let ends = span.end..=span.end + usize::from(open_after);
+        starts.flat_map(move |start| ends.clone().map(move |end| Span { start, end, kind: () }))
+    }
+
+    /// The entity labels as `scheme` would have them, and `None` where the word is unlabelled. An entity that may go
+    /// on in an unlabelled word is not closed, so `B-LOC _` stays as it is in every scheme that marks starts.
     pub fn in_scheme(&self, scheme: Scheme) -> Vec<Option<Label<&str>>> {
         let mut labels: Vec<_> =
             self.labels().map(|label| label.filter(|_| !self.is_plain()).map(|_| Label::of("O"))).collect();
-        for (mut span, adjacent) in with_adjacency(self.spans()) {
-            let (tokens, (open_before, open_after)) = (span.start..span.end, self.open_sides(&span));
-            // Where first tokens are marked, `_ I-PER` says that the entity has already begun.
-            let begun = open_before && self.scheme.is_some_and(Scheme::marks_starts);
-            span.start -= usize::from(begun);
-            for i in tokens.clone() {
-                labels[i] = Some(Label { role: scheme.role(&span, i, adjacent), kind: span.kind });
-            }
-            if open_before && !begun && scheme.marks_starts() {
-                labels[tokens.start] = None;
-            }
-            if open_after && scheme.marks_ends() {
-                labels[tokens.end - 1] = None;
+        for (span, adjacent) in with_adjacency(self.spans()) {
+            let start = span.start - usize::from(self.has_begun(&span));
+            let end = span.end + usize::from(self.open_sides(&span).1);
+            let extent = Span { start, end, kind: () };
+            for (i, label) in labels.iter_mut().enumerate().take(span.end).skip(span.start) {
+                *label = Some(Label { role: scheme.role(&extent, i, adjacent), kind: span.kind });
             }
         }
         labels

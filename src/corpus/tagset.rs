@@ -5,7 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Corpus, Error, Label, Names, Role, Scheme, Sentence, Span, Spelling, limits, spans, with_adjacency};
+use super::{
+    Corpus, Error, Label, Names, Role, Scheme, Sentence, Span, Spelling, Target, limits, spans, with_adjacency,
+};
 
 /// The scheme that a model works in, whatever its files use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,17 +139,43 @@ impl TagSet {
         !must_continue || next.continues(&previous)
     }
 
-    /// The gold tags, through which a legal path always exists. `None` allows any tag: the token is unlabelled, its
-    /// label is not in this set, or its tag depends on what an unlabelled neighbour is.
-    pub fn encode(&self, sentence: &Sentence) -> Vec<Option<u32>> {
+    /// The tags that each token's label leaves possible. A legal path through them always exists.
+    pub fn targets(&self, sentence: &Sentence) -> Vec<Target> {
         if self.is_plain() {
-            return sentence.labels().map(|label| self.kinds.find(label?)).collect();
+            let tag = |label: Option<&str>| self.kinds.find(label?);
+            return sentence.labels().map(|label| tag(label).map_or(Target::Any, Target::Tag)).collect();
         }
-        let tag = |Label { role, kind }| match role {
-            Role::Outside => Some(0),
-            role => Some(1 + self.kinds.find(kind)? * self.block() + role as u32),
+        let outside = |label: Option<&str>| match label {
+            Some(_) if !sentence.is_plain() => Target::Tag(0),
+            _ => Target::Any,
         };
-        sentence.in_scheme(self.inner_scheme()).into_iter().map(|label| tag(label?)).collect()
+        let mut targets: Vec<Target> = sentence.labels().map(outside).collect();
+        for span in sentence.spans() {
+            let kind = self.kinds.find(span.kind);
+            let extents = sentence.extents(&span);
+            for (token, target) in targets.iter_mut().enumerate().take(span.end).skip(span.start) {
+                *target = kind.map_or(Target::Any, |kind| self.target_within(kind, extents.clone(), token));
+            }
+        }
+        targets
+    }
+
+    /// The tags that `token` has in an entity of type `kind`, over all `extents` that the entity may have.
+    fn target_within(&self, kind: u32, extents: impl Iterator<Item = Span<()>>, token: usize) -> Target {
+        let first = 1 + kind * self.block();
+        let roles = extents.map(|extent| self.inner_scheme().role(&extent, token, false));
+        let members = roles.fold(0u8, |members, role| members | 1 << role as u8);
+        if members.is_power_of_two() {
+            Target::Tag(first + members.trailing_zeros())
+        } else {
+            Target::Among { first, members }
+        }
+    }
+
+    /// The gold tags. `None` where the token is unlabelled, its label is not in this set, or its tag depends on what an
+    /// unlabelled neighbour is.
+    pub fn encode(&self, sentence: &Sentence) -> Vec<Option<u32>> {
+        self.targets(sentence).into_iter().map(Target::tag).collect()
     }
 
     /// The labels for `tags`, in the user's scheme and spelling. An illegal sequence is read by conlleval's rule.

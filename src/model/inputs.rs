@@ -8,10 +8,9 @@ use half::slice::HalfFloatSliceExt;
 use super::char_lm::Embedder;
 use super::features::Extractor;
 use super::pretrained::write_vector;
-use super::settings::Unit;
 use super::spelling::Spellings;
 use super::{Model, Result, limits};
-use crate::corpus::{Role, Sentence};
+use crate::corpus::{Sentence, Target};
 use crate::device::{Bags, Batch, Device, Field, Index, Rows, Segments};
 use crate::ops::mix;
 use crate::tape::Tape;
@@ -20,8 +19,8 @@ use crate::tape::Tape;
 #[derive(Clone)]
 pub struct Example<'a> {
     pub sentence: Cow<'a, Sentence>,
-    /// In training: each token's tag, where it is known.
-    pub tags: Vec<Option<u32>>,
+    /// In training: the tags that each token may have.
+    pub tags: Vec<Target>,
     /// In training: the sentence's place in the corpus, on which its random choices depend.
     pub number: u32,
     /// How many characters the model takes one by one.
@@ -35,11 +34,7 @@ impl<'a> Example<'a> {
     }
 
     pub fn labelled(model: &Model, sentence: &'a Sentence, number: u32) -> Example<'a> {
-        let mut tags = model.tags.encode(sentence);
-        if model.settings.words.unit == Unit::Character {
-            tags = spread_over_characters(model, &model.settings.normalised(sentence), &tags);
-        }
-        Example { tags, number, ..Example::unlabelled(model, sentence) }
+        Example { tags: model.targets(sentence), number, ..Example::unlabelled(model, sentence) }
     }
 
     /// Each of `sentences`, labelled and numbered.
@@ -74,18 +69,6 @@ impl<'a> Example<'a> {
         }
         batches
     }
-}
-
-/// A word's tag on its first character. The rest, and the spaces within an entity, continue it.
-fn spread_over_characters(model: &Model, sentence: &Sentence, tags: &[Option<u32>]) -> Vec<Option<u32>> {
-    let role = |tag: u32| if model.tags.is_plain() { Role::Inside } else { model.tags.label(tag).role };
-    let mut spread = Vec::new();
-    for (word, &tag) in sentence.words().zip(tags) {
-        spread.push(tag.map(|tag| if role(tag) == Role::Inside { tag } else { 0 }));
-        spread.push(tag);
-        spread.extend(word.chars().skip(1).map(|_| tag.map(|tag| tag + u32::from(role(tag) == Role::Begin))));
-    }
-    spread.split_off(1)
 }
 
 /// The source of a training step's random choices. They depend on nothing but the seed, the step and the sentence.

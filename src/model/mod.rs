@@ -16,6 +16,7 @@ mod plan;
 mod pretrained;
 pub mod settings;
 mod spelling;
+mod targets;
 mod vocabulary;
 
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use super::plan::EXTRA_CLASSES;
 use super::settings::{Method, States};
 use super::{Head, Model, Network, Result};
 use crate::device::{Batch, Device, Field, Rows, Tensor};
-use crate::ops::crf::{mask_of, mask_words};
+use crate::ops::crf::mask_words;
 use crate::ops::{self, Optimizer, Part, Rule, Scores};
 use crate::tape::Tape;
 
@@ -87,10 +87,7 @@ impl Objective {
         let model = &self.model;
         self.tokens.fill(model, batch, examples, Some(noise))?;
         self.sentences.fill(model, batch, examples);
-        batch.set(
-            self.allowed,
-            examples.iter().flat_map(|example| &example.tags).flat_map(|&tag| mask_of(tag, model.tags.len())),
-        );
+        batch.set(self.allowed, model.mask(examples.iter().flat_map(|example| &example.tags)));
         batch.set_floats(self.sentence_weights, examples.iter().map(|_| (whole.len() as f32).recip()));
         let Some([next, previous, weights]) = self.language_model else { return Ok(()) };
         for (field, shift) in [(next, 1), (previous, -1)] {

@@ -11,7 +11,7 @@ use fearless_simd_macros::simd;
 use crate::device::{Batch, Cpu, Floats};
 use crate::model::features::Extractor;
 use crate::model::{Example, Model};
-use crate::ops::crf::{Chain, Lattice, Moves, Slopes, mask_of, mask_words};
+use crate::ops::crf::{Chain, Lattice, Moves, Slopes, mask_words};
 
 /// Rows of the table are padded to a multiple of this.
 const LANES: usize = 8;
@@ -68,18 +68,19 @@ impl Likelihood {
                     &mut counts,
                 );
                 counts.drain(..).for_each(|count| share.starts.push(share.starts[share.starts.len() - 1] + count));
-                share.allowed.extend(example.tags.iter().flat_map(|&tag| mask_of(tag, tags)));
+                share.allowed.extend(model.mask(&example.tags));
             }
             share.table_gradient = Floats::zeros(features.rows() * width);
         });
 
         let mut occurs = vec![false; features.rows() * width];
         for (share, examples) in shares.iter().zip(runs) {
-            for (bounds, tag) in share.starts.windows(2).zip(examples.iter().flat_map(|example| &example.tags)) {
-                let Some(tag) = *tag else { continue };
-                share.rows[bounds[0]..bounds[1]]
-                    .iter()
-                    .for_each(|&row| occurs[row as usize * width + tag as usize] = true);
+            for (bounds, target) in share.starts.windows(2).zip(examples.iter().flat_map(|example| &example.tags)) {
+                for tag in target.named() {
+                    for &row in &share.rows[bounds[0]..bounds[1]] {
+                        occurs[row as usize * width + tag as usize] = true;
+                    }
+                }
             }
         }
         let pairs = (0..occurs.len()).filter(|&at| occurs[at]).collect();

@@ -33,24 +33,55 @@ impl<'a> Mentions<'a> {
 
     /// A version of `example` with some entities swapped, unless chance leaves them all.
     pub fn swap(&self, model: &Model, example: &Example, random: &mut fastrand::Rng) -> Option<Example<'static>> {
-        let (sentence, mut tokens, mut next, mut is_new) = (&*example.sentence, Vec::new(), 0, false);
-        let outside = |tokens: Range<usize>| tokens.map(|token| (sentence.word(token), "O".to_owned()));
+        let sentence = &*example.sentence;
+        let mut words = Vec::new();
+        let mut spans = Vec::new();
+        let mut copied = 0;
+        let mut is_new = false;
         for span in entities(example) {
-            let (others, is_swapped) = (self.of_kind.get(span.kind)?, random.f64() < self.chance);
-            let (source, words) = if is_swapped {
+            let others = self.of_kind.get(span.kind)?;
+            let (source, mention) = if random.f64() < self.chance {
+                is_new = true;
                 others[random.usize(..others.len())].clone()
             } else {
                 (sentence, span.start..span.end)
             };
-            let label = |token| format!("{}-{}", if token == words.start { 'B' } else { 'I' }, span.kind);
-            tokens
-                .extend(outside(next..span.start).chain(words.clone().map(|token| (source.word(token), label(token)))));
-            (next, is_new) = (span.end, is_new || is_swapped);
+            words.extend((copied..span.start).map(|token| sentence.word(token)));
+            spans.push(Span { start: words.len(), end: words.len() + mention.len(), kind: span.kind });
+            words.extend(mention.map(|token| source.word(token)));
+            copied = span.end;
         }
-        is_new.then(|| {
-            let (words, labels): (Vec<_>, Vec<_>) = tokens.into_iter().chain(outside(next..sentence.len())).unzip();
-            let swapped = Sentence::labelled(words, labels);
-            Example::labelled(model, &swapped, example.number).into_owned()
-        })
+        if !is_new {
+            return None;
+        }
+        words.extend(sentence.words().skip(copied));
+        let swapped = Sentence::with_entities(&words, &spans);
+        Some(Example::labelled(model, &swapped, example.number).into_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Cursor;
+
+    use super::*;
+    use crate::corpus::{Corpus, ReadOptions, Reader};
+    use crate::model::PRESETS;
+
+    #[test]
+    fn a_swapped_sentence_has_the_tags_of_its_model_however_labels_are_spelled() {
+        for (begin, inside, suffix) in [("B", "I", ""), ("b_per", "i_per", "-per"), ("PER-B", "PER-I", "-PER")] {
+            let rows = format!("Shah {begin}\nLatif {inside}\nsang O\n\nwe O\nmet O\nAli {begin}\nJan {inside}\n");
+            let corpus = Corpus::from_reader(Reader::from_bytes("rows", Cursor::new(rows), &ReadOptions::default()));
+            let corpus = corpus.unwrap();
+            let mut settings = PRESETS[0].settings();
+            settings.training.swap_mentions = 1.0;
+            let model = Model::new(&settings, &corpus).unwrap();
+            let examples = Example::all(&model, &corpus.sentences);
+            let mut random = fastrand::Rng::with_seed(1);
+            let swapped = Mentions::new(&model, &examples).swap(&model, &examples[0], &mut random).unwrap();
+            let names: Vec<_> = swapped.tags.iter().map(|target| model.tags().name(target.tag().unwrap())).collect();
+            assert_eq!(names.join(" "), format!("B{suffix} E{suffix} O"));
+        }
     }
 }

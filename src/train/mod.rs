@@ -96,7 +96,10 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
     job.dev.sentences.iter().try_for_each(|sentence| limits::check_sentence(job.settings, sentence))?;
     model.remember(job.train.sentences.iter().chain(&job.dev.sentences), job.out)?;
     let mut examples = Example::all(&model, &job.train.sentences);
-    examples.retain(|example| example.tags.iter().any(Option::is_some));
+    examples.retain(|example| example.tags.iter().any(|target| target.is_labelled()));
+    if examples.is_empty() {
+        return Err(model::Error::NoLabels.into());
+    }
     let run = Run::new(&job, &folder, &model, &examples, best, progress)?;
     if is_resumed {
         checkpoint::restore(&folder, &run.state())?;

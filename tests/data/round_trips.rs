@@ -62,6 +62,17 @@ fn other_columns_and_unlabelled_tokens_survive() {
 }
 
 #[test]
+fn a_label_beside_an_unlabelled_word_survives_a_change_of_scheme() {
+    let file = "Huế\tB-LOC\nx\t_\n\nShah\tB-PER\nLatif\tI-PER\ny\t_\n\nAli\tB-PER\nran\tO\n\n";
+    let closed = written(&read(file), Format::Columns, Some(Scheme::Bioes));
+    assert_eq!(closed, file.replace("Ali\tB", "Ali\tS"));
+    assert_eq!(read(closed.clone()).scheme, Scheme::Bioes);
+    assert_eq!(written(&read(closed), Format::Columns, Some(Scheme::Iob2)), file);
+    let unmarked = read("a\tI-X\nb\tO\nc\t_\nd\tI-X\n");
+    assert_eq!(shown(&read(written(&unmarked, Format::Columns, Some(Scheme::Iob2)))), "a/B-X b/O c/_ d/B-X");
+}
+
+#[test]
 fn a_change_of_scheme_touches_only_the_labels() {
     let file = "# id = 1\n1\tZoe\u{308}\tb-per\tme\n2\tran\to\tme\n\n# id = 2\n1\tAl\tb-per\tyou\n\n";
     assert_eq!(written(&with_rows(file), Format::Columns, Some(Scheme::Bilou)), file.replace("b-per", "u-per"));

@@ -1,6 +1,6 @@
 //! Schemes, spellings and the tag set.
 
-use nishan::corpus::{Corpus, InnerScheme, Scheme, Sentence, TagSet};
+use nishan::corpus::{Corpus, InnerScheme, Scheme, Sentence, TagSet, Target};
 use proptest::prelude::*;
 
 use crate::{read, seeded, sentence};
@@ -12,7 +12,11 @@ fn corpus(labels: &str) -> Corpus {
 }
 
 fn encoded(tags: &TagSet, sentence: &Sentence) -> String {
-    tags.encode(sentence).iter().map(|tag| tag.map_or("*", |tag| tags.name(tag))).collect::<Vec<_>>().join(" ")
+    let shown = |target: Target| match target {
+        Target::Any => "*".to_owned(),
+        target => target.named().map(|tag| tags.name(tag)).collect::<Vec<_>>().join("|"),
+    };
+    tags.targets(sentence).into_iter().map(shown).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -44,11 +48,12 @@ fn labels_come_back_in_the_scheme_and_spelling_they_came_in() {
 }
 
 #[test]
-fn only_what_an_unlabelled_neighbour_leaves_certain_is_encoded() {
+fn a_target_is_every_tag_that_an_unlabelled_neighbour_leaves_possible() {
     for (labels, bio, bioes) in [
         ("B-X O I-X I-X", "B-X O B-X I-X", "S-X O B-X E-X"),
-        ("B-X _ I-X O _ B-X", "B-X * I-X O * B-X", "* * E-X O * S-X"),
-        ("I-X O _ I-X I-X _", "B-X O * * I-X *", "S-X O * * * *"),
+        ("B-X _ I-X O _ B-X", "B-X * I-X O * B-X", "B-X|S-X * E-X O * S-X"),
+        ("I-X O _ I-X I-X _", "B-X O * B-X|I-X I-X *", "S-X O * B-X|I-X I-X|E-X *"),
+        ("I-X O _ I-X _", "B-X O * B-X|I-X *", "S-X O * B-X|I-X|E-X|S-X *"),
         ("S-X _ B-X E-X _", "B-X * B-X I-X *", "S-X * B-X E-X *"),
     ] {
         let corpus = corpus(labels);
@@ -98,8 +103,8 @@ proptest! {
         let corpus = Corpus::from_sentences(vec![sentence(&labels)]);
         for tags in INNER.map(|inner| TagSet::new(&corpus, inner)) {
             let mut reachable = vec![None];
-            for gold in tags.encode(&corpus.sentences[0]) {
-                let allowed = (0..tags.len() as u32).map(Some).filter(|&tag| gold.is_none() || tag == gold);
+            for target in tags.targets(&corpus.sentences[0]) {
+                let allowed = (0..tags.len() as u32).filter(|&tag| target.allows(tag)).map(Some);
                 reachable = allowed.filter(|&tag| reachable.iter().any(|&last| tags.may_follow(last, tag))).collect();
             }
             prop_assert!(reachable.iter().any(|&last| tags.may_follow(last, None)));

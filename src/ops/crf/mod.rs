@@ -48,7 +48,16 @@ pub fn mask_words(tags: usize) -> usize {
 
 /// One token's words of a mask: that tag alone, or any tag.
 pub fn mask_of(tag: Option<u32>, tags: usize) -> impl Iterator<Item = u32> {
-    (0..mask_words(tags) as u32).map(move |word| tag.map_or(u32::MAX, |tag| u32::from(tag / 32 == word) << (tag % 32)))
+    mask_of_any(tag.into_iter(), tags)
+}
+
+/// One token's words of a mask that allows each tag of `named`. With none named, it allows every tag.
+pub fn mask_of_any(named: impl Iterator<Item = u32> + Clone, tags: usize) -> impl Iterator<Item = u32> {
+    let is_free = named.clone().next().is_none();
+    (0..mask_words(tags) as u32).map(move |word| {
+        let within = named.clone().filter(|tag| tag / 32 == word);
+        if is_free { u32::MAX } else { within.fold(0, |bits, tag| bits | 1 << (tag % 32)) }
+    })
 }
 
 #[inline(always)]

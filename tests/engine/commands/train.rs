@@ -130,6 +130,17 @@ fn fine_tuning_adds_words_and_labels() {
 }
 
 #[test]
+fn fine_tuning_refuses_data_without_a_label() {
+    let folder = Folder::new();
+    folder.write("unlabelled.conll", "Ali\t_\nleft\t_\n\nWe\t_\nran\t_\n");
+    for options in [SMALL, "--train train.conll --preset crf"] {
+        folder.succeed(&format!("train {options} --epochs 1 --out first --overwrite"));
+        folder.refuse("train --train unlabelled.conll --init first --out second", "no entities or tags to learn");
+        folder.refuse("train --train unlabelled.conll --dev dev.conll --init first --out second", "help: ");
+    }
+}
+
+#[test]
 fn mistakes_in_settings_are_named() {
     let folder = Folder::new();
     folder.write("typo.toml", "[lstm]\nhiden = 3\n");
