@@ -16,10 +16,45 @@ fn main() {
     let header = fs::read_to_string("kernels/args.h").expect("kernels/args.h is part of the source");
     fs::write(out.join("args.rs"), translate_structs(&header)).expect("OUT_DIR is writable");
     let image = out.join("kernels.fatbin");
-    match find_nvcc() {
-        Some(nvcc) => compile(&nvcc, &out, &image),
+    let nvcc = find_nvcc();
+    match &nvcc {
+        Some(nvcc) => compile(nvcc, &out, &image),
         None => fs::write(image, []).expect("OUT_DIR is writable"),
     }
+    let toolkit = nvcc.as_deref().map_or(0, toolkit_version);
+    let facts = format!("const TOOLKIT: i32 = {toolkit};\nconst KERNEL_NAMES: &[&str] = &{:?};\n", kernel_names());
+    fs::write(out.join("kernels.rs"), facts).expect("OUT_DIR is writable");
+}
+
+/// The `.cu` files in `kernels`.
+fn sources() -> Vec<String> {
+    let files = fs::read_dir("kernels").expect("kernels/ is part of the source").flatten();
+    let mut names: Vec<String> = files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
+    names.retain(|name| name.ends_with(".cu"));
+    names.sort();
+    names
+}
+
+/// Each kernel is declared by a line that starts with `KERNEL(name,` or `KERNEL_FOR(blocks, name,`.
+fn kernel_names() -> Vec<String> {
+    let mut names = Vec::new();
+    for source in sources() {
+        let text = fs::read_to_string(Path::new("kernels").join(source)).expect("kernels/ is part of the source");
+        for (declaration, arguments) in text.lines().filter_map(|line| line.split_once('(')) {
+            let place = ["KERNEL", "KERNEL_FOR"].iter().position(|&name| name == declaration);
+            names.extend(place.and_then(|place| arguments.split(", ").nth(place)).map(String::from));
+        }
+    }
+    names
+}
+
+/// As the driver counts versions: 12090 for 12.9.
+fn toolkit_version(nvcc: &Path) -> i32 {
+    let output = Command::new(nvcc).arg("--version").output().expect("nvcc has run before").stdout;
+    let output = String::from_utf8_lossy(&output);
+    let release = output.split_once("release ").expect("nvcc names its release").1;
+    let mut numbers = release.split(['.', ',']).map(|number| number.parse::<i32>().expect("a release is two numbers"));
+    [1000, 10].into_iter().zip(&mut numbers).map(|(worth, number)| worth * number).sum()
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -46,12 +81,8 @@ fn compile(nvcc: &Path, out: &Path, image: &Path) {
     let generations: Vec<&str> = wanted.split(',').filter(is_known).collect();
     assert!(!generations.is_empty(), "{} builds none of the generations {wanted}", nvcc.display());
 
-    let files = fs::read_dir("kernels").expect("kernels/ is part of the source").flatten();
-    let mut names: Vec<String> = files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
-    names.retain(|name| name.ends_with(".cu"));
-    names.sort();
     let unit = out.join("kernels.cu");
-    let includes: String = names.iter().map(|name| format!("#include \"{name}\"\n")).collect();
+    let includes: String = sources().iter().map(|name| format!("#include \"{name}\"\n")).collect();
     fs::write(&unit, includes).expect("OUT_DIR is writable");
 
     let mut command = Command::new(nvcc);

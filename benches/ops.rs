@@ -8,7 +8,7 @@ use nishan::{Device, open_gpu};
 fn every_op(criterion: &mut Criterion) {
     let cpus =
         [("one thread", Some(1)), ("all threads", None)].map(|(name, threads)| (name, Device::cpu(threads).ok()));
-    let gpus = [Precision::F32, Precision::Bf16].map(|precision| (precision.name(), open_gpu(0, precision).ok()));
+    let gpus = Precision::ALL.map(|precision| (precision.name(), open_gpu(0, precision).ok()));
     for (name, device) in cpus.into_iter().chain(gpus) {
         let Some(device) = device else { continue };
         let mut group = criterion.benchmark_group(name);

@@ -12,7 +12,33 @@ struct Size {
     int limit;
 };
 
-// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], once for each blockIdx.z.
+// The fields of a batch arrive end to end, and move to the places where the other kernels look for them.
+struct UnpackArgs {
+    const float* packed;
+    const int* places;  // [fields, 3]: first word in packed, first word in unpacked, words; all multiples of 4
+    float* unpacked;
+};
+
+// The most blocks that share one sum.
+constexpr int MOST_SHARES = 64;
+
+// See split.cuh.
+struct Split {
+    float* partials;     // a part for each block, of at most LARGEST_TILE x LARGEST_TILE
+    unsigned* arrivals;  // a counter for each sum, zero between launches
+    int blocks;          // sums are shared as far as that gives no more blocks than this
+};
+
+constexpr int LARGEST_TILE = 128;
+constexpr int TILE_THREADS = 128;
+// A warp multiplies this much depth at a time.
+constexpr int SLICE_DEPTH = 16;
+// The dynamic shared memory of a tile.
+constexpr int F32_TILE_FLOATS = 10240;
+constexpr int TENSOR_TILE_FLOATS = 20480;
+constexpr int SUMMED_COLUMNS = 16;
+
+// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], for each of several products.
 struct GemmArgs {
     const float* left;
     const float* right;
@@ -22,14 +48,19 @@ struct GemmArgs {
     float* column_sums;  // [n] of right: a bias's gradient beside its weight's
     Size m;
     Size k;
+    Split split;
     int n;
+    int products;
     int left_stride;
     int right_stride;
     int out_stride;
-    int left_step;  // from one blockIdx.z to the next
+    int left_step;  // from one product to the next
     int right_step;
     int out_step;
     int accumulate_sums;
+    int is_left_aligned;  // whether each of its rows starts at a multiple of 16 bytes
+    int is_right_aligned;
+    int is_out_aligned;  // and addend
 };
 
 struct Dropout {
@@ -76,6 +107,8 @@ struct ScatterArgs {
 constexpr int LSTM_THREADS = 128;
 constexpr int LSTM_UNITS = 16;
 constexpr int LSTM_TILE = 8;
+// The tile of the kernels that take one step.
+constexpr int LSTM_STEP_TILE = 32;
 
 // D directions of H units. Gates are in the order input, forget, candidate, output.
 struct LstmArgs {
@@ -102,11 +135,13 @@ struct LstmArgs {
 struct AttentionArgs {
     const float* inputs;  // [rows]: queries [heads, key_size], keys likewise, values [heads, value_size]
     const int* offsets;
+    const int* owners;
     float* out;          // [rows, heads, value_size]
     float* normalizers;  // [rows, heads]: log of the softmax's denominator
     const float* upstream;
     float* gradient;  // of inputs
     Size count;
+    Size rows;
     int heads;
     int key_size;
     int value_size;
@@ -114,6 +149,9 @@ struct AttentionArgs {
     int tile;
     float scale;
 };
+
+// The fewest rows over which a block sums the gradient of the moves.
+constexpr int CRF_SHARE_ROWS = 16;
 
 // K tags; tag K is the sentence's edge. Pass 0 sums over all legal paths, pass 1 over the allowed ones.
 struct CrfArgs {
@@ -134,6 +172,7 @@ struct CrfArgs {
     float* table_gradient;
     Size count;
     Size rows;
+    Split split;  // of the sums over rows in move_gradient
     int tags;
     int move_blocks;
     int accumulate_moves;
@@ -169,6 +208,7 @@ struct SoftmaxArgs {
     float* losses;  // [rows]; backwards, their gradient
     Size rows;
     int classes;
+    int stride;
 };
 
 struct TotalArgs {
@@ -205,6 +245,18 @@ struct UpdateArgs {
     float first_decay;
     float second_decay;
     float epsilon;
+};
+
+struct Averaged {
+    const float* values;
+    float* average;
+    int length;
+};
+
+struct AverageArgs {
+    Averaged slots[MOST_SLOTS];
+    const float* share;
+    int slot_count;
 };
 
 constexpr int PEAK_CHAINS = 12;

@@ -1,7 +1,7 @@
 // out[i] = sum_j softmax_j(scale * query[i] . key[j]) value[j], within each sentence, for |i - j| <= reach.
-// A block owns a sentence (blockIdx.x) and head (.y), and walks over square tiles of queries and keys. The softmax is
-// online and the backward pass recomputes it, so no full matrix of scores is ever held. Sums over tiles grow in
-// global memory, where the same thread owns an element each time.
+// A block owns a tile of one sentence's tokens (blockIdx.x) and a head (.y), and walks over the tiles that it sees.
+// The softmax is online and the backward pass recomputes it, so no full matrix of scores is ever held. Sums over tiles
+// grow in global memory, where the same thread owns an element each time.
 // Shared memory: tiles of queries, keys, values and scores, with odd strides to keep banks apart.
 // A barrier separates each phase that writes one of these from the next that reads it.
 #include "common.cuh"
@@ -34,13 +34,32 @@ DEVICE auto transposed(Rows rows) {
     return [=](int column, int row) { return rows(row, column); };
 }
 
+// The tile of tokens that a block owns. The first blocks take each sentence's first tile. Each later one looks at one
+// row in every `tile`, and takes the tile after that row's: every whole tile has exactly one such row.
+struct OwnTile {
+    int sentence = -1;
+    int top = 0;
+
+    DEVICE explicit OwnTile(const AttentionArgs& a) {
+        if (blockIdx.x < a.count.limit) {
+            if (blockIdx.x < resolve(a.count)) sentence = blockIdx.x;
+            return;
+        }
+        int row = (blockIdx.x - a.count.limit) * a.tile;
+        if (row >= resolve(a.rows)) return;
+        int owner = a.owners[row];
+        top = ((row - a.offsets[owner]) / a.tile + 1) * a.tile;
+        if (a.offsets[owner] + top < a.offsets[owner + 1]) sentence = owner;
+    }
+};
+
 struct Head {
     int first, length, stride, query_column, key_column, value_column, out_stride, out_column;
     float* free_shared;
 
-    DEVICE explicit Head(const AttentionArgs& a) {
-        first = a.offsets[blockIdx.x];
-        length = a.offsets[blockIdx.x + 1] - first;
+    DEVICE Head(const AttentionArgs& a, int sentence) {
+        first = a.offsets[sentence];
+        length = a.offsets[sentence + 1] - first;
         stride = a.heads * (2 * a.key_size + a.value_size);
         query_column = blockIdx.y * a.key_size;
         key_column = query_column + a.heads * a.key_size;
@@ -66,7 +85,9 @@ struct Head {
 };
 
 DEVICE void copy_tile(Rows to, Rows from, int rows, int columns) {
-    for (int i = threadIdx.x; i < rows * columns; i += BLOCK) to(i / columns, i % columns) = from(i / columns, i % columns);
+    for (int i = threadIdx.x; i < rows * columns; i += BLOCK) {
+        to(i / columns, i % columns) = from(i / columns, i % columns);
+    }
 }
 
 // The first tile that the tile at top can see, and the end of the last.
@@ -74,94 +95,118 @@ DEVICE int2 visible_from(const AttentionArgs& a, int top, int length) {
     return make_int2(max(top - a.reach, 0) / a.tile * a.tile, min(top + a.tile + a.reach, length));
 }
 
-// Query tiles are independent, so blockIdx.z shares out those of long sentences.
 KERNEL(attention_forward, BLOCK, AttentionArgs) {
-    if (blockIdx.x >= resolve(a.count)) return;
-    Head head(a);
-    Rows queries = head.take_shared(a.tile, a.key_size), keys = head.take_shared(a.tile, a.key_size);
-    Rows values = head.take_shared(a.tile, a.value_size), scores = head.take_shared(a.tile, a.tile);
+    OwnTile own(a);
+    if (own.sentence < 0) return;
+    Head head(a, own.sentence);
+    Rows queries = head.take_shared(a.tile, a.key_size);
+    Rows keys = head.take_shared(a.tile, a.key_size);
+    Rows values = head.take_shared(a.tile, a.value_size);
+    Rows scores = head.take_shared(a.tile, a.tile);
     Rows kept = head.take_shared(a.tile, 1);  // the share of the softmax that earlier key tiles still have
-    for (int top = blockIdx.z * a.tile; top < head.length; top += gridDim.z * a.tile) {
-        int rows = min(a.tile, head.length - top), row = threadIdx.x;
-        int2 visible = visible_from(a, top, head.length);
-        Rows out = head.of_out(a.out, top);
-        float highest = -1e30f, sum = 0.0f;
-        for (int side = visible.x; side < visible.y; side += a.tile) {
-            int columns = min(a.tile, head.length - side);
-            __syncthreads();
-            if (side == visible.x) copy_tile(queries, head.of_inputs(a.inputs, top, head.query_column), rows, a.key_size);
-            copy_tile(keys, head.of_inputs(a.inputs, side, head.key_column), columns, a.key_size);
-            copy_tile(values, head.of_inputs(a.inputs, side, head.value_column), columns, a.value_size);
-            __syncthreads();
-            small_product(rows, columns, a.key_size, queries, transposed(keys), [&](int i, int j, float product) {
-                scores(i, j) = abs(top + i - side - j) <= a.reach ? product * a.scale : MINUS_INFINITY;
-            });
-            __syncthreads();
-            if (row < rows) {
-                float before = highest;
-                for (int j = 0; j < columns; j++) highest = fmaxf(highest, scores(row, j));
-                float earlier = sum * __expf(before - highest);
-                sum = earlier;
-                for (int j = 0; j < columns; j++) sum += scores(row, j) = __expf(scores(row, j) - highest);
-                float share = sum > 0.0f ? 1.0f / sum : 0.0f;
-                for (int j = 0; j < columns; j++) scores(row, j) *= share;
-                kept(row, 0) = earlier * share;
-            }
-            __syncthreads();
-            small_product(rows, a.value_size, columns, scores, values, [&](int i, int j, float product) {
-                out(i, j) = side == visible.x ? product : out(i, j) * kept(i, 0) + product;
-            });
+    int top = own.top;
+    int rows = min(a.tile, head.length - top);
+    int row = threadIdx.x;
+    int2 visible = visible_from(a, top, head.length);
+    Rows out = head.of_out(a.out, top);
+    float highest = -1e30f;
+    float sum = 0.0f;
+    copy_tile(queries, head.of_inputs(a.inputs, top, head.query_column), rows, a.key_size);
+    for (int side = visible.x; side < visible.y; side += a.tile) {
+        int columns = min(a.tile, head.length - side);
+        if (side > visible.x) __syncthreads();
+        copy_tile(keys, head.of_inputs(a.inputs, side, head.key_column), columns, a.key_size);
+        copy_tile(values, head.of_inputs(a.inputs, side, head.value_column), columns, a.value_size);
+        __syncthreads();
+        small_product(rows, columns, a.key_size, queries, transposed(keys), [&](int i, int j, float product) {
+            scores(i, j) = abs(top + i - side - j) <= a.reach ? product * a.scale : MINUS_INFINITY;
+        });
+        __syncthreads();
+        if (row < rows) {
+            float before = highest;
+            for (int j = 0; j < columns; j++) highest = fmaxf(highest, scores(row, j));
+            float earlier = sum * __expf(before - highest);
+            sum = earlier;
+            for (int j = 0; j < columns; j++) sum += scores(row, j) = __expf(scores(row, j) - highest);
+            float share = sum > 0.0f ? 1.0f / sum : 0.0f;
+            for (int j = 0; j < columns; j++) scores(row, j) *= share;
+            kept(row, 0) = earlier * share;
         }
-        if (row < rows) a.normalizers[(head.first + top + row) * a.heads + blockIdx.y] = highest + __logf(sum);
+        __syncthreads();
+        small_product(rows, a.value_size, columns, scores, values, [&](int i, int j, float product) {
+            out(i, j) = side == visible.x ? product : out(i, j) * kept(i, 0) + product;
+        });
     }
+    if (row < rows) a.normalizers[(head.first + top + row) * a.heads + blockIdx.y] = highest + __logf(sum);
 }
 
 // With p the softmax and u the upstream gradient: dvalue = p' u;  dscore = scale * p * (u . value - u . out).
+// A block writes only its own tile's gradients. It pairs that tile with itself, then its queries with the other tiles'
+// keys, and then its keys with their queries.
 KERNEL(attention_backward, BLOCK, AttentionArgs) {
-    if (blockIdx.x >= resolve(a.count)) return;
-    Head head(a);
-    Rows queries = head.take_shared(a.tile, a.key_size), keys = head.take_shared(a.tile, a.key_size);
-    Rows values = head.take_shared(a.tile, a.value_size), upstream = head.take_shared(a.tile, a.value_size);
-    Rows weights = head.take_shared(a.tile, a.tile), slopes = head.take_shared(a.tile, a.tile);
-    Rows expected = head.take_shared(a.tile, 1), normalizers = head.take_shared(a.tile, 1);
-    for (int top = 0; top < head.length; top += a.tile) {
+    OwnTile own(a);
+    if (own.sentence < 0) return;
+    Head head(a, own.sentence);
+    Rows queries = head.take_shared(a.tile, a.key_size);
+    Rows keys = head.take_shared(a.tile, a.key_size);
+    Rows values = head.take_shared(a.tile, a.value_size);
+    Rows upstream = head.take_shared(a.tile, a.value_size);
+    Rows weights = head.take_shared(a.tile, a.tile);
+    Rows score_gradients = head.take_shared(a.tile, a.tile);
+    Rows expected = head.take_shared(a.tile, 1);
+    Rows normalizers = head.take_shared(a.tile, 1);
+    int2 visible = visible_from(a, own.top, head.length);
+    int others = count_pieces(visible.y - visible.x, a.tile) - 1;
+
+    int held_top = -1;
+    int held_side = -1;
+    for (int turn = 0; turn <= 2 * others; turn++) {
+        int other = visible.x + (turn > others ? turn - 1 - others : turn - 1) * a.tile;
+        if (other >= own.top) other += a.tile;
+        int top = turn <= others ? own.top : other;
+        int side = turn == 0 || turn > others ? own.top : other;
         int rows = min(a.tile, head.length - top);
-        int2 visible = visible_from(a, top, head.length);
-        __syncthreads();
-        copy_tile(queries, head.of_inputs(a.inputs, top, head.query_column), rows, a.key_size);
-        for (int i = threadIdx.x / 32; i < rows; i += BLOCK / 32) {
-            float sum = 0.0f;
-            for (int j = threadIdx.x % 32; j < a.value_size; j += 32) {
-                sum += (upstream(i, j) = head.of_out(a.upstream, top)(i, j)) * head.of_out(a.out, top)(i, j);
+        int columns = min(a.tile, head.length - side);
+
+        if (turn > 0) __syncthreads();
+        if (top != held_top) {
+            copy_tile(queries, head.of_inputs(a.inputs, top, head.query_column), rows, a.key_size);
+            for (int i = threadIdx.x / 32; i < rows; i += BLOCK / 32) {
+                float sum = 0.0f;
+                for (int j = threadIdx.x % 32; j < a.value_size; j += 32) {
+                    upstream(i, j) = head.of_out(a.upstream, top)(i, j);
+                    sum += upstream(i, j) * head.of_out(a.out, top)(i, j);
+                }
+                sum = warp_reduce(sum, Sum());
+                if (threadIdx.x % 32 == 0) {
+                    expected(i, 0) = sum;
+                    normalizers(i, 0) = a.normalizers[(head.first + top + i) * a.heads + blockIdx.y];
+                }
             }
-            sum = warp_reduce(sum, Sum());
-            if (threadIdx.x % 32 == 0) {
-                expected(i, 0) = sum;
-                normalizers(i, 0) = a.normalizers[(head.first + top + i) * a.heads + blockIdx.y];
-            }
+            held_top = top;
         }
-        for (int side = visible.x; side < visible.y; side += a.tile) {
-            int columns = min(a.tile, head.length - side);
-            if (side > visible.x) __syncthreads();
+        if (side != held_side) {
             copy_tile(keys, head.of_inputs(a.inputs, side, head.key_column), columns, a.key_size);
             copy_tile(values, head.of_inputs(a.inputs, side, head.value_column), columns, a.value_size);
-            __syncthreads();
-            // The same thread owns (i, j) in both products, so no barrier lies between them.
-            small_product(rows, columns, a.key_size, queries, transposed(keys), [&](int i, int j, float product) {
-                weights(i, j) = abs(top + i - side - j) <= a.reach ? __expf(product * a.scale - normalizers(i, 0)) : 0.0f;
-            });
-            small_product(rows, columns, a.value_size, upstream, transposed(values), [&](int i, int j, float product) {
-                slopes(i, j) = a.scale * weights(i, j) * (product - expected(i, 0));
-            });
-            __syncthreads();
-            auto into = [&](int row, int column, bool accumulate) {
-                Rows gradient = head.of_inputs(a.gradient, row, column);
-                return [=](int i, int j, float product) { write_or_add(&gradient(i, j), product, accumulate); };
-            };
-            bool was_seen = top > 0 && side < visible_from(a, top - a.tile, head.length).y;
-            small_product(rows, a.key_size, columns, slopes, keys, into(top, head.query_column, side > visible.x));
-            small_product(columns, a.key_size, rows, transposed(slopes), queries, into(side, head.key_column, was_seen));
-            small_product(columns, a.value_size, rows, transposed(weights), upstream, into(side, head.value_column, was_seen));
+            held_side = side;
+        }
+        __syncthreads();
+        // The same thread owns (i, j) in both products, so no barrier lies between them.
+        small_product(rows, columns, a.key_size, queries, transposed(keys), [&](int i, int j, float product) {
+            weights(i, j) = abs(top + i - side - j) <= a.reach ? __expf(product * a.scale - normalizers(i, 0)) : 0.0f;
+        });
+        small_product(rows, columns, a.value_size, upstream, transposed(values), [&](int i, int j, float product) {
+            score_gradients(i, j) = a.scale * weights(i, j) * (product - expected(i, 0));
+        });
+        __syncthreads();
+        auto into = [&](int column) {
+            Rows gradient = head.of_inputs(a.gradient, own.top, column);
+            return [=](int i, int j, float product) { write_or_add(&gradient(i, j), product, turn > 0); };
+        };
+        if (top == own.top) small_product(rows, a.key_size, columns, score_gradients, keys, into(head.query_column));
+        if (side == own.top) {
+            small_product(columns, a.key_size, rows, transposed(score_gradients), queries, into(head.key_column));
+            small_product(columns, a.value_size, rows, transposed(weights), upstream, into(head.value_column));
         }
     }
 }

@@ -12,6 +12,31 @@ DEVICE int resolve(Size size) { return size.count ? min(max(*size.count - size.s
 
 DEVICE int global_thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
+DEVICE unsigned count_pieces(unsigned whole, unsigned piece) { return (whole + piece - 1) / piece; }
+
+// Four neighbouring floats, which one instruction moves.
+struct alignas(16) Run {
+    float at[4];
+
+    DEVICE void operator+=(Run other) {
+#pragma unroll
+        for (int e = 0; e < 4; e++) at[e] += other.at[e];
+    }
+};
+
+DEVICE Run as_run(float4 floats) { return {floats.x, floats.y, floats.z, floats.w}; }
+
+DEVICE Run& run_at(float* floats) { return *reinterpret_cast<Run*>(floats); }
+
+DEVICE const Run& run_at(const float* floats) { return *reinterpret_cast<const Run*>(floats); }
+
+// In global memory. Assigning a Run there would store its floats one by one.
+DEVICE void store_run(float* to, Run run) {
+    __stcg(reinterpret_cast<float4*>(to), make_float4(run.at[0], run.at[1], run.at[2], run.at[3]));
+}
+
+DEVICE Run load_run(const float* from) { return as_run(__ldcg(reinterpret_cast<const float4*>(from))); }
+
 DEVICE void write_or_add(float* to, float value, bool accumulate) { *to = accumulate ? *to + value : value; }
 
 DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-fmaxf(x, -60.0f))); }

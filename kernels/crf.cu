@@ -1,7 +1,7 @@
 // The linear-chain CRF over packed sentences, in logarithms, with masks of legal moves and allowed tags.
 //   before[t][j] = emit[t][j] + logsumexp_i (before[t-1][i] + move[i][j]), and after[t] likewise from the end.
 // Each row is lowered by its maximum, so that long sentences keep their precision.
-#include "common.cuh"
+#include "split.cuh"
 
 struct Lattice {
     const CrfArgs& a;
@@ -12,7 +12,9 @@ struct Lattice {
         return is_allowed ? a.emissions[row * K + tag] : MINUS_INFINITY;
     }
 
-    DEVICE float fixed_move(int from, int to) const { return a.moves[from * (K + 1) + to] + a.legal[from * (K + 1) + to]; }
+    DEVICE float fixed_move(int from, int to) const {
+        return a.moves[from * (K + 1) + to] + a.legal[from * (K + 1) + to];
+    }
 
     // From the row before into row.
     DEVICE float move(int row, int from, int to) const {
@@ -27,7 +29,9 @@ struct Lattice {
 
     // The loss's slope is a probability over all paths less the same over the allowed ones.
     DEVICE float tag_slope(int row, int tag) const {
-        auto probability = [&](int pass) { return __expf(tag_score(row, pass, tag) - a.normalizers[row * 4 + pass * 2]); };
+        auto probability = [&](int pass) {
+            return __expf(tag_score(row, pass, tag) - a.normalizers[row * 4 + pass * 2]);
+        };
         return probability(0) - probability(1);
     }
 
@@ -72,21 +76,26 @@ KERNEL(crf_forward, 128, CrfArgs) {
                 score += is_reversed ? lattice.fixed_move(tag, K) : lattice.fixed_move(K, tag);
             } else if (score > MINUS_INFINITY) {
                 score += log_sum_exp(K, [&](int other) {
-                    return carried[other] + (is_reversed ? lattice.move(row + 1, tag, other) : lattice.move(row, other, tag));
+                    return carried[other] +
+                           (is_reversed ? lattice.move(row + 1, tag, other) : lattice.move(row, other, tag));
                 });
             }
             current[tag] = score;
             highest = fmaxf(highest, score);
         }
         highest = warp_reduce(highest, Max());
-        for (int tag = lane; tag < K; tag += 32) (is_reversed ? a.after : a.before)[lattice.at(row, pass, tag)] = current[tag] -= highest;
+        for (int tag = lane; tag < K; tag += 32) {
+            (is_reversed ? a.after : a.before)[lattice.at(row, pass, tag)] = current[tag] -= highest;
+        }
         if (!is_reversed && lane == 0) a.normalizers[row * 4 + pass * 2 + 1] = highest;
         log_sum += highest;
         float* finished = current;
         current = carried, carried = finished;
         __syncwarp();
     }
-    if (!is_reversed && lane == 0) log_sums[pass] = log_sum + log_sum_exp(K, [&](int tag) { return carried[tag] + lattice.fixed_move(tag, K); });
+    if (!is_reversed && lane == 0) {
+        log_sums[pass] = log_sum + log_sum_exp(K, [&](int tag) { return carried[tag] + lattice.fixed_move(tag, K); });
+    }
     __syncthreads();
     if (threadIdx.x == 0) a.out[blockIdx.x] = float(log_sums[0] - log_sums[1]);
     for (int task = 2 * first + threadIdx.x; task < 2 * (first + length); task += blockDim.x) {
@@ -96,35 +105,66 @@ KERNEL(crf_forward, 128, CrfArgs) {
     }
 }
 
-// The first move_blocks blocks each own 32 moves, and their warps share out the rows. In the others a thread owns an
-// element of the emissions or of the tables.
-KERNEL(crf_backward, BLOCK, CrfArgs) {
-    int K = a.tags, rows = resolve(a.rows);
+// A block owns 32 moves, and a share of the batch's rows (split.cuh), which its warps share out in turn.
+DEVICE void sum_move_gradients(const CrfArgs& a) {
+    constexpr int WARPS = BLOCK / 32;
+    int K = a.tags;
+    int rows = resolve(a.rows);
+    int tasks = count_pieces((K + 1) * (K + 1), 32);
+    int shares = count_shares(a.split, tasks, count_pieces(rows, CRF_SHARE_ROWS));
+    if (blockIdx.x >= tasks * shares) return;
+    int task = blockIdx.x / shares;
+    int lane = threadIdx.x % 32;
+    int warp = threadIdx.x / 32;
+    int pair = task * 32 + lane;
+    int from = pair / (K + 1);
+    int to = pair % (K + 1);
+    bool is_inner = from < K && to < K;
+    bool is_edge = (from == K && to < K) || (from < K && to == K);
+
     Lattice lattice{a, K};
-    if (blockIdx.x < a.move_blocks) {
-        int pair = blockIdx.x * 32 + threadIdx.x % 32, from = pair / (K + 1), to = pair % (K + 1);
-        bool is_inner = from < K && to < K, is_edge = (from == K && to < K) || (from < K && to == K);
-        float sum = 0.0f;
+    int first = blockIdx.x % shares * WARPS + warp;
+    float sum = 0.0f;
 #pragma unroll 4
-        for (int row = threadIdx.x / 32; is_inner && row < rows; row += BLOCK / 32) {
-            int sentence = a.owners[row];
-            if (row > a.offsets[sentence]) sum += a.upstream[sentence] * lattice.move_slope(row, from, to);
-        }
-        for (int sentence = threadIdx.x / 32; is_edge && sentence < resolve(a.count); sentence += BLOCK / 32) {
-            int row = from == K ? a.offsets[sentence] : a.offsets[sentence + 1] - 1;
-            sum += a.upstream[sentence] * lattice.tag_slope(row, min(from, to));
+    for (int row = first; is_inner && row < rows; row += shares * WARPS) {
+        int sentence = a.owners[row];
+        if (row > a.offsets[sentence]) sum += a.upstream[sentence] * lattice.move_slope(row, from, to);
+    }
+    for (int sentence = first; is_edge && sentence < resolve(a.count); sentence += shares * WARPS) {
+        int row = from == K ? a.offsets[sentence] : a.offsets[sentence + 1] - 1;
+        sum += a.upstream[sentence] * lattice.tag_slope(row, min(from, to));
+    }
+    sum = sum_over_warps(sum);
+
+    if (shares > 1) {
+        if (warp == 0) a.split.partials[blockIdx.x * 32 + lane] = sum;
+        if (!is_last_to_arrive(a.split, task, shares)) return;
+        sum = 0.0f;
+        for (int share = warp; share < shares; share += WARPS) {
+            sum += __ldcg(a.split.partials + (task * shares + share) * 32 + lane);
         }
         sum = sum_over_warps(sum);
-        if (threadIdx.x < 32 && from <= K) write_or_add(a.move_gradient + pair, sum, a.accumulate_moves);
-        return;
     }
+    if (warp == 0 && from <= K) write_or_add(a.move_gradient + pair, sum, a.accumulate_moves);
+}
+
+// The first move_blocks blocks are for the moves.
+// In the others a thread owns an element of the emissions or of the tables.
+KERNEL(crf_backward, BLOCK, CrfArgs) {
+    if (blockIdx.x < a.move_blocks) return sum_move_gradients(a);
+    int K = a.tags;
+    int rows = resolve(a.rows);
+    Lattice lattice{a, K};
     int element = global_thread() - a.move_blocks * BLOCK;
-    if (element < rows * K) a.emission_gradient[element] = a.upstream[a.owners[element / K]] * lattice.tag_slope(element / K, element % K);
+    if (element < rows * K) {
+        a.emission_gradient[element] = a.upstream[a.owners[element / K]] * lattice.tag_slope(element / K, element % K);
+    }
     int row = element / (K * K);
     if (a.table_gradient && row < rows) {
         int sentence = a.owners[row];
         bool is_first = row == a.offsets[sentence];
-        a.table_gradient[element] = is_first ? 0.0f : a.upstream[sentence] * lattice.move_slope(row, element / K % K, element % K);
+        a.table_gradient[element] =
+            is_first ? 0.0f : a.upstream[sentence] * lattice.move_slope(row, element / K % K, element % K);
     }
 }
 
@@ -141,7 +181,9 @@ KERNEL(viterbi, 32, CrfArgs) {
         for (int tag = lane; tag < K; tag += 32) {
             float score = row == first ? lattice.fixed_move(K, tag) : MINUS_INFINITY;
 #pragma unroll 4
-            for (int from = 0; row > first && from < K; from++) score = fmaxf(score, best[from - K] + lattice.move(row, from, tag));
+            for (int from = 0; row > first && from < K; from++) {
+                score = fmaxf(score, best[from - K] + lattice.move(row, from, tag));
+            }
             highest = fmaxf(highest, best[tag] = score + lattice.emission(row, tag, a.allowed));
         }
         highest = warp_reduce(highest, Max());
@@ -152,7 +194,8 @@ KERNEL(viterbi, 32, CrfArgs) {
         float highest = MINUS_INFINITY;
         int chosen = 0;
         for (int tag = lane; tag < K; tag += 32) {
-            float score = a.before[row * K + tag] + (next == K ? lattice.fixed_move(tag, K) : lattice.move(row + 1, tag, next));
+            float score =
+                a.before[row * K + tag] + (next == K ? lattice.fixed_move(tag, K) : lattice.move(row + 1, tag, next));
             if (score > highest) highest = score, chosen = tag;
         }
         bool is_best = highest == warp_reduce(highest, Max());

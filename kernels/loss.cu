@@ -5,7 +5,7 @@
 // The barriers within block_reduce keep the target's score until it has been read.
 KERNEL(softmax_forward, BLOCK, SoftmaxArgs) {
     if (blockIdx.x >= resolve(a.rows)) return;
-    float* scores = a.scores + blockIdx.x * a.classes;
+    float* scores = a.scores + blockIdx.x * a.stride;
     float target = scores[a.targets[blockIdx.x]], highest = MINUS_INFINITY, sum = 0.0f;
     for (int i = threadIdx.x; i < a.classes; i += BLOCK) highest = fmaxf(highest, scores[i]);
     highest = block_reduce(highest, Max());
@@ -17,9 +17,11 @@ KERNEL(softmax_forward, BLOCK, SoftmaxArgs) {
 
 // A thread owns one probability.
 KERNEL(softmax_backward, BLOCK, SoftmaxArgs) {
-    int element = global_thread(), row = element / a.classes;
-    if (row >= resolve(a.rows)) return;
-    a.scores[element] = a.losses[row] * (a.scores[element] - (element % a.classes == a.targets[row]));
+    int element = global_thread();
+    int row = element / a.stride;
+    int column = element % a.stride;
+    if (row >= resolve(a.rows) || column >= a.classes) return;
+    a.scores[element] = a.losses[row] * (a.scores[element] - (column == a.targets[row]));
 }
 
 // sum += terms . weights, whose gradient is the weights. One block.

@@ -20,7 +20,9 @@ DEVICE void group_barrier(const LstmArgs& a, unsigned passed) {
     __syncthreads();
 }
 
-DEVICE float dot(float4 a, float4 b, float sum) { return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum)))); }
+DEVICE float dot(float4 a, float4 b, float sum) {
+    return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
+}
 
 template <int CHUNKS>
 DEVICE void lstm_forward(const LstmArgs& a) {
@@ -36,7 +38,8 @@ DEVICE void lstm_forward(const LstmArgs& a) {
 #pragma unroll
     for (int gate = 0; gate < 4; gate++) {
         auto weight = [&](int k) {
-            return k < H && weighted_unit < H ? __ldg(a.weights + ((direction * H + k) * 4 + gate) * H + weighted_unit) : 0.0f;
+            return k < H && weighted_unit < H ? __ldg(a.weights + ((direction * H + k) * 4 + gate) * H + weighted_unit)
+                                              : 0.0f;
         };
 #pragma unroll
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
@@ -57,7 +60,8 @@ DEVICE void lstm_forward(const LstmArgs& a) {
 #pragma unroll
             for (int n = 0; n < 2 * CHUNKS; n++) {
                 int k = 16 * n + own;
-                states[member * STRIDE + k] = is_live && step > 0 && k < H ? __ldcg(a.previous + position.lane * a.pitch + k) : 0.0f;
+                states[member * STRIDE + k] =
+                    is_live && step > 0 && k < H ? __ldcg(a.previous + position.lane * a.pitch + k) : 0.0f;
             }
             int live = __syncthreads_count(is_live) / LSTM_UNITS;
             if (live == 0) break;
@@ -69,14 +73,18 @@ DEVICE void lstm_forward(const LstmArgs& a) {
                 for (int chunk = 0; chunk < CHUNKS; chunk++) {
 #pragma unroll
                     for (int s = 0; s < 2; s++) {
-                        float4 state = *reinterpret_cast<const float4*>(states + (pair + s) * STRIDE + 32 * chunk + 4 * slice);
+                        float4 state =
+                            *reinterpret_cast<const float4*>(states + (pair + s) * STRIDE + 32 * chunk + 4 * slice);
 #pragma unroll
-                        for (int gate = 0; gate < 4; gate++) sums[s][gate] = dot(state, weights[gate][chunk], sums[s][gate]);
+                        for (int gate = 0; gate < 4; gate++) {
+                            sums[s][gate] = dot(state, weights[gate][chunk], sums[s][gate]);
+                        }
                     }
                 }
 #pragma unroll
                 for (int s = 0; s < 2; s++) {
-                    partials[(pair + s) * LSTM_THREADS + thread] = make_float4(sums[s][0], sums[s][1], sums[s][2], sums[s][3]);
+                    partials[(pair + s) * LSTM_THREADS + thread] =
+                        make_float4(sums[s][0], sums[s][1], sums[s][2], sums[s][3]);
                 }
             }
             __syncthreads();
@@ -128,7 +136,8 @@ DEVICE void lstm_backward(const LstmArgs& a) {
             bool is_live = step < sequence.length, has_later = step + 1 < sequence.length;
             CellBackward cell;
             if (is_live && unit < H) cell.read(a, position, unit);
-            const float4* later = reinterpret_cast<const float4*>(a.gate_gradients) + (position.lane + position.to_next) * H;
+            const float4* later =
+                reinterpret_cast<const float4*>(a.gate_gradients) + (position.lane + position.to_next) * H;
 #pragma unroll(CHUNKS > 7 ? CHUNKS / 2 : CHUNKS)
             for (int n = 0; n < 2 * CHUNKS; n++) {
                 int k = 16 * n + own;
@@ -152,9 +161,12 @@ DEVICE void lstm_backward(const LstmArgs& a) {
 #pragma unroll
                 for (int s = 0; s < 2; s++) {
                     bool upper = lane & 16, odd = lane & 8;
-                    float low = (upper ? sums[s][2] : sums[s][0]) + __shfl_xor_sync(ALL_LANES, upper ? sums[s][0] : sums[s][2], 16);
-                    float high = (upper ? sums[s][3] : sums[s][1]) + __shfl_xor_sync(ALL_LANES, upper ? sums[s][1] : sums[s][3], 16);
-                    partials[(pair + s) * LSTM_THREADS + thread] = (odd ? high : low) + __shfl_xor_sync(ALL_LANES, odd ? low : high, 8);
+                    float low = (upper ? sums[s][2] : sums[s][0]) +
+                                __shfl_xor_sync(ALL_LANES, upper ? sums[s][0] : sums[s][2], 16);
+                    float high = (upper ? sums[s][3] : sums[s][1]) +
+                                 __shfl_xor_sync(ALL_LANES, upper ? sums[s][1] : sums[s][3], 16);
+                    partials[(pair + s) * LSTM_THREADS + thread] =
+                        (odd ? high : low) + __shfl_xor_sync(ALL_LANES, odd ? low : high, 8);
                 }
             }
             __syncthreads();
@@ -170,13 +182,15 @@ DEVICE void lstm_backward(const LstmArgs& a) {
     }
 }
 
-#define LSTMS(units, blocks)                                                                            \
-    KERNEL_FOR(blocks, lstm_forward_##units, LSTM_THREADS, LstmArgs) { lstm_forward<units / 32>(a); } \
-    KERNEL_FOR(blocks, lstm_backward_##units, LSTM_THREADS, LstmArgs) { lstm_backward<units / 32>(a); }
-
-LSTMS(32, 4)
-LSTMS(64, 4)
-LSTMS(128, 3)
-LSTMS(160, 2)
-LSTMS(224, 2)
-LSTMS(320, 2)
+KERNEL_FOR(4, lstm_forward_32, LSTM_THREADS, LstmArgs) { lstm_forward<1>(a); }
+KERNEL_FOR(4, lstm_backward_32, LSTM_THREADS, LstmArgs) { lstm_backward<1>(a); }
+KERNEL_FOR(4, lstm_forward_64, LSTM_THREADS, LstmArgs) { lstm_forward<2>(a); }
+KERNEL_FOR(4, lstm_backward_64, LSTM_THREADS, LstmArgs) { lstm_backward<2>(a); }
+KERNEL_FOR(3, lstm_forward_128, LSTM_THREADS, LstmArgs) { lstm_forward<4>(a); }
+KERNEL_FOR(3, lstm_backward_128, LSTM_THREADS, LstmArgs) { lstm_backward<4>(a); }
+KERNEL_FOR(2, lstm_forward_160, LSTM_THREADS, LstmArgs) { lstm_forward<5>(a); }
+KERNEL_FOR(2, lstm_backward_160, LSTM_THREADS, LstmArgs) { lstm_backward<5>(a); }
+KERNEL_FOR(2, lstm_forward_224, LSTM_THREADS, LstmArgs) { lstm_forward<7>(a); }
+KERNEL_FOR(2, lstm_backward_224, LSTM_THREADS, LstmArgs) { lstm_backward<7>(a); }
+KERNEL_FOR(2, lstm_forward_320, LSTM_THREADS, LstmArgs) { lstm_forward<10>(a); }
+KERNEL_FOR(2, lstm_backward_320, LSTM_THREADS, LstmArgs) { lstm_backward<10>(a); }

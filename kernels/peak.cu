@@ -1,5 +1,5 @@
 // Arithmetic and nothing else, for `engine bench` to measure the card's peak with.
-// A thread makes PEAK_CHAINS independent multiply-adds a round; on tensor cores, a warp makes as many 16 x 8 x 16 products.
+// A thread makes PEAK_CHAINS independent multiply-adds a round; on tensor cores, a warp makes as many mma products.
 #include "common.cuh"
 
 KERNEL(peak_f32, BLOCK, PeakArgs) {
@@ -15,14 +15,25 @@ KERNEL(peak_f32, BLOCK, PeakArgs) {
 }
 
 #if HAS_TENSOR_CORES
-KERNEL(peak_bf16, BLOCK, PeakArgs) {
-    float sums[PEAK_CHAINS][4] = {}, total = 0.0f;
-    unsigned pair = pack_bfloat16(a.factor, a.factor), left[4] = {pair, pair, pair, pair}, right[2] = {pair, pair};
+template <class Multiply>
+DEVICE void tensor_peak(const PeakArgs& a, unsigned word, Multiply multiply) {
+    float sums[PEAK_CHAINS][4] = {};
+    unsigned left[4] = {word, word, word, word};
+    unsigned right[2] = {word, word};
     for (int round = 0; round < a.rounds; round++) {
 #pragma unroll
-        for (int i = 0; i < PEAK_CHAINS; i++) multiply_bfloat16(sums[i][0], sums[i][1], sums[i][2], sums[i][3], left, right);
+        for (int i = 0; i < PEAK_CHAINS; i++) multiply(sums[i][0], sums[i][1], sums[i][2], sums[i][3], left, right);
     }
+    float total = 0.0f;
     for (int i = 0; i < PEAK_CHAINS; i++) total += sums[i][0];
     a.out[global_thread()] = total;
+}
+
+KERNEL(peak_tf32, BLOCK, PeakArgs) {
+    tensor_peak(a, round_to_tf32(a.factor), [](auto&... operands) { multiply_tf32(operands...); });
+}
+
+KERNEL(peak_bf16, BLOCK, PeakArgs) {
+    tensor_peak(a, pack_bfloat16(a.factor, a.factor), [](auto&... operands) { multiply_bfloat16(operands...); });
 }
 #endif

@@ -38,7 +38,9 @@ KERNEL(spread_forward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
     int element = global_thread(), row = element / a.columns, column = element % a.columns;
     int own = row / (resolve(a.rows) / a.heads);
-    for (int head = 0; head < a.heads; head++) a.out[(row * a.heads + head) * a.columns + column] = head == own ? a.input[element] : 0.0f;
+    for (int head = 0; head < a.heads; head++) {
+        a.out[(row * a.heads + head) * a.columns + column] = head == own ? a.input[element] : 0.0f;
+    }
 }
 
 KERNEL(spread_backward, BLOCK, PointwiseArgs) {

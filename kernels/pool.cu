@@ -12,13 +12,17 @@ DEVICE int highest_row(const PoolArgs& a, int segment, int column) {
 
 KERNEL(max_pool_forward, BLOCK, PoolArgs) {
     int segment = global_thread() / a.columns, column = global_thread() % a.columns;
-    if (segment < resolve(a.count)) a.out[global_thread()] = a.input[highest_row(a, segment, column) * a.columns + column];
+    if (segment < resolve(a.count)) {
+        a.out[global_thread()] = a.input[highest_row(a, segment, column) * a.columns + column];
+    }
 }
 
 // Adds to the gradient.
 KERNEL(max_pool_backward, BLOCK, PoolArgs) {
     int segment = global_thread() / a.columns, column = global_thread() % a.columns;
-    if (segment < resolve(a.count)) a.gradient[highest_row(a, segment, column) * a.columns + column] += a.upstream[global_thread()];
+    if (segment < resolve(a.count)) {
+        a.gradient[highest_row(a, segment, column) * a.columns + column] += a.upstream[global_thread()];
+    }
 }
 
 // The rows are looked up in a table. The backward pass is scatter_groups.
@@ -26,6 +30,8 @@ KERNEL(bag_forward, BLOCK, PoolArgs) {
     int segment = global_thread() / a.columns, column = global_thread() % a.columns;
     if (segment >= resolve(a.count)) return;
     float sum = 0.0f;
-    for (int row = a.offsets[segment]; row < a.offsets[segment + 1]; row++) sum += a.input[a.ids[row] * a.columns + column];
+    for (int row = a.offsets[segment]; row < a.offsets[segment + 1]; row++) {
+        sum += a.input[a.ids[row] * a.columns + column];
+    }
     a.out[global_thread()] = sum;
 }

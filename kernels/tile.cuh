@@ -1,76 +1,137 @@
-// One block's tile of a matrix product in f32, for gemm.cu and the stepwise LSTM.
-// The tile is 16 * SIDE square, and each of 16 x 16 threads owns SIDE x SIDE sums.
-// Shared memory: two stages of both operands, [TILE_DEPTH][tile + 4]. The next stage is fetched into registers
-// while this one is multiplied, so one barrier a stage suffices.
+// One block's SIZE x SIZE tile of a matrix product, for gemm.cu and the stepwise LSTM.
+// A warp owns a part of the tile (warp_product.cuh). A small tile has too few parts for its warps, so they also share
+// out the depth in slices, and their sums are added in a fixed order at the end.
+// Shared memory: a ring of stages of both operands, of which the later ones are on their way; then the warps' sums.
+// One barrier a stage separates its arrival from its reading, and its reading from its reuse.
 #pragma once
-#include "common.cuh"
+#include <type_traits>
 
-constexpr int TILE_DEPTH = 16;
+#include "warp_product.cuh"
 
-template <int SIDE>
+template <Precision PRECISION, int SIZE_, bool LEFT_ALONG_DEPTH, bool RIGHT_ALONG_DEPTH>
 struct Tile {
-    static constexpr int SIZE = 16 * SIDE;
-    static constexpr int RUN = SIDE < 4 ? SIDE : 4;  // neighbouring rows or columns of one thread
-    using Stage = float[TILE_DEPTH][SIZE + 4];
-    struct alignas(4 * RUN) Run {
-        float at[RUN];
-    };
+    static constexpr int SIZE = SIZE_;
+    static constexpr bool IS_F32 = PRECISION == Precision::F32;
+    static constexpr bool IS_ASYNC = !IS_F32 || HAS_ASYNC_COPIES;
+    static constexpr int SHARED = IS_F32 ? F32_TILE_FLOATS : TENSOR_TILE_FLOATS;
 
-    float sums[SIDE][SIDE] = {};
+    static constexpr int WARP_ROWS = !IS_F32 && SIZE == 128 ? 64 : 32;
+    static constexpr int WARP_COLUMNS = WARP_ROWS == 64 ? 64 : SIZE;
+    static constexpr int WARPS_DOWN = SIZE / WARP_ROWS;
+    static constexpr int WARPS_ACROSS = SIZE / WARP_COLUMNS;
+    static constexpr int SLICES = TILE_THREADS / 32 / (WARPS_DOWN * WARPS_ACROSS);
+    static constexpr int DEPTH = SLICES * SLICE_DEPTH;
 
-    // Where in the tile a thread's i-th row or column is.
-    static DEVICE int place(int thread, int i) { return i / RUN * 16 * RUN + thread * RUN + i % RUN; }
-    static DEVICE int row(int i) { return place(threadIdx.x / 16, i); }
-    static DEVICE int column(int j) { return place(threadIdx.x % 16, j); }
-    // With SIDE = 4: which of 16 owners has a column, and which of its columns that is.
-    static DEVICE int owner(int column) { return column / 4; }
-    static DEVICE int within(int column) { return column % 4; }
-
-    // The n-th element that this thread carries into a stage. Lanes run along the operand's contiguous axis.
+    // An asynchronous copy cannot transpose. Otherwise, stages that run across the depth take the fewest registers.
     template <bool ALONG_DEPTH>
-    static DEVICE int2 carried(int n) {
-        int thread = threadIdx.x;
-        if (ALONG_DEPTH) return make_int2(thread / 8 + n / 2 * 32, thread % 8 + n % 2 * 8);
-        return make_int2(thread % SIZE, thread / SIZE + n * (BLOCK / SIZE));
+    using StageOf = Stage<SIZE, DEPTH, ALONG_DEPTH && IS_ASYNC, IS_F32 || ALONG_DEPTH ? 4 : 8>;
+    using Left = StageOf<LEFT_ALONG_DEPTH>;
+    using Right = StageOf<RIGHT_ALONG_DEPTH>;
+    using Product = std::conditional_t<IS_F32, FloatProduct<WARP_ROWS, WARP_COLUMNS, Left, Right>,
+                                       TensorProduct<WARP_ROWS, WARP_COLUMNS, Left, Right, PRECISION>>;
+    static constexpr int STAGE_FLOATS = Left::FLOATS + Right::FLOATS;
+    // Tensor cores finish a stage long before the next could arrive.
+    static constexpr int STAGES = IS_F32 ? 2 : 4;
+    static_assert(STAGES * STAGE_FLOATS <= SHARED);
+
+    // The sums pass through shared memory, in two halves where they do not fit.
+    static constexpr int SUM_PITCH = SIZE + 8;
+    static constexpr int PASSES = SLICES * SIZE * SUM_PITCH <= SHARED ? 1 : 2;
+    static constexpr int PASS_ROWS = SIZE / PASSES;
+    static_assert(SLICES * PASS_ROWS * SUM_PITCH <= SHARED);
+    // Threads take the finished tile in runs of four columns, so many rows at a time.
+    static constexpr int ROWS_AT_ONCE = TILE_THREADS / (SIZE / 4);
+
+    Product product;
+
+    static DEVICE int warp_down() { return threadIdx.x / 32 % WARPS_DOWN; }
+    static DEVICE int warp_across() { return threadIdx.x / 32 / WARPS_DOWN % WARPS_ACROSS; }
+    static DEVICE int slice() { return threadIdx.x / 32 / (WARPS_DOWN * WARPS_ACROSS); }
+    static DEVICE int own_first_row() { return threadIdx.x / (SIZE / 4); }
+    static DEVICE int own_column() { return threadIdx.x % (SIZE / 4) * 4; }
+
+    // sums += sum_k left(row, k) * right(column, k), for k below `depth`. The operands are sources (stage.cuh),
+    // and only their first `count` rows or columns are of interest. It ends with a barrier.
+    template <class LeftSource, class RightSource>
+    DEVICE void multiply(const LeftSource& left, const RightSource& right, int depth) {
+        float* ring = shared_floats();
+        static_assert(LeftSource::IS_ALONG_DEPTH == LEFT_ALONG_DEPTH &&
+                      RightSource::IS_ALONG_DEPTH == RIGHT_ALONG_DEPTH);
+        StageCopy<Left, LeftSource, IS_ASYNC> left_copy(left, depth);
+        StageCopy<Right, RightSource, IS_ASYNC> right_copy(right, depth);
+        int top = warp_down() * WARP_ROWS;
+        int side = warp_across() * WARP_COLUMNS;
+        int slice_start = slice() * SLICE_DEPTH;
+        bool has_sums = top < left.count && side < right.count;
+
+        // Each turn starts the copy of one stage, and multiplies the one that it started STAGES - 1 turns ago.
+        for (int ahead = 0; ahead - (STAGES - 1) * DEPTH < depth; ahead += DEPTH) {
+            int k = ahead - (STAGES - 1) * DEPTH;
+            if (k >= 0) {
+                if constexpr (IS_ASYNC) wait_for_copies<STAGES - 2>();
+                __syncthreads();
+            }
+            float* incoming = ring + unsigned(ahead) / DEPTH % STAGES * STAGE_FLOATS;
+            if (ahead < depth) {
+                left_copy.start(incoming);
+                right_copy.start(incoming + Left::FLOATS);
+            }
+            if constexpr (IS_ASYNC) commit_copies();
+            if (has_sums && k >= 0 && k + slice_start < depth) {
+                const float* arrived = ring + unsigned(k) / DEPTH % STAGES * STAGE_FLOATS;
+                product.multiply(arrived + Left::at(top, slice_start),
+                                 arrived + Left::FLOATS + Right::at(side, slice_start));
+            }
+            if (ahead < depth) {
+                left_copy.finish(incoming);
+                right_copy.finish(incoming + Left::FLOATS);
+            }
+        }
+        __syncthreads();
     }
 
-    // sums += sum_k left(row, k) * right(column, k). The readers return 0 outside their matrices.
-    template <bool LEFT_ALONG_DEPTH, bool RIGHT_ALONG_DEPTH, class Left, class Right>
-    DEVICE void multiply(int depth, Left left, Right right) {
-        __shared__ __align__(16) Stage lefts[2];
-        __shared__ __align__(16) Stage rights[2];
-        float next_left[SIDE], next_right[SIDE];
-        auto fetch = [&](int first) {
+    // take(below, run) for this thread's share of the first `rows` rows: the four sums from own_column() on, in the
+    // row that is `below` under own_first_row().
+    template <class Take>
+    DEVICE void finish(int rows, Take take) {
+        constexpr int WARP_PASS_ROWS = WARP_ROWS / PASSES;
+        static_assert(WARP_PASS_ROWS % ROWS_AT_ONCE == 0);
+        float* sums = shared_floats();
+        const float* own = sums + own_first_row() * SUM_PITCH + own_column();
+        int own_rows = rows - own_first_row();
 #pragma unroll
-            for (int n = 0; n < SIDE; n++) {
-                int2 l = carried<LEFT_ALONG_DEPTH>(n), r = carried<RIGHT_ALONG_DEPTH>(n);
-                next_left[n] = first + l.y < depth ? left(l.x, first + l.y) : 0.0f;
-                next_right[n] = first + r.y < depth ? right(r.x, first + r.y) : 0.0f;
-            }
-        };
-        fetch(0);
-        for (int first = 0, stage = 0; first < depth; first += TILE_DEPTH, stage ^= 1) {
-#pragma unroll
-            for (int n = 0; n < SIDE; n++) {
-                int2 l = carried<LEFT_ALONG_DEPTH>(n), r = carried<RIGHT_ALONG_DEPTH>(n);
-                lefts[stage][l.y][l.x] = next_left[n];
-                rights[stage][r.y][r.x] = next_right[n];
-            }
+        for (int pass = 0; pass < PASSES; pass++) {
+            if (pass > 0) __syncthreads();
+            int top = slice() * PASS_ROWS + (warp_down() - pass) * WARP_PASS_ROWS;
+            write_sums(sums + top * SUM_PITCH + warp_across() * WARP_COLUMNS, pass);
             __syncthreads();
-            fetch(first + TILE_DEPTH);
 #pragma unroll
-            for (int k = 0; k < TILE_DEPTH; k++) {
-                Run l[SIDE / RUN], r[SIDE / RUN];
+            for (int place = 0; place < PASS_ROWS; place += ROWS_AT_ONCE) {
+                int below = place / WARP_PASS_ROWS * WARP_ROWS + pass * WARP_PASS_ROWS + place % WARP_PASS_ROWS;
+                if (below >= own_rows) break;
+                Run run = run_at(own + place * SUM_PITCH);
 #pragma unroll
-                for (int run = 0; run < SIDE / RUN; run++) {
-                    l[run] = *reinterpret_cast<const Run*>(&lefts[stage][k][row(run * RUN)]);
-                    r[run] = *reinterpret_cast<const Run*>(&rights[stage][k][column(run * RUN)]);
+                for (int other = 1; other < SLICES; other++) {
+                    run += run_at(own + (other * PASS_ROWS + place) * SUM_PITCH);
                 }
+                take(below, run);
+            }
+        }
+    }
+
+    DEVICE void write_sums(float* corner, int pass) const {
+        struct alignas(4 * Product::RUN) Neighbours {
+            float at[Product::RUN];
+        };
 #pragma unroll
-                for (int i = 0; i < SIDE; i++) {
+        for (int n = 0; n < Product::HEIGHT / PASSES; n++) {
+            int i = pass * (Product::HEIGHT / PASSES) + n;
 #pragma unroll
-                    for (int j = 0; j < SIDE; j++) sums[i][j] += l[i / RUN].at[i % RUN] * r[j / RUN].at[j % RUN];
-                }
+            for (int j = 0; j < Product::WIDTH; j += Product::RUN) {
+                Neighbours neighbours;
+#pragma unroll
+                for (int e = 0; e < Product::RUN; e++) neighbours.at[e] = product.sums[i][j + e];
+                *reinterpret_cast<Neighbours*>(corner + Product::row(i) * SUM_PITCH + Product::column(j)) = neighbours;
             }
         }
     }

@@ -28,7 +28,8 @@ KERNEL(update_weights, BLOCK, UpdateArgs) {
             float gradient = s.gradient[i] * scale, change;
             if (a.is_adam) {
                 float first = s.first[at] = a.first_decay * s.first[at] + (1.0f - a.first_decay) * gradient;
-                float second = s.second[at] = a.second_decay * s.second[at] + (1.0f - a.second_decay) * gradient * gradient;
+                float second = a.second_decay * s.second[at] + (1.0f - a.second_decay) * gradient * gradient;
+                s.second[at] = second;
                 change = first / (sqrtf(second) * correction + a.epsilon);
             } else if (s.ids) {
                 change = gradient / (1.0f - a.first_decay);

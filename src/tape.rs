@@ -3,7 +3,7 @@
 //! A network is recorded once, against rows and lists that a batch fills in later. [`Tape::run`] then plays the ops
 //! forwards and, in training, backwards and through the optimiser. On a GPU that whole step is one graph.
 
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,6 +12,9 @@ use ndarray::Array2;
 use crate::device::{
     Batch, Cpu, Descriptor, Device, Gpu, Graph, Index, Inverse, Launcher, Layout, Result, Rows, Site, Tensor,
 };
+
+/// Small sizes, such as the length of the longest word, vary by more than their share.
+const GPU_SPARE_ROWS: usize = 8;
 
 /// An op's equations, written plainly in `f64`.
 pub trait OnReference {
@@ -140,8 +143,9 @@ pub struct Tape {
     gradients: Vec<Gradient>,
     /// Multiply-adds of the forward pass, each times some numbers of rows.
     arithmetic: Vec<(Vec<Rows>, usize)>,
-    /// The tensors whose rows vary, and the most rows that they have room for.
+    /// The tensors whose rows vary, the most rows that they have had, and the most that they have room for.
     varying: Vec<Tensor>,
+    largest: Batch,
     capacity: Batch,
     is_reserved: bool,
     usual: Option<Batch>,
@@ -161,6 +165,7 @@ impl Tape {
             gradients: Vec::new(),
             arithmetic: Vec::new(),
             varying: Vec::new(),
+            largest: Batch::default(),
             capacity: Batch::default(),
             is_reserved: false,
             usual: None,
@@ -239,9 +244,8 @@ impl Tape {
 
     /// Notes that batches as large as `batch` will come. Noting the largest first saves growing step by step.
     pub fn expect(&mut self, batch: &Batch) {
-        if self.capacity.grow_to(batch) {
-            self.is_reserved = false;
-        }
+        self.largest.grow_to(batch);
+        self.is_reserved &= self.capacity.holds(batch);
     }
 
     /// Notes a typical batch of training, to which a GPU's kernels are fitted.
@@ -251,7 +255,7 @@ impl Tape {
 
     /// Gives back the room that batches have taken.
     pub fn shrink(&mut self) -> Result<()> {
-        (self.capacity, self.is_reserved) = (Batch::default(), false);
+        (self.largest, self.is_reserved) = (Batch::default(), false);
         self.reserve(&Batch::default())
     }
 
@@ -286,8 +290,17 @@ impl Tape {
         self.expect(batch);
         if !self.is_reserved {
             self.captured = None;
+            // Growing costs a GPU most, since it has to capture its step again.
+            self.capacity = match self.device {
+                Device::Gpu(_) => self.largest.map_sizes(|size| size + size / 4 + GPU_SPARE_ROWS),
+                _ => self.largest.map_sizes(|size| size + size / 8),
+            };
             self.varying.iter().try_for_each(|tensor| tensor.reserve(&self.device, &self.capacity))?;
             self.is_reserved = true;
+        }
+        if let (Device::Gpu(gpu), None) = (&self.device, &self.captured) {
+            let descriptor = Descriptor::new(gpu, &self.layout, &self.capacity, self.is_training())?;
+            self.captured = Some((BTreeMap::new(), descriptor));
         }
         Ok(())
     }
@@ -323,10 +336,9 @@ impl Tape {
                 })
             }),
             Device::Gpu(gpu) => {
-                let (capacity, usual) = (self.capacity.clone(), self.usual.take());
-                let captured = self.capture(&gpu, &capacity, usual.as_ref(), part);
-                self.usual = usual;
-                captured?;
+                if self.captured.as_ref().is_none_or(|(graphs, _)| !graphs.contains_key(&part)) {
+                    self.capture(&gpu, part)?;
+                }
                 let (graphs, descriptor) = self.captured.as_mut().expect("the step was captured above");
                 descriptor.upload(batch)?;
                 graphs[&part].replay()
@@ -334,21 +346,18 @@ impl Tape {
         }
     }
 
-    fn capture(&mut self, gpu: &Gpu, capacity: &Batch, usual: Option<&Batch>, part: Part) -> Result<()> {
-        let (mut graphs, descriptor) = match self.captured.take() {
-            Some(captured) => captured,
-            None => (BTreeMap::new(), Descriptor::new(gpu, &self.layout, capacity)?),
-        };
-        if let Entry::Vacant(place) = graphs.entry(part) {
-            let launcher = Launcher::new(&descriptor, capacity, usual)?;
-            place.insert(gpu.capture(|| self.launch(&launcher, part))?);
-            self.sites = launcher.into_sites();
-        }
+    fn capture(&mut self, gpu: &Gpu, part: Part) -> Result<()> {
+        let (capacity, usual) = (self.capacity.clone(), self.usual.clone());
+        let (mut graphs, descriptor) = self.captured.take().expect("reserving makes the descriptor");
+        let launcher = Launcher::new(&descriptor, &capacity, usual.as_ref())?;
+        graphs.insert(part, Graph::capture(gpu, || self.launch(&launcher, part))?);
+        self.sites = launcher.into_sites();
         self.captured = Some((graphs, descriptor));
         Ok(())
     }
 
     fn launch(&mut self, launcher: &Launcher, part: Part) -> Result<()> {
+        launcher.unpack_batch()?;
         let launched = self.play(part, |op, pass| match pass {
             Pass::Forward => OnGpu::forward(op, launcher),
             Pass::Backward => OnGpu::backward(op, launcher),

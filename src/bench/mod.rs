@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 pub use tagging::{Tagging, time_tagging};
-pub use tune::{Trial, tune};
+pub use tune::{Outcome, Trial, tune};
 
 use crate::corpus::{Corpus, Sentence};
 use crate::device::{Batch, Device, Peak};
@@ -83,7 +83,10 @@ impl Workload {
     pub fn all() -> Vec<Workload> {
         use Workload::*;
         let mut all = Vec::new();
-        let shapes = [(700, 600, 1600), (700, 400, 1200), (700, 400, 400), (16384, 400, 872)];
+        let default = [(416, 300, 1024), (416, 128, 700)];
+        let cabilstm = [(700, 600, 1600), (700, 400, 1200), (700, 400, 400), (16384, 400, 872)];
+        let xlm_roberta_base = [(2048, 768, 2304), (2048, 768, 768), (2048, 768, 3072), (2048, 3072, 768)];
+        let shapes = default.into_iter().chain(cabilstm).chain(xlm_roberta_base);
         all.extend(shapes.map(|(rows, inputs, outputs)| Linear { rows, inputs, outputs }));
         for hidden in [100, 200, 300] {
             all.extend([32, 256].map(|count| Bilstm { inputs: hidden, hidden, lengths: ragged(count, 5, 40) }));

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use nishan::device::{Cpu, Device, Gpu, KERNELS};
+use nishan::device::{Cpu, Device, KERNELS, cards};
 use serde_json::json;
 
 /// Lists the CPU and the GPUs
@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (cpu, cards, mut out) = (Cpu::new(None)?, Gpu::cards(), io::stdout().lock());
+    let (cpu, cards, mut out) = (Cpu::new(None)?, cards(), io::stdout().lock());
     if args.json {
         let cpu = json!({"instructions": cpu.instructions(), "threads": cpu.threads()});
         return Ok(writeln!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anstream::eprintln;
 use anyhow::ensure;
-use nishan::bench::{Trial, made_up_corpus, tune};
+use nishan::bench::{Outcome, Trial, made_up_corpus, tune};
 use nishan::device::Precision;
 use nishan::model::store_tuning;
 use nishan::{Device, Model, ReadOptions, Request, open_gpu};
@@ -50,21 +50,27 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // Batches hold sentences of like length, so the middle one is typical.
     corpus.sentences.sort_by_key(|sentence| sentence.len());
     let batches: Vec<_> = corpus.sentences.chunks(settings.training.batch_sentences).collect();
-    let (mut first, mut best) = (None, 0.0);
-    let variants =
-        tune(&gpu, &model, batches[batches.len() / 2], Duration::from_millis(args.milliseconds.into()), |trial| {
-            let Trial { site, option, seconds, is_best } = trial;
-            if first.replace(first.unwrap_or(seconds)).is_some() {
+    let budget = Duration::from_millis(args.milliseconds.into());
+    // The microseconds of the untuned step, and of each one that was faster than all before it.
+    let mut records = Vec::new();
+    let mut skipped = 0;
+    let show = |Trial { site, option, outcome }: Trial| match outcome {
+        Outcome::Timed { seconds, is_best } => {
+            if !site.is_empty() {
                 eprintln!("{site}, option {option}: {:.1} µs{}", 1e6 * seconds, if is_best { ", best" } else { "" });
             }
-            best = if is_best { seconds } else { best };
-        })?;
-    let (path, first) = (store_tuning(gpu.card(), &variants)?, first.unwrap_or(best));
-    Ok(writeln!(
-        io::stdout(),
-        "a step took {:.1} µs, and now takes {:.1}; stored in {}",
-        1e6 * first,
-        1e6 * best,
-        path.display()
-    )?)
+            records.extend(is_best.then_some(1e6 * seconds));
+        }
+        Outcome::Wrong(detail) => {
+            eprintln!("warning: {site}, option {option} disagrees with the CPU, and is skipped: {detail}");
+            skipped += 1;
+        }
+    };
+    let variants = tune(&gpu, &model, batches[batches.len() / 2], budget, show)?;
+    let path = store_tuning(gpu.card(), &variants)?;
+    if skipped > 0 {
+        eprintln!("warning: {skipped} variants gave wrong results; the card, its driver or a kernel may be faulty");
+    }
+    let (first, best) = (records[0], records[records.len() - 1]);
+    Ok(writeln!(io::stdout(), "a step took {first:.1} µs, and now takes {best:.1}; stored in {}", path.display())?)
 }

@@ -2,7 +2,6 @@
 //!
 //! Ops are recorded once against the handles of a [`Layout`], and a [`Batch`] gives each handle its value.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
 /// In an [`Index`], a row of zeros.
@@ -111,7 +110,8 @@ impl Layout {
 pub struct Batch {
     pub(super) sizes: Vec<usize>,
     pub(super) fields: Vec<Vec<u32>>,
-    pairs: Vec<u64>,
+    /// Room to sort an index: each id with its reader.
+    pairs: Vec<[u32; 2]>,
 }
 
 impl Batch {
@@ -132,16 +132,21 @@ impl Batch {
         }
     }
 
-    /// Raises each size that is below `other`'s to that size and a margin. Returns whether any was.
-    pub fn grow_to(&mut self, other: &Batch) -> bool {
-        let mut grew = false;
+    /// Raises each size that is below `other`'s to that size.
+    pub fn grow_to(&mut self, other: &Batch) {
         for (axis, &size) in other.sizes.iter().enumerate() {
-            if size > self.size(Rows::Varying(axis)) {
-                self.set_size(Rows::Varying(axis), size + size / 8);
-                grew = true;
-            }
+            self.set_size(Rows::Varying(axis), size.max(self.size(Rows::Varying(axis))));
         }
-        grew
+    }
+
+    /// Whether no size of `other` is larger.
+    pub fn holds(&self, other: &Batch) -> bool {
+        other.sizes.iter().enumerate().all(|(axis, &size)| size <= self.size(Rows::Varying(axis)))
+    }
+
+    /// A batch of sizes alone, each `change` of this one's.
+    pub fn map_sizes(&self, change: impl Fn(usize) -> usize) -> Batch {
+        Batch { sizes: self.sizes.iter().copied().map(change).collect(), ..Batch::default() }
     }
 
     pub fn get(&self, field: Field) -> &[u32] {
@@ -153,9 +158,16 @@ impl Batch {
     }
 
     pub fn set(&mut self, field: Field, words: impl IntoIterator<Item = u32>) {
+        let (list, words) = (self.cleared(field), words.into_iter());
+        list.reserve(words.size_hint().0);
+        // Many lists come from nested iterators, which `extend` would step through far more slowly.
+        words.for_each(|word| list.push(word));
+    }
+
+    fn cleared(&mut self, field: Field) -> &mut Vec<u32> {
         self.fields.resize_with(self.fields.len().max(field.0 + 1), Vec::new);
         self.fields[field.0].clear();
-        self.fields[field.0].extend(words);
+        &mut self.fields[field.0]
     }
 
     pub fn set_floats(&mut self, field: Field, floats: impl IntoIterator<Item = f32>) {
@@ -164,8 +176,9 @@ impl Batch {
 
     /// Gives a field `length` zeros, to be written in place.
     pub fn floats_mut(&mut self, field: Field, length: usize) -> &mut [f32] {
-        self.set(field, std::iter::repeat_n(0, length));
-        bytemuck::cast_slice_mut(&mut self.fields[field.0])
+        let list = self.cleared(field);
+        list.resize(length, 0);
+        bytemuck::cast_slice_mut(list)
     }
 
     pub fn set_index(&mut self, index: Index, ids: impl IntoIterator<Item = u32>) {
@@ -174,14 +187,26 @@ impl Batch {
         let Some(inverse) = index.inverse else { return };
         let mut pairs = std::mem::take(&mut self.pairs);
         pairs.clear();
-        let read = self.get(index.ids).iter().zip(0..).filter(|(id, _)| **id != NO_ROW);
-        pairs.extend(read.map(|(&id, row)| u64::from(id) << 32 | row));
-        pairs.sort_unstable();
-        let groups = pairs.chunk_by(|a, b| a >> 32 == b >> 32);
-        self.set(inverse.readers, pairs.iter().map(|&pair| pair as u32));
-        self.set(inverse.ids, groups.clone().map(|group| (group[0] >> 32) as u32));
-        self.set(inverse.starts, running_sums(groups.map(<[u64]>::len)));
-        self.set_size(inverse.count, self.get(inverse.ids).len());
+        pairs.extend(self.get(index.ids).iter().zip(0..).map(|(&id, row)| [id, row]));
+        pairs.retain(|&[id, _]| id != NO_ROW);
+        radsort::sort_by_key(&mut pairs, |&[id, _]| id);
+        self.cleared(inverse.readers).extend(pairs.iter().map(|&[_, row]| row));
+
+        // Every reader is written as the start of a group, and stays so if its id is new. That takes no branch.
+        let starts = self.cleared(inverse.starts);
+        starts.resize(pairs.len() + 1, 0);
+        let mut groups = 0;
+        let mut last_id = NO_ROW;
+        for (&[id, _], place) in pairs.iter().zip(0..) {
+            starts[groups] = place;
+            groups += usize::from(id != last_id);
+            last_id = id;
+        }
+        starts.truncate(groups);
+        let ids: Vec<u32> = starts.iter().map(|&start| pairs[start as usize][0]).collect();
+        starts.push(pairs.len() as u32);
+        *self.cleared(inverse.ids) = ids;
+        self.set_size(inverse.count, groups);
         self.pairs = pairs;
     }
 
@@ -207,10 +232,8 @@ impl Batch {
         self.set_bags(segments.into(), lengths.clone());
         let spans = running_sums(lengths.clone()).zip(lengths.clone().zip(0..));
         self.set(segments.by_length, spans.flat_map(|(start, (length, segment))| [start, length as u32, segment]));
-        self.fields[segments.by_length.0]
-            .as_chunks_mut()
-            .0
-            .sort_unstable_by_key(|&[_, length, segment]| (Reverse(length), segment));
+        let spans = self.fields[segments.by_length.0].as_chunks_mut().0;
+        radsort::sort_by_key(spans, |&[_, length, _]| !length);
         self.set_size(segments.rows, self.get(segments.owners).len());
         self.set_size(segments.longest, lengths.max().unwrap_or(0));
     }

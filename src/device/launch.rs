@@ -6,63 +6,26 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use cudarc::driver::{CudaEvent, CudaStream, PinnedHostSlice, result, sys};
+use bytemuck::Zeroable;
+use cudarc::driver::{CudaStream, result, sys};
 
-use super::gpu::{Memory, While};
-use super::{Batch, Card, Field, Gpu, Layout, Precision, Result, Rows, Site, Tensor};
+use super::driver::While;
+use super::{Batch, Card, Descriptor, Field, Precision, Result, Rows, Site, Tensor};
 
 /// The argument structs of `kernels/args.h`.
 pub mod args {
     include!(concat!(env!("OUT_DIR"), "/args.rs"));
 }
 
-/// How many batches the host may prepare ahead of the card.
-const STAGES: usize = 3;
-
-/// A batch in device memory: the size of each axis, then each field at a fixed place.
-pub struct Descriptor {
-    gpu: Gpu,
-    memory: Memory,
-    /// The word at which each field starts, and then the end.
-    starts: Vec<usize>,
-    /// Pinned memory, each with the event that marks the end of its last upload.
-    stages: Vec<(PinnedHostSlice<u32>, CudaEvent)>,
-    uploads: usize,
-}
-
-impl Descriptor {
-    pub fn new(gpu: &Gpu, layout: &Layout, capacity: &Batch) -> Result<Descriptor> {
-        let mut starts = vec![layout.axes.next_multiple_of(8)];
-        for &(rows, width) in &layout.fields {
-            starts.push(starts[starts.len() - 1] + ((capacity.size(rows) + 1) * width).next_multiple_of(8));
-        }
-        let words = starts[layout.fields.len()].max(1);
-        let context = gpu.stream()?.context();
-        let stage = |_| {
-            // SAFETY: the memory is cleared before anything reads it, and every bit pattern is a valid `u32`.
-            let mut pinned = unsafe { context.alloc_pinned::<u32>(words) }?;
-            pinned.as_mut_slice()?.fill(0);
-            Ok((pinned, context.new_event(None)?))
-        };
-        let stages = (0..STAGES).map(stage).collect::<std::result::Result<_, _>>().while_("pinning host memory")?;
-        Ok(Descriptor { gpu: gpu.clone(), memory: gpu.zeros(words)?, starts, stages, uploads: 0 })
+impl args::Split {
+    /// How many blocks share each of `tasks` sums, which have `pieces` pieces. The same as in `kernels/split.cuh`.
+    pub fn shares(&self, tasks: usize, pieces: usize) -> usize {
+        (self.blocks as usize / tasks.max(1)).min(pieces).clamp(1, args::MOST_SHARES)
     }
 
-    /// Queues one copy of the whole batch.
-    pub fn upload(&mut self, batch: &Batch) -> Result<()> {
-        let stream = self.gpu.stream()?;
-        let (pinned, uploaded) = &mut self.stages[self.uploads % STAGES];
-        self.uploads += 1;
-        uploaded.synchronize().while_("running kernels")?;
-        let words = pinned.as_mut_slice().while_("staging a batch")?;
-        words.iter_mut().zip(&batch.sizes).for_each(|(word, &size)| *word = size as u32);
-        for (field, room) in batch.fields.iter().zip(self.starts.windows(2)) {
-            words[room[0]..room[1]][..field.len()].copy_from_slice(field);
-        }
-        // SAFETY: both sides have the same length, and the stage is neither written nor freed before the event.
-        unsafe { result::memcpy_htod_async(self.memory.address(), words, stream.cu_stream()) }
-            .while_("uploading a batch")?;
-        uploaded.record(stream).while_("uploading a batch")
+    /// The most blocks that up to so many sums take, of up to so many pieces.
+    pub fn most_blocks(&self, tasks: usize, pieces: usize) -> usize {
+        (tasks * pieces.min(args::MOST_SHARES)).min(self.blocks as usize).max(tasks)
     }
 }
 
@@ -164,13 +127,36 @@ impl<'a> Launcher<'a> {
     pub fn size(&self, rows: Rows) -> args::Size {
         let count = match rows {
             Rows::Fixed(_) => 0,
-            Rows::Varying(axis) => self.descriptor.memory.address() + 4 * axis as u64,
+            Rows::Varying(axis) => self.descriptor.size_address(axis),
         };
         args::Size { count, skip: 0, limit: self.capacity(rows) as i32 }
     }
 
     pub fn field(&self, field: Field) -> u64 {
-        self.descriptor.memory.address() + 4 * self.descriptor.starts[field.0] as u64
+        self.descriptor.field_address(field)
+    }
+
+    /// Whether sums may be split. Tagging never does that, since a sentence's rounding would depend on its batch.
+    pub fn may_split(&self) -> bool {
+        !self.descriptor.partial_sums.is_empty()
+    }
+
+    /// Memory in which the next launch may split its sums, as far as that gives each multiprocessor so many blocks.
+    pub fn split(&self, blocks_each: usize) -> args::Split {
+        assert!(blocks_each <= Descriptor::SPLIT_BLOCKS_EACH, "split: too many blocks");
+        let Some(own) = self.descriptor.partial_sums.get(usize::from(self.is_aside.get())) else {
+            return args::Split::zeroed();
+        };
+        args::Split {
+            partials: own.partials.address(),
+            arrivals: own.arrivals.address(),
+            blocks: (blocks_each * self.card().multiprocessors) as i32,
+        }
+    }
+
+    /// The first launch of a step, which puts the uploaded batch's fields in their places.
+    pub fn unpack_batch(&self) -> Result<()> {
+        self.descriptor.unpacking().map_or(Ok(()), |(grid, arguments)| self.launch("unpack_batch", grid, arguments))
     }
 
     fn stream(&self) -> sys::CUstream {
@@ -179,7 +165,7 @@ impl<'a> Launcher<'a> {
 
     /// How many blocks of a kernel the whole card holds at once.
     pub fn resident_blocks(&self, kernel: &str, threads: usize, shared: usize) -> Result<usize> {
-        let function = self.descriptor.gpu.function(kernel)?;
+        let function = self.descriptor.gpu.function(kernel);
         // SAFETY: the function belongs to a loaded module.
         let blocks =
             unsafe { result::occupancy::max_active_block_per_multiprocessor(function, threads as i32, 4 * shared) };
@@ -188,7 +174,7 @@ impl<'a> Launcher<'a> {
 
     /// `arguments` is the kernel's one parameter, its struct from [`args`].
     pub(crate) fn launch<A: Copy>(&self, kernel: &str, grid: Grid, mut arguments: A) -> Result<()> {
-        let function = self.descriptor.gpu.function(kernel)?;
+        let function = self.descriptor.gpu.function(kernel);
         let blocks = grid.blocks.map(|count| count as u32).into();
         let parameters = &mut [(&raw mut arguments).cast()];
         let launch = if grid.cooperative { result::launch_cooperative_kernel } else { result::launch_kernel };

@@ -2,10 +2,15 @@
 
 mod batch;
 mod cpu;
+mod descriptor;
+mod driver;
 mod floats;
 mod gpu;
+mod graph;
+mod kernels;
 mod launch;
 pub mod matmul;
+mod memory;
 mod peak;
 mod tensor;
 mod variants;
@@ -13,9 +18,13 @@ pub mod vector;
 
 pub use batch::{Bags, Batch, Field, Index, Inverse, Layout, NO_ROW, Rows, Segments};
 pub use cpu::{Cpu, split_rows};
+pub use descriptor::Descriptor;
+pub use driver::{Card, cards};
 pub use floats::Floats;
-pub use gpu::{Card, Gpu, Graph, KERNELS};
-pub use launch::{Descriptor, Grid, Launcher, args};
+pub use gpu::Gpu;
+pub use graph::Graph;
+pub use kernels::{Image, KERNELS};
+pub use launch::{Grid, Launcher, args};
 pub use peak::Peak;
 pub use tensor::Tensor;
 pub use variants::{Precision, Site, Variants};
@@ -52,6 +61,10 @@ impl Device {
     }
 }
 
+fn cuda_version(version: i32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
@@ -62,8 +75,17 @@ pub enum Error {
     NoKernels,
     #[error("the NVIDIA driver was not found\nhelp: install it, or leave out --gpu to run on the CPU")]
     NoDriver,
-    #[error("the NVIDIA driver supports CUDA {}.{}, but 12.0 is needed\nhelp: update the driver", .0 / 1000, .0 % 1000 / 10)]
+    #[error("the NVIDIA driver supports CUDA {}, but 12.0 is needed\nhelp: update the driver", cuda_version(*.0))]
     OldDriver(i32),
+    #[error(
+        "this binary's kernels were built by nvcc {}, but the NVIDIA driver supports only CUDA {}\nhelp: update the driver, or rebuild with an nvcc that is no newer than it",
+        cuda_version(*toolkit), cuda_version(*driver)
+    )]
+    NewKernels { toolkit: i32, driver: i32 },
+    #[error(
+        "a GPU cannot be used in a process that was forked after CUDA had started\nhelp: spawn workers instead (in Python, multiprocessing.get_context(\"spawn\")), or fork before the first use of a GPU"
+    )]
+    Forked,
     #[error("there is no GPU {asked}: this machine has {count}\nhelp: `engine devices` lists them, counting from 0")]
     NoSuchGpu { asked: usize, count: usize },
     #[error(
@@ -74,8 +96,13 @@ pub enum Error {
         "the GPU is out of memory (while {0})\nhelp: close other programs on the card, lower the model's sizes, or leave out --gpu"
     )]
     OutOfMemory(String),
-    #[error("the {0} has no tensor cores for bfloat16\nhelp: leave out --precision")]
-    NoTensorCores(String),
+    #[error("the {card} has no tensor cores for {}\nhelp: leave out --precision", precision.name())]
+    NoTensorCores { card: String, precision: Precision },
+    #[error(
+        "this binary was built for older cards than the {card}, and has no {} kernels\nhelp: rebuild without NISHAN_CUDA_ARCHS, or leave out --precision",
+        precision.name()
+    )]
+    NoTensorKernels { card: String, precision: Precision },
     #[error("the GPU failed while {action}: {cause}")]
     Driver { action: String, cause: String },
     #[error("{0} is too large for this GPU's kernels\nhelp: leave out --gpu")]

@@ -46,7 +46,7 @@ fn multiply_add<S: Simd>(simd: S, rounds: usize) {
 
 fn multiply_add_on(gpu: &Gpu, out: &Tensor, rounds: usize) -> Result<usize> {
     let (batch, precision) = (Batch::default(), gpu.variants().precision);
-    let descriptor = Descriptor::new(gpu, &Layout::default(), &batch)?;
+    let descriptor = Descriptor::new(gpu, &Layout::default(), &batch, false)?;
     let arguments = PeakArgs { out: out.address(), rounds: rounds as i32, factor: 0.5 };
     Launcher::new(&descriptor, &batch, None)?.launch(
         &format!("peak_{}", precision.name()),
@@ -54,7 +54,12 @@ fn multiply_add_on(gpu: &Gpu, out: &Tensor, rounds: usize) -> Result<usize> {
         arguments,
     )?;
     gpu.synchronize()?;
-    Ok(2 * rounds * PEAK_CHAINS * out.columns() * if precision == Precision::Bf16 { 16 * 8 * 16 / 32 } else { 1 })
+    let of_each_thread = match precision {
+        Precision::F32 => 1,
+        Precision::Tf32 => 16 * 8 * 8 / 32,
+        Precision::Bf16 => 16 * 8 * 16 / 32,
+    };
+    Ok(2 * rounds * PEAK_CHAINS * out.columns() * of_each_thread)
 }
 
 impl Device {

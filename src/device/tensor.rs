@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView2, Axis};
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::gpu::Memory;
 use super::matmul::{Packed, matrix};
+use super::memory::Memory;
 use super::{Batch, Cpu, Device, Error, Floats, Result, Rows};
 
 /// Clones share their memory. Each tensor is an allocation of its own, so that checkers see overruns.
@@ -43,7 +43,7 @@ impl Storage {
             Device::Gpu(_) if length > i32::MAX as usize => {
                 Err(Error::TooLarge(format!("a tensor of {length} numbers")))?
             }
-            Device::Gpu(gpu) => Storage::Gpu(gpu.zeros(length)?),
+            Device::Gpu(gpu) => Storage::Gpu(Memory::zeros(gpu, length)?),
         })
     }
 }
@@ -72,7 +72,22 @@ impl Tensor {
     }
 
     pub fn copy_to(&self, device: &Device) -> Result<Tensor> {
-        self.inspect(&Batch::default(), |floats| Tensor::from_floats(device, self.columns(), floats))?
+        let copy = Tensor::zeros(device, self.rows(), self.columns())?;
+        copy.assign(self)?;
+        Ok(copy)
+    }
+
+    /// Overwrites this tensor with `source`, which has the same fixed shape and may be on another device.
+    pub fn assign(&self, source: &Tensor) -> Result<()> {
+        assert_eq!((self.height(), self.columns()), (source.height(), source.columns()), "assign: the shapes");
+        match (&mut *self.storage_mut(), &*source.0.storage.read()) {
+            (Storage::Cpu(to), Storage::Gpu(from)) => return from.download(to),
+            (Storage::Gpu(to), Storage::Gpu(from)) if to.is_beside(from) => {
+                return to.paste(0, from, self.height() * self.columns());
+            }
+            _ => {}
+        }
+        source.inspect(&Batch::default(), |floats| self.upload(floats))?
     }
 
     pub fn rows(&self) -> Rows {
@@ -131,7 +146,11 @@ impl Tensor {
         Ok(match &*self.0.storage.read() {
             Storage::Reference(exact) => look(&exact[..length].iter().map(|&x| x as f32).collect::<Vec<f32>>()),
             Storage::Cpu(host) => look(&host[..length]),
-            Storage::Gpu(memory) => look(&memory.download(length)?),
+            Storage::Gpu(memory) => {
+                let mut floats = vec![0.0; length];
+                memory.download(&mut floats)?;
+                look(&floats)
+            }
         })
     }
 

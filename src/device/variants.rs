@@ -10,15 +10,20 @@ use serde::{Deserialize, Serialize};
 pub enum Precision {
     #[default]
     F32,
+    /// TF32 on tensor cores, from sm_80 on
+    Tf32,
     /// bfloat16 on tensor cores, from sm_80 on
     Bf16,
 }
 
 impl Precision {
+    pub const ALL: [Precision; 3] = [Precision::F32, Precision::Tf32, Precision::Bf16];
+
     /// As in the names of kernels.
     pub fn name(self) -> &'static str {
         match self {
             Precision::F32 => "f32",
+            Precision::Tf32 => "tf32",
             Precision::Bf16 => "bf16",
         }
     }
@@ -27,6 +32,7 @@ impl Precision {
     pub fn tolerance(self) -> f32 {
         match self {
             Precision::F32 => 2e-3,
+            Precision::Tf32 => 1e-2,
             Precision::Bf16 => 5e-2,
         }
     }

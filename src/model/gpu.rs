@@ -65,18 +65,32 @@ pub struct Witness<'a> {
     results: Vec<(String, Vec<f32>)>,
     /// Among many tokens some paths are nearly tied, and rounding may rightly choose another.
     has_paths: bool,
+    /// The most terms in a sum: of a layer's inputs or outputs, or of the batch's rows.
+    depth: usize,
 }
+
+/// A precision's tolerance holds for sums of up to this many terms. Rounding errors grow with the root of their number.
+const SHALLOW: usize = 256;
 
 const PATH: &str = "the best path";
 
 impl<'a> Witness<'a> {
     pub fn new(model: &Model, sentences: &'a [Sentence]) -> Result<Witness<'a>> {
+        let rows = |sentence| Example::unlabelled(model, sentence).characters.max(sentence.len());
+        let layers = model.weights().iter().filter(|(name, _)| !name.ends_with(".table"));
+        let widths = layers.map(|(_, weight)| weight.height().max(weight.columns()));
         Ok(Witness {
+            depth: widths.fold(sentences.iter().map(rows).sum(), usize::max),
             model: model.clone(),
             sentences,
             results: step(&model.copy_to(model.device())?, sentences)?,
             has_paths: false,
         })
+    }
+
+    /// How far results may be from these, as a share of the largest.
+    pub fn tolerance(&self, precision: Precision) -> f32 {
+        precision.tolerance() * (self.depth as f32 / SHALLOW as f32).max(1.0).sqrt()
     }
 
     /// Fails unless `device` gives the same.
@@ -86,7 +100,7 @@ impl<'a> Witness<'a> {
             step(&self.model.copy_to(device)?, self.sentences)?.iter().zip(&self.results)
         {
             let allowed =
-                precision.tolerance() * expected.iter().fold(1e-3, |largest: f32, value| largest.max(value.abs()));
+                self.tolerance(precision) * expected.iter().fold(1e-3, |largest: f32, value| largest.max(value.abs()));
             let is_close = |(actual, expected): &(&f32, &f32)| (*actual - *expected).abs() <= allowed;
             let is_compared = name != PATH || (self.has_paths && precision == Precision::F32);
             if let Some((actual, expected)) = actual.iter().zip(expected).find(|pair| is_compared && !is_close(pair)) {

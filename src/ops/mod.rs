@@ -2,6 +2,7 @@
 //! and `cuda.rs` carry it out.
 
 mod attention;
+mod average;
 pub mod crf;
 mod given;
 mod join;
@@ -14,6 +15,7 @@ mod total;
 mod update;
 
 pub use attention::{Heads, attention};
+pub use average::{Average, average};
 pub use crf::{Scores, crf_loss, viterbi};
 pub use given::given;
 pub use join::{Dropout, MOST_PARTS, Part, join, mix};

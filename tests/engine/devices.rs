@@ -7,7 +7,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use fearless_simd::Level;
-use nishan::device::{Cpu, Device, Gpu, KERNELS};
+use libloading::Library;
+use nishan::device::{Cpu, Device, Gpu, Image, KERNELS};
 use parking_lot::{Mutex, MutexGuard};
 
 /// Whether the compiled kernels have a driver to run on. Otherwise their sources run in the host harness.
@@ -29,14 +30,50 @@ pub static HARNESS: LazyLock<PathBuf> = LazyLock::new(|| {
     out
 });
 
+pub const HARNESS_IMAGE: Image = Image { bytes: b"the harness has the kernels built in", toolkit: 12_090 };
+
+// SAFETY: the library is our own. Once it is loaded, cudarc finds it by name.
+static LIBRARY: LazyLock<Library> = LazyLock::new(|| unsafe { Library::new(HARNESS.join("libcuda.so")) }.unwrap());
+
 static GPU: LazyLock<Mutex<Device>> = LazyLock::new(|| {
     if has_card() {
         return Mutex::new(Device::Gpu(Gpu::open(0, KERNELS).unwrap()));
     }
-    // SAFETY: the library is our own. Once it is loaded, cudarc finds it by name.
-    std::mem::forget(unsafe { libloading::Library::new(HARNESS.join("libcuda.so")) }.unwrap());
-    Mutex::new(Device::Gpu(Gpu::open(0, b"the harness has the kernels built in").unwrap()))
+    LazyLock::force(&LIBRARY);
+    Mutex::new(Device::Gpu(Gpu::open(0, HARNESS_IMAGE).unwrap()))
 });
+
+fn harness_variable<T>(name: &str) -> *mut T {
+    // SAFETY: the symbols are variables, whose types `tools/host-cuda/driver.cpp` gives.
+    *unsafe { LIBRARY.get::<*mut T>(name.as_bytes()) }.unwrap()
+}
+
+/// One of the harness's counters. The caller holds [`gpu`].
+pub fn harness_value<T: Copy>(name: &str) -> T {
+    // SAFETY: whoever writes it holds the GPU too.
+    unsafe { harness_variable::<T>(name).read() }
+}
+
+/// Changes how the harness behaves, until it is dropped. The caller holds [`gpu`] for longer.
+pub struct Override<T: Copy> {
+    variable: *mut T,
+    usual: T,
+}
+
+impl<T: Copy> Override<T> {
+    pub fn new(name: &str, value: T) -> Override<T> {
+        let variable = harness_variable::<T>(name);
+        // SAFETY: whoever reads it holds the GPU too.
+        Override { variable, usual: unsafe { variable.replace(value) } }
+    }
+}
+
+impl<T: Copy> Drop for Override<T> {
+    fn drop(&mut self) {
+        // SAFETY: as in `new`.
+        unsafe { self.variable.write(self.usual) };
+    }
+}
 
 /// The GPU, for one test at a time.
 pub fn gpu() -> MutexGuard<'static, Device> {

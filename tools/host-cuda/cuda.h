@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <functional>
+#include <utility>
 
 using std::max;
 using std::min;
@@ -31,14 +32,25 @@ inline int2 make_int2(int x, int y) { return {x, y}; }
 inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 
 template <class T>
-T __ldg(const T* address) { return *address; }
+T __ldg(const T* address) {
+    return *address;
+}
 template <class T>
-T __ldcg(const T* address) { return *address; }
+T __ldcg(const T* address) {
+    return *address;
+}
+template <class T>
+void __stcg(T* address, T value) {
+    *address = value;
+}
 #define __expf expf
 #define __logf logf
 inline float __fdividef(float a, float b) { return a / b; }
 inline void __threadfence() {}
 inline unsigned atomicAdd(unsigned* address, unsigned value) { return (*address += value) - value; }
+inline unsigned atomicInc(unsigned* address, unsigned most) {
+    return std::exchange(*address, *address >= most ? 0 : *address + 1);
+}
 
 int __syncthreads_count(int predicate);
 inline void __syncthreads() { __syncthreads_count(0); }
@@ -48,8 +60,24 @@ float __shfl_xor_sync(unsigned mask, float value, int distance);
 // The twins of kernels/intrinsics.cuh.
 float* shared_floats();
 void wait_until(const unsigned* counter, unsigned target);
+// No card is like this, but so the tests take both ways of copying: products in f32 one, and tensor cores the other.
 #define HAS_TENSOR_CORES 1
+#define HAS_ASYNC_COPIES 0
+template <int WIDTH>
+void copy_async(float* base, int offset, const float* from, int floats) {
+    for (int i = 0; i < WIDTH; i++) base[offset + i] = i < floats ? from[i] : 0.0f;
+}
+template <class T>
+T* kept(T* pointer) {
+    return pointer;
+}
+inline void commit_copies() {}
+template <int PENDING>
+void wait_for_copies() {}
+float4 load_matrices(const float* row);
 unsigned pack_bfloat16(float low, float high);
+unsigned round_to_tf32(float value);
+void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]);
 void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]);
 
 // Copies a kernel's argument, and returns what each thread runs.

@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <ucontext.h>
 
+#include <array>
 #include <cstdio>
 #include <cstring>
 #include <deque>
@@ -18,6 +19,7 @@ namespace {
 constexpr size_t STACK_BYTES = 64 * 1024;
 
 struct Fiber;
+using Words = unsigned[6];
 
 struct Barrier {
     std::vector<Fiber*> waiting;
@@ -29,7 +31,7 @@ struct Block {
     std::vector<float4> shared;
     Barrier barrier, warps[32];
     float exchange[2][1024];
-    unsigned fragments[2][1024][6];
+    Words fragments[2][1024];
 };
 
 struct Fiber {
@@ -99,6 +101,42 @@ int arrive(Barrier& barrier, size_t parties, int vote) {
     return barrier.result;
 }
 
+float as_float(unsigned bits) {
+    float value;
+    memcpy(&value, &bits, 4);
+    return value;
+}
+
+unsigned as_bits(float value) {
+    unsigned bits;
+    memcpy(&bits, &value, 4);
+    return bits;
+}
+
+// Shows the warp some words of this lane, and returns those of all its lanes.
+Words* exchange_words(const void* words, size_t count) {
+    unsigned lane = threadIdx.x % 32;
+    Words* lanes = current->block->fragments[current->shuffles++ % 2] + (threadIdx.x - lane);
+    memcpy(lanes[lane], words, 4 * count);
+    __syncwarp();
+    return lanes;
+}
+
+// Both shapes of mma are 8 words deep, and lay those out alike. `dot` multiplies two words.
+template <class Dot>
+void multiply_fragments(std::array<float*, 4> sums, const unsigned (&l)[4], const unsigned (&r)[2], Dot dot) {
+    unsigned lane = threadIdx.x % 32;
+    Words own = {l[0], l[1], l[2], l[3], r[0], r[1]};
+    Words* lanes = exchange_words(own, 6);
+    for (int i = 0; i < 4; i++) {
+        int row = lane / 4;
+        int column = lane % 4 * 2 + i % 2;
+        for (int k = 0; k < 8; k++) {
+            *sums[i] += dot(lanes[4 * row + k % 4][i / 2 + k / 4 * 2], lanes[4 * column + k % 4][4 + k / 4]);
+        }
+    }
+}
+
 }  // namespace
 
 int __syncthreads_count(int predicate) { return arrive(current->block->barrier, blockDim.x, predicate); }
@@ -112,31 +150,32 @@ float __shfl_xor_sync(unsigned, float value, int distance) {
     return exchange[threadIdx.x ^ distance];
 }
 
+float4 load_matrices(const float* row) {
+    unsigned lane = threadIdx.x % 32;
+    Words* lanes = exchange_words(row, 4);
+    auto element = [&](int matrix) { return as_float(lanes[8 * matrix + lane / 4][lane % 4]); };
+    return {element(0), element(1), element(2), element(3)};
+}
+
 unsigned pack_bfloat16(float low, float high) {
     auto round = [](float value) {
-        unsigned bits;
-        memcpy(&bits, &value, 4);
+        unsigned bits = as_bits(value);
         return isnan(value) ? 0x7fffu : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     };
     return round(low) | round(high) << 16;
 }
 
+unsigned round_to_tf32(float value) { return isnan(value) ? 0x7fffe000u : (as_bits(value) + 0x1000) & ~0x1fffu; }
+
 void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
-    unsigned lane = threadIdx.x % 32;
-    auto* lanes = current->block->fragments[current->shuffles++ % 2] + (threadIdx.x - lane);
-    memcpy(lanes[lane], l, sizeof l);
-    memcpy(lanes[lane] + 4, r, sizeof r);
-    __syncwarp();
-    auto element = [&](int group, int word, int k) {
-        unsigned bits = lanes[4 * group + k % 8 / 2][word] >> k % 2 * 16 << 16;
-        float value;
-        memcpy(&value, &bits, 4);
-        return value;
-    };
-    float* sums[] = {&c0, &c1, &c2, &c3};
-    for (int i = 0; i < 4; i++) {
-        for (int k = 0; k < 16; k++) *sums[i] += element(lane / 4, i / 2 + k / 8 * 2, k) * element(lane % 4 * 2 + i % 2, 4 + k / 8, k);
-    }
+    multiply_fragments({&c0, &c1, &c2, &c3}, l, r, [](unsigned left, unsigned right) {
+        return as_float(left << 16) * as_float(right << 16) + as_float(left >> 16 << 16) * as_float(right >> 16 << 16);
+    });
+}
+
+void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
+    multiply_fragments({&c0, &c1, &c2, &c3}, l, r,
+                       [](unsigned left, unsigned right) { return as_float(left) * as_float(right); });
 }
 
 float* shared_floats() { return reinterpret_cast<float*>(current->block->shared.data()); }
@@ -149,7 +188,8 @@ void wait_until(const unsigned* counter, unsigned target) {
     }
 }
 
-void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes, bool cooperative) {
+void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes,
+              bool cooperative) {
     body = &kernel, gridDim = grid, blockDim = {threads, 1, 1};
     unsigned count = grid.x * grid.y * grid.z;
     std::vector<Block> blocks(cooperative ? count : 1);

@@ -5,9 +5,6 @@ use crate::device::args::{AttentionArgs, BLOCK};
 use crate::device::{Error, Grid, Launcher, Result};
 use crate::tape::OnGpu;
 
-/// The most blocks that share one head of one sentence.
-const MOST_SHARERS: usize = 4;
-
 impl Attention {
     /// `copies` is how many tiles of values, of scores and of one column the kernel holds.
     fn launch(&self, gpu: &Launcher, kernel: &str, copies: usize, arguments: AttentionArgs) -> Result<()> {
@@ -16,14 +13,18 @@ impl Attention {
             |tile: usize| tile * (2 * (heads.key_size | 1) + copies * ((heads.value_size | 1) + (tile | 1) + 1));
         let tile = [32, 16, 8, 4, 1].into_iter().find(|&tile| shared(tile) <= Grid::MOST_SHARED);
         let tile = tile.ok_or_else(|| Error::TooLarge(format!("an attention head of {}", heads.key_size)))?;
-        let sharers = if arguments.gradient == 0 { gpu.capacity(self.sentences.longest).div_ceil(tile) } else { 1 };
-        let blocks = [gpu.capacity(self.sentences.count), heads.count, sharers.min(MOST_SHARERS)];
+        // See `OwnTile`.
+        let is_tiled = gpu.capacity(self.sentences.longest) > tile;
+        let later_tiles = if is_tiled { gpu.capacity(self.sentences.rows).div_ceil(tile) } else { 0 };
+        let blocks = [gpu.capacity(self.sentences.count) + later_tiles, heads.count, 1];
         let arguments = AttentionArgs {
             inputs: self.input.value.address(),
             offsets: gpu.field(self.sentences.offsets),
+            owners: gpu.field(self.sentences.owners),
             out: self.output.value.address(),
             normalizers: self.normalizers.address(),
             count: gpu.size(self.sentences.count),
+            rows: gpu.size(self.sentences.rows),
             heads: heads.count as i32,
             key_size: heads.key_size as i32,
             value_size: heads.value_size as i32,

@@ -1,8 +1,8 @@
 use bytemuck::Zeroable;
 
 use super::{CrfLoss, Scores, Viterbi};
-use crate::device::args::{BLOCK, CrfArgs};
-use crate::device::{Error, Field, Grid, Launcher, Result, Tensor};
+use crate::device::args::{BLOCK, CRF_SHARE_ROWS, CrfArgs};
+use crate::device::{Descriptor, Error, Field, Grid, Launcher, Result, Tensor};
 use crate::tape::{OnGpu, Tape, Var};
 
 /// See `CrfArgs`.
@@ -74,7 +74,9 @@ impl OnGpu for CrfLoss {
             })
         };
         let Scores { emissions, moves, tables, .. } = &self.scores;
-        let move_blocks = if moves.gradient.is_some() { gpu.elements(&moves.value).div_ceil(32) } else { 0 };
+        let split = gpu.split(Descriptor::SPLIT_BLOCKS_EACH);
+        let move_tasks = if moves.gradient.is_some() { gpu.elements(&moves.value).div_ceil(32) } else { 0 };
+        let move_blocks = split.most_blocks(move_tasks, gpu.capacity(emissions.rows()).div_ceil(CRF_SHARE_ROWS));
         let (move_gradient, accumulate_moves) =
             moves.sink().map_or((0, 0), |sink| (sink.tensor.address(), sink.accumulate.into()));
         let arguments = CrfArgs {
@@ -83,6 +85,7 @@ impl OnGpu for CrfLoss {
             move_gradient,
             accumulate_moves,
             table_gradient: tables.as_ref().map_or(0, gradient),
+            split,
             move_blocks: move_blocks as i32,
             ..self.arguments(gpu)
         };

@@ -2,10 +2,13 @@
 
 mod cpu;
 mod cuda;
+mod gemm;
 mod reference;
+mod tiling;
 
 pub(super) use cpu::weight_gradients as cpu_weight_gradients;
-pub(super) use cuda::{Gemm, Operand};
+pub(super) use gemm::{Gemm, Operand};
+pub(super) use tiling::tile_grid;
 
 use crate::device::Result;
 use crate::tape::{Tape, Var};

@@ -1,10 +1,10 @@
 use bytemuck::Zeroable;
 
 use super::{Directions, Lstm};
-use crate::device::args::{BLOCK, LSTM_THREADS, LSTM_TILE, LSTM_UNITS, LstmArgs};
+use crate::device::args::{LSTM_STEP_TILE, LSTM_THREADS, LSTM_TILE, LSTM_UNITS, LstmArgs};
 use crate::device::{Grid, Launcher, Result, Rows, Segments, Tensor};
 use crate::ops::join::Scatter;
-use crate::ops::linear::{Gemm, Operand};
+use crate::ops::linear::{Gemm, Operand, tile_grid};
 use crate::tape::{OnGpu, Tape};
 
 /// The numbers of units for which `kernels/lstm.cu` holds the weights in registers.
@@ -94,12 +94,13 @@ impl Lstm {
             return gpu.launch(&kernel, grid, arguments);
         }
         let (count, steps) = (gpu.capacity(self.over.sequences.count), gpu.capacity(self.over.sequences.longest));
-        let (kernel, rows, units) = match pass {
-            Pass::Forward => ("lstm_step_forward", 64, 16),
-            Pass::Backward => ("lstm_step_backward", 32, 32),
+        let (kernel, columns) = match pass {
+            Pass::Forward => ("lstm_step_forward", 4 * self.hidden),
+            Pass::Backward => ("lstm_step_backward", self.hidden),
         };
         let kernel = &format!("{kernel}_{}", gpu.precision().name());
-        let grid = Grid::new([count.div_ceil(rows), self.hidden.div_ceil(units), self.over.directions.count()], BLOCK);
+        let blocks = [count.div_ceil(LSTM_STEP_TILE), columns.div_ceil(LSTM_STEP_TILE), self.over.directions.count()];
+        let grid = tile_grid(blocks, gpu.precision());
         (0..steps).try_for_each(|step| {
             let step = if pass == Pass::Forward { step } else { steps - 1 - step };
             gpu.launch(kernel, grid, LstmArgs { step: step as i32, ..arguments })

@@ -12,13 +12,21 @@ impl SoftmaxLoss {
     /// The chunk's rows of the input, and its scores.
     fn operands(&self, gpu: &Launcher, first: usize) -> (Operand, Operand) {
         let input = Operand::of(gpu, &self.input.value).slice(first, self.chunk.height());
-        (input, Operand { rows: input.rows, usual_rows: input.usual_rows, ..Operand::of(gpu, &self.chunk) })
+        let columns = self.weight.columns();
+        (input, Operand { rows: input.rows, usual_rows: input.usual_rows, columns, ..Operand::of(gpu, &self.chunk) })
     }
 
     fn arguments(&self, gpu: &Launcher, first: usize, losses: &Tensor) -> SoftmaxArgs {
         let (scores, skipped) = (self.operands(gpu, first).1, 4 * first as u64);
         let (targets, losses) = (gpu.field(self.targets) + skipped, losses.address() + skipped);
-        SoftmaxArgs { scores: scores.address, targets, losses, rows: scores.rows, classes: scores.columns as i32 }
+        SoftmaxArgs {
+            scores: scores.address,
+            targets,
+            losses,
+            rows: scores.rows,
+            classes: scores.columns as i32,
+            stride: scores.stride as i32,
+        }
     }
 
     fn launch_chunk(&self, gpu: &Launcher, first: usize) -> Result<()> {
@@ -41,7 +49,7 @@ impl OnGpu for SoftmaxLoss {
                 self.launch_chunk(gpu, first)?;
             }
             let (input, slopes) = self.operands(gpu, first);
-            let grid = Grid::over(slopes.rows.limit as usize * slopes.columns);
+            let grid = Grid::over(slopes.rows.limit as usize * slopes.stride);
             gpu.launch("softmax_backward", grid, self.arguments(gpu, first, self.losses.upstream()))?;
             Gemm::weight_gradients(gpu, input, slopes, &self.weight, Some(&self.bias))?;
             if let Some(sink) = &sink {

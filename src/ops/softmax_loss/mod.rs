@@ -8,11 +8,12 @@ mod cpu;
 mod cuda;
 mod reference;
 
-use crate::device::{Field, Result, Rows, Tensor};
+use crate::device::{Device, Field, Result, Rows, Tensor};
 use crate::tape::{Tape, Var};
 
 /// Scores in a chunk, unless that makes its rows too few or too many.
 const CHUNK_SCORES: usize = 1 << 21;
+const GPU_CHUNK_SCORES: usize = 1 << 23;
 
 struct SoftmaxLoss {
     input: Var,
@@ -20,14 +21,19 @@ struct SoftmaxLoss {
     bias: Var,
     targets: Field,
     losses: Var,
-    /// `[rows of a chunk, classes]`: scores, then probabilities, then gradients.
+    /// `[rows of a chunk, classes]`: scores, then probabilities, then gradients. On a GPU its rows are padded.
     chunk: Tensor,
 }
 
 pub fn softmax_loss(tape: &mut Tape, input: &Var, weight: &Var, bias: &Var, targets: Field) -> Result<Var> {
     let classes = weight.columns();
     assert_eq!((input.columns(), bias.columns()), (weight.value.height(), classes), "softmax_loss: the weight's shape");
-    let chunk = tape.tensor(Rows::Fixed((CHUNK_SCORES / classes).clamp(64, 4096)), classes)?;
+    let (scores, stride) = match tape.device() {
+        // Its products read rows four floats at a time.
+        Device::Gpu(_) => (GPU_CHUNK_SCORES, classes.next_multiple_of(4)),
+        _ => (CHUNK_SCORES, classes),
+    };
+    let chunk = tape.tensor(Rows::Fixed((scores / classes).clamp(64, 4096)), stride)?;
     let losses = tape.result(input.rows(), 1)?;
     let [input, weight, bias] = [input, weight, bias].map(Var::clone);
     tape.count(&[input.rows()], input.columns() * classes);

@@ -4,16 +4,16 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use nishan::bench::{Workload, tune};
-use nishan::device::{Batch, Gpu, Precision, Variants};
+use nishan::device::{Batch, Gpu, Image, Precision, Variants};
 use nishan::model::{Settings, Witness, check_gpu};
 use nishan::train::{Job, Progress, train};
 use nishan::{Corpus, Device, Existing, Model, Tagger};
 
 use super::gradients::{assert_same, gradients};
 use super::{corpus, random_model, settings};
-use crate::devices::{assert_close, cpu, gpu};
+use crate::devices::{HARNESS_IMAGE, assert_close, cpu, gpu};
 
-fn card(device: &Device) -> &Gpu {
+pub fn card(device: &Device) -> &Gpu {
     let Device::Gpu(gpu) = device else { unreachable!() };
     gpu
 }
@@ -27,7 +27,7 @@ fn run(settings: &Settings, data: &Corpus, device: &Device, out: &std::path::Pat
     .unwrap()
 }
 
-fn fresh(settings: &Settings, data: &Corpus, device: &Device) -> (Model, Progress) {
+pub fn fresh(settings: &Settings, data: &Corpus, device: &Device) -> (Model, Progress) {
     run(settings, data, device, tempfile::tempdir().unwrap().path())
 }
 
@@ -46,8 +46,8 @@ fn a_sound_card_passes_its_check_and_wrong_results_do_not() {
 #[test]
 fn a_missing_card_or_image_is_an_error() {
     let _driver = gpu();
-    assert!(Gpu::open(99, b"kernels").err().unwrap().to_string().contains("there is no GPU 99"));
-    assert!(Gpu::open(0, b"").err().unwrap().to_string().contains("without CUDA kernels"));
+    assert!(Gpu::open(99, HARNESS_IMAGE).err().unwrap().to_string().contains("there is no GPU 99"));
+    assert!(Gpu::open(0, Image { bytes: b"", toolkit: 0 }).err().unwrap().to_string().contains("without CUDA kernels"));
 }
 
 #[test]
@@ -75,19 +75,22 @@ fn training_follows_the_cpu_and_resumes_exactly() {
 }
 
 #[test]
-fn bfloat16_is_close_or_refused() {
+fn low_precisions_are_close_or_refused() {
     let (device, corpus) = (gpu(), corpus());
-    let low = card(&device).with_variants(Variants { precision: Precision::Bf16, ..Variants::default() });
-    if card(&device).card().capability.0 < 8 {
-        return assert!(low.err().unwrap().to_string().contains("no tensor cores"));
+    for precision in [Precision::Tf32, Precision::Bf16] {
+        let low = card(&device).with_variants(Variants { precision, ..Variants::default() });
+        if !card(&device).card().has_tensor_cores() {
+            assert!(low.err().unwrap().to_string().contains("no tensor cores"));
+            continue;
+        }
+        let low = Device::Gpu(low.unwrap());
+        check_gpu(&low).unwrap();
+        let model = random_model(&settings("cabilstm words.size=37 lstm.hidden=17"), &corpus);
+        let [actual, expected] = [&low, &cpu(1)].map(|device| gradients(&model.to(device).unwrap(), &corpus.sentences));
+        assert_same(&actual, &expected, precision.tolerance(), precision.name());
+        assert_close(&actual["loss"], &expected["loss"], 0.01, "the loss");
+        assert_ne!(actual["lstm.0.weight"], expected["lstm.0.weight"]);
     }
-    let low = Device::Gpu(low.unwrap());
-    check_gpu(&low).unwrap();
-    let model = random_model(&settings("cabilstm words.size=37 lstm.hidden=17"), &corpus);
-    let [actual, expected] = [&low, &cpu(1)].map(|device| gradients(&model.to(device).unwrap(), &corpus.sentences));
-    assert_same(&actual, &expected, Precision::Bf16.tolerance(), "bfloat16");
-    assert_close(&actual["loss"], &expected["loss"], 0.01, "the loss");
-    assert_ne!(actual["lstm.0.weight"], expected["lstm.0.weight"]);
 }
 
 #[test]
@@ -119,7 +122,9 @@ fn a_batch_that_does_not_fit_is_split() {
         "lm-lstm-crf words.size=2000 lstm.hidden=1 features.window=1 training.epochs=2 training.batch_sentences=32",
     );
     let (expected, progress) = fresh(&settings, &data, &cpu(1));
-    let (gpu, fixed) = (card(&device), 4 * ((1 << 20) + 5 * expected.parameters()));
+    let gpu = card(&device);
+    let partial_sums = 2 * 2 * gpu.card().multiprocessors * 128 * 128;
+    let fixed = 4 * ((1 << 20) + 4 * expected.parameters() + partial_sums);
     let softmax = 2 * 4 * 4096 * 16;
     gpu.allow(gpu.allocated() + fixed + softmax + (1 << 20));
     let (split, split_progress) = fresh(&settings, &data, &device);

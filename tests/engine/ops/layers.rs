@@ -1,70 +1,8 @@
-use nishan::device::{Device, NO_ROW, Precision, Rows, Variants};
+use nishan::device::{Device, NO_ROW, Rows};
 use nishan::ops::{self, Directions, Dropout, Heads, Part, Recurrence};
 use nishan::tape::Mode;
 
 use super::{Case, check};
-
-#[test]
-fn linear() {
-    // The larger shapes reach each tile size of the GPU, and the CPU's blocking of the depth.
-    for (rows, inputs, outputs) in [(1, 1, 1), (7, 19, 5), (33, 64, 68), (5, 1100, 70), (1100, 3, 150), (700, 5, 900)] {
-        check(|case| {
-            let rows = case.rows(rows);
-            let (input, weight, bias) =
-                (case.input(rows, inputs), case.weight(inputs, outputs), case.weight(1, outputs));
-            ops::linear(&mut case.tape, &input, &weight, Some(&bias), None).unwrap()
-        });
-    }
-}
-
-#[test]
-fn linear_with_wide_gradients() {
-    for (rows, inputs, outputs) in [(700, 900, 3), (3, 400, 400), (2, 770, 900)] {
-        check(|case| {
-            let rows = case.rows(rows);
-            let (input, weight) = (case.input(rows, inputs), case.weight(inputs, outputs));
-            ops::linear(&mut case.tape, &input, &weight, None, None).unwrap()
-        });
-    }
-}
-
-/// Operands that are whole in bfloat16 lose nothing on tensor cores, so each tile must match the CPU closely.
-#[test]
-fn linear_on_tensor_cores() {
-    let device = crate::devices::gpu();
-    let Device::Gpu(gpu) = &*device else { unreachable!() };
-    let results = |device: &Device| {
-        let mut case = Case::new(device, Mode::Train);
-        let rows = case.rows(131);
-        let (input, weight, bias) = (case.input(rows, 70), case.weight(70, 133), case.weight(1, 133));
-        let output = ops::linear(&mut case.tape, &input, &weight, Some(&bias), None).unwrap();
-        case.tape.expect_usually(&case.batch);
-        case.tape.reserve(&case.batch).unwrap();
-        for tensor in [&input.value, &weight.value, &bias.value, output.upstream()] {
-            let floats = case.floats(case.batch.size(tensor.rows()) * tensor.columns(), 1.0);
-            tensor
-                .upload(&floats.into_iter().map(|float| half::bf16::from_f32(float).to_f32()).collect::<Vec<_>>())
-                .unwrap();
-        }
-        case.tape.run(&case.batch).unwrap();
-        (
-            [&output.value, input.upstream(), weight.upstream(), bias.upstream()].map(|tensor| case.download(tensor)),
-            case.tape.sites().to_vec(),
-        )
-    };
-    let (expected, mut variants) =
-        (results(&Device::Reference).0, Variants { precision: Precision::Bf16, ..Variants::default() });
-    for tile in [32, 64, 128].into_iter().filter(|_| gpu.card().capability.0 >= 8) {
-        let sites = ["nn rows x 70 x 133", "nt rows x 133 x 70", "tn 70 x rows x 133"];
-        variants.chosen = sites.map(|site| (format!("gemm {site} bf16"), tile)).into();
-        let (actual, sites) = results(&Device::Gpu(gpu.with_variants(variants.clone()).unwrap()));
-        assert!(sites.len() == 3 && sites.iter().all(|site| site.taken == tile));
-        actual
-            .iter()
-            .zip(&expected)
-            .for_each(|(actual, expected)| crate::devices::assert_close(actual, expected, 1e-5, "bfloat16"));
-    }
-}
 
 #[test]
 fn given_floats_with_an_addend() {
@@ -74,17 +12,6 @@ fn given_floats_with_an_addend() {
         let (addend, field) = (ops::tanh(&mut case.tape, &input).unwrap(), case.tape.layout.field(rows, 37));
         case.batch.set_floats(field, floats);
         ops::given(&mut case.tape, field, (rows, 37), Some(addend)).unwrap()
-    });
-}
-
-#[test]
-fn gradients_of_reused_variables_add_up() {
-    check(|case| {
-        let rows = case.rows(9);
-        let (input, weight, bias) = (case.input(rows, 12), case.weight(12, 12), case.weight(1, 12));
-        let squared = ops::linear(&mut case.tape, &weight, &weight, Some(&bias), None).unwrap();
-        let first = ops::linear(&mut case.tape, &input, &squared, Some(&bias), Some(&input)).unwrap();
-        ops::linear(&mut case.tape, &first, &weight, Some(&bias), Some(&first)).unwrap()
     });
 }
 

@@ -2,6 +2,7 @@
 
 mod crf;
 mod layers;
+mod linear;
 mod update;
 
 use nishan::device::{Batch, Device, Index, Rows, Segments, Tensor};

@@ -79,3 +79,22 @@ fn a_gradient_that_is_not_finite_changes_nothing_and_is_noticed() {
         assert!(norms.is_nan());
     });
 }
+
+#[test]
+fn an_average_takes_its_share_of_each_tensor() {
+    let averaged = |device: &Device| {
+        let mut case = Case::new(device, Mode::Train);
+        // There are more than one launch holds.
+        let filled = |columns: usize, value: f32| Tensor::from_floats(device, columns, &vec![value; columns]).unwrap();
+        let pairs: Vec<_> =
+            (1..50).chain([40_000]).map(|columns| (filled(columns, 8.0), filled(columns, 4.0))).collect();
+        let average = ops::average(&mut case.tape, pairs.clone());
+        for share in [0.25, 0.0, 0.5] {
+            average.set_share(&mut case.batch, share);
+            case.tape.run(&case.batch).unwrap();
+        }
+        assert!(pairs.iter().flat_map(|pair| case.download(&pair.1)).all(|value| value == 6.5), "{}", device.name());
+    };
+    averaged(&Device::Reference);
+    on_every_device(averaged);
+}
