@@ -9,6 +9,7 @@ use super::char_lm::Embedder;
 use super::features::Extractor;
 use super::pretrained::write_vector;
 use super::spelling::Spellings;
+use super::word_types::{WordType, WordTypes};
 use super::{Model, Result, limits};
 use crate::corpus::{Sentence, Target};
 use crate::device::{Bags, Batch, Device, Field, Index, Rows, Segments};
@@ -105,20 +106,8 @@ impl Model {
             .collect()
     }
 
-    fn word_row(&self, word: &str) -> u32 {
+    pub(super) fn word_row(&self, word: &str) -> u32 {
         self.lexicon.words.row(&self.settings.word_key(word))
-    }
-}
-
-/// One of [`super::plan::CASES`].
-fn case(word: &str) -> u32 {
-    match (word.contains(char::is_uppercase), word.contains(char::is_lowercase)) {
-        (true, false) => 0,
-        (true, true) if word.starts_with(char::is_uppercase) => 1,
-        (true, true) => 2,
-        _ if word.contains(char::is_numeric) => 3,
-        _ if word.contains(char::is_alphabetic) => 4,
-        _ => 5,
     }
 }
 
@@ -130,6 +119,7 @@ pub(super) fn tokens<'a>(examples: &'a [&'a Example]) -> impl Iterator<Item = (&
 /// What the layers below the word LSTM read.
 pub struct TokenInputs {
     pub rows: Rows,
+    pub(super) types: WordTypes,
     pub(super) words: Option<Index>,
     /// Each token's pretrained vector.
     pub(super) vectors: Option<Field>,
@@ -148,6 +138,7 @@ impl TokenInputs {
         let (settings, pretrained) = (model.settings(), &model.lexicon.pretrained);
         TokenInputs {
             rows,
+            types: WordTypes::new(tape.is_training()),
             words: settings.has_word_table().then(|| tape.index(rows)),
             vectors: pretrained.words.as_ref().map(|vectors| tape.layout.field(rows, vectors.dimensions())),
             contexts: pretrained.char_lm.as_ref().map(|model| (tape.layout.field(rows, model.width()), None)),
@@ -168,16 +159,16 @@ impl TokenInputs {
     ) -> Result<()> {
         batch.set_size(self.rows, examples.iter().map(|example| example.sentence.len()).sum());
         self.fill_pretrained(model, batch, examples)?;
+        self.types.fill(model, examples.iter().flat_map(|example| example.sentence.words()));
         if let Some(index) = self.words {
-            let row = |(example, token): (&Example, usize)| {
-                let row = model.word_row(example.sentence.word(token));
+            let row = |((example, token), &WordType { row, .. }): ((&Example, usize), &WordType)| {
                 let chance = |noise: &Noise| mix(!noise.key(example, token)) as f32 / 2f32.powi(32);
                 if noise.is_some_and(|noise| chance(&noise) < noise.hiding[row as usize]) { 0 } else { row }
             };
-            batch.set_index(index, tokens(examples).map(row));
+            batch.set_index(index, tokens(examples).zip(self.types.of_tokens()).map(row));
         }
         if let Some(index) = self.cases {
-            batch.set_index(index, tokens(examples).map(|(example, token)| case(example.sentence.word(token))));
+            batch.set_index(index, self.types.of_tokens().map(|word| word.case));
         }
         for ((&index, values), &column) in
             self.columns.iter().zip(&model.lexicon.columns).zip(&model.settings.columns.numbers)
@@ -188,7 +179,7 @@ impl TokenInputs {
             batch.set_index(index, tokens(examples).map(row));
         }
         if let Some(spellings) = &mut self.spellings {
-            spellings.fill(model, batch, examples, noise);
+            spellings.fill(model, batch, examples, &self.types, noise);
         }
         if let Some((keys, noise)) = self.keys.zip(noise) {
             let place = |token| if model.settings.lstm.variational { 0 } else { token };

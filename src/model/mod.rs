@@ -18,6 +18,7 @@ pub mod settings;
 mod spelling;
 mod targets;
 mod vocabulary;
+mod word_types;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,7 +1,6 @@
 //! What training minimises.
 
 use super::inputs::{self, Example, Noise, SentenceInputs, TokenInputs};
-use super::plan::EXTRA_CLASSES;
 use super::settings::{Method, States};
 use super::{Head, Model, Network, Result};
 use crate::device::{Batch, Device, Field, Rows, Tensor};
@@ -91,15 +90,11 @@ impl Objective {
         batch.set_floats(self.sentence_weights, examples.iter().map(|_| (whole.len() as f32).recip()));
         let Some([next, previous, weights]) = self.language_model else { return Ok(()) };
         for (field, shift) in [(next, 1), (previous, -1)] {
-            let class = |(example, token): (&Example, usize)| match token.checked_add_signed(shift) {
-                Some(near) if near < example.sentence.len() => model
-                    .lexicon
-                    .predicted
-                    .find(example.sentence.word(near))
-                    .map_or(0, |word| word + EXTRA_CLASSES as u32),
+            let class = |(row, (example, token)): (usize, (&Example, usize))| match token.checked_add_signed(shift) {
+                Some(near) if near < example.sentence.len() => self.tokens.types.of_token(row - token + near).class,
                 _ => 1,
             };
-            batch.set(field, inputs::tokens(examples).map(class));
+            batch.set(field, inputs::tokens(examples).enumerate().map(class));
         }
         let weight = model.settings.language_model.weight / inputs::tokens(whole).count() as f64;
         batch.set_floats(weights, std::iter::repeat_n(weight as f32, batch.size(self.tokens.rows)));

@@ -1,9 +1,10 @@
 //! The characters of a batch, as the character encoder reads them.
 
+use super::Model;
 use super::inputs::{Example, Noise};
-use super::lexicon::{SPACE, characters};
+use super::lexicon::SPACE;
 use super::settings::{CharacterFeature, Encoder, Scope};
-use super::{Model, Vocabulary};
+use super::word_types::WordTypes;
 use crate::device::{Batch, Field, Index, NO_ROW, Rows, Segments};
 use crate::tape::Tape;
 
@@ -18,7 +19,8 @@ pub struct Spellings {
     pub of_tokens: Vec<Index>,
     /// For the CNN: the character at each place in a character's window.
     pub windows: Vec<Index>,
-    seen: Vocabulary,
+    /// While a batch is filled, the sequence that spells each word type, or [`NO_ROW`].
+    of_types: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -42,7 +44,7 @@ impl Spellings {
             keys: (tape.is_training() && settings.dropout > 0.0).then(|| tape.layout.field(rows, 1)),
             of_tokens: (0..if settings.scope == Scope::Word { 1 } else { 2 }).map(|_| tape.index(tokens)).collect(),
             windows: (0..places).map(|_| tape.index(rows)).collect(),
-            seen: Vocabulary::default(),
+            of_types: Vec::new(),
         }
     }
 
@@ -51,33 +53,36 @@ impl Spellings {
         self.features.is_none() && self.keys.is_none()
     }
 
-    pub fn fill(&mut self, model: &Model, batch: &mut Batch, examples: &[&Example], noise: Option<Noise>) {
-        let (settings, known) = (&model.settings.characters, &model.lexicon.characters);
-        let (mut lists, space) = (Lists::default(), known.row(SPACE));
-        self.seen.clear();
+    pub fn fill(
+        &mut self,
+        model: &Model,
+        batch: &mut Batch,
+        examples: &[&Example],
+        types: &WordTypes,
+        noise: Option<Noise>,
+    ) {
+        let settings = &model.settings.characters;
+        let (mut lists, space) = (Lists::default(), model.lexicon.characters.row(SPACE));
+        self.of_types.resize(types.count(), NO_ROW);
+        let mut rows = 0..;
         for example in examples {
             let (start, features) = (lists.ids.len(), token_features(model, example));
-            for (token, word) in example.sentence.words().enumerate() {
+            for (token, row) in (0..example.sentence.len()).zip(&mut rows) {
                 if settings.scope == Scope::Sentence {
                     lists.of_tokens[1].push(lists.ids.len() as u32);
                     lists.ids.push(space);
                     lists.features.push(0);
                 } else {
-                    let sequence = if self.is_plain() { self.seen.add(word) } else { lists.lengths.len() as u32 };
-                    lists.of_tokens[0].push(sequence);
-                    if (sequence as usize) < lists.lengths.len() {
+                    let earlier = self.of_types[types.number(row)];
+                    if earlier != NO_ROW && self.is_plain() {
+                        lists.of_tokens[0].push(earlier);
                         continue;
                     }
+                    self.of_types[types.number(row)] = lists.lengths.len() as u32;
+                    lists.of_tokens[0].push(lists.lengths.len() as u32);
                 }
                 let first = lists.ids.len();
-                let length = if word.len() <= settings.longest { 0 } else { word.chars().count() };
-                let left_out = settings.longest / 2..length.saturating_sub(settings.longest.div_ceil(2));
-                lists.ids.extend(
-                    characters(word)
-                        .enumerate()
-                        .filter(|(at, _)| !left_out.contains(at))
-                        .map(|(_, one)| known.row(one)),
-                );
+                lists.ids.extend_from_slice(types.characters(row));
                 lists.features.resize(lists.ids.len(), features.get(token).copied().unwrap_or(0));
                 match settings.scope {
                     Scope::Word => lists.lengths.push(lists.ids.len() - first),
@@ -92,6 +97,9 @@ impl Spellings {
             if let Some(noise) = noise.filter(|_| self.keys.is_some()) {
                 lists.keys.extend((0..lists.ids.len() - start).map(|place| noise.key(example, place)));
             }
+        }
+        for row in 0..rows.start {
+            self.of_types[types.number(row)] = NO_ROW;
         }
 
         batch.set_segments(self.sequences, lists.lengths.iter().copied());

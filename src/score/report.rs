@@ -131,6 +131,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Each sentence's counts, in order.
+    pub fn by_sentence(&self) -> &[Counts] {
+        &self.sentences
+    }
+
     pub(super) fn new(totals: Totals, names: &[String], mode: Mode, scheme: Scheme, has_seen: bool) -> Self {
         let present = names.iter().zip(totals.types).filter(|(_, counts)| *counts != Counts::default());
         let mut types: Vec<_> = present.map(|(name, counts)| TypeScores::new(name, counts)).collect();

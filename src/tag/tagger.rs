@@ -51,7 +51,7 @@ pub struct Tagger {
 }
 
 impl Tagger {
-    /// A tagger on the model's device. The model's weights must not change while it is in use.
+    /// A tagger on the model's device. If the model's weights change, call [`Tagger::refresh`].
     pub fn new(model: &Model) -> Result<Tagger> {
         let cpu = if let Device::Cpu(cpu) = model.device() { cpu.clone() } else { Cpu::default() };
         Ok(Tagger {
@@ -75,6 +75,12 @@ impl Tagger {
         self.rows.clear();
     }
 
+    /// Takes up the model's present weights. The tagger keeps its memory and, on a GPU, its graphs.
+    pub fn refresh(&mut self) -> Result<()> {
+        self.forget();
+        self.shared.fold()
+    }
+
     /// Each sentence's tags. They do not depend on the other sentences.
     pub fn tag(&mut self, sentences: &[impl Borrow<Sentence> + Sync]) -> Result<Vec<Vec<u32>>> {
         Ok(self.run(sentences, false)?.into_iter().map(|scored| scored.tags).collect())
@@ -85,7 +91,11 @@ impl Tagger {
         self.run(sentences, true)
     }
 
-    fn run(&mut self, sentences: &[impl Borrow<Sentence> + Sync], keeps_scores: bool) -> Result<Vec<Scored>> {
+    pub(crate) fn run(
+        &mut self,
+        sentences: &[impl Borrow<Sentence> + Sync],
+        keeps_scores: bool,
+    ) -> Result<Vec<Scored>> {
         let sentences: Vec<&Sentence> = sentences.iter().map(Borrow::borrow).collect();
         loop {
             match self.try_run(&sentences, keeps_scores) {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use parking_lot::Mutex;
+
 use super::Scored;
 use crate::corpus::Sentence;
 use crate::device::{self, Batch, Cpu, Device, Index, Rows, Tensor};
@@ -16,6 +18,7 @@ pub struct Shared {
     pub model: Model,
     /// Folded once, for all threads.
     head: Option<Head>,
+    folding: Mutex<Tape>,
     /// `[words, gates]`: the input of the first word LSTM for each word seen lately.
     pub cache: Option<Tensor>,
 }
@@ -23,10 +26,9 @@ pub struct Shared {
 impl Shared {
     pub fn new(model: &Model) -> Result<Shared> {
         let (settings, mut head, mut cache) = (model.settings(), None, None);
+        let mut folding = Tape::new(model.device(), Mode::Infer);
         if settings.is_neural() {
-            let mut tape = Tape::new(model.device(), Mode::Infer);
-            head = Some(Head::new(&mut Network::new(model, &mut tape), true)?);
-            tape.run(&Batch::default())?;
+            head = Some(Head::new(&mut Network::new(model, &mut folding), true)?);
             let characters = &settings.characters;
             let sees_context = characters.scope == Scope::Sentence
                 || characters.feature != CharacterFeature::None
@@ -40,7 +42,14 @@ impl Shared {
                 };
             }
         }
-        Ok(Shared { model: model.clone(), head, cache })
+        let mut shared = Shared { model: model.clone(), head, folding: folding.into(), cache };
+        shared.fold()?;
+        Ok(shared)
+    }
+
+    /// Computes the head from the model's weights.
+    pub fn fold(&mut self) -> Result<()> {
+        Ok(self.folding.get_mut().run(&Batch::default())?)
     }
 }
 

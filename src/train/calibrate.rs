@@ -1,9 +1,11 @@
 //! Choosing a trained model's penalty on `O` and its temperature, on the dev set.
 
+use std::ops::Range;
+
 use super::Result;
 use crate::corpus::Sentence;
-use crate::model::{Calibration, Model};
-use crate::score::{self, Mode, Report};
+use crate::model::{self, Calibration, Model};
+use crate::score::{self, Counts, Mode, Report};
 use crate::tag::{Analyst, Scored};
 
 const PENALTY_STEP: f32 = 0.5;
@@ -12,23 +14,63 @@ const TEMPERATURES: (f32, f32) = (0.7, 5.0);
 /// Bounds the tokens × tags² on which a temperature is tried.
 const MOST_WORK: usize = 50_000_000;
 
+/// A path that is one sentence's best under a run of penalties, each given by its number of steps.
+struct Stretch {
+    sentence: usize,
+    penalties: Range<usize>,
+    path: Vec<u32>,
+}
+
 /// The penalty that gives the best F1, and the scores with it. `scored` is what `model` says of `gold`.
 pub fn balance(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<(f32, Report)> {
-    let (mut reports, labels) = (Vec::new(), model.tags().in_scheme(gold.first().and_then(Sentence::scheme)));
-    for step in 0..PENALTIES {
-        let calibration = Calibration { outside_penalty: step as f32 * PENALTY_STEP, temperature: 1.0 };
-        let mut analyst = Analyst::new(&model.calibrated(calibration))?;
-        let label = |scored: &Scored| {
-            let chart = (!scored.tags.is_empty()).then(|| analyst.chart(scored, &[])).flatten();
-            labels.decode(&chart.map_or(Vec::new(), |mut chart| chart.best_paths(1).swap_remove(0)))
-        };
-        reports.push(score::evaluate(gold, &scored.iter().map(label).collect::<Vec<_>>(), Mode::default())?);
+    let penalised = |steps: usize| Calibration { outside_penalty: steps as f32 * PENALTY_STEP, temperature: 1.0 };
+    let analysts = (0..PENALTIES).map(|steps| Analyst::new(&model.calibrated(penalised(steps))));
+    let mut analysts = analysts.collect::<model::Result<Vec<_>>>()?;
+    let mut stretches = Vec::new();
+    for (sentence, scored) in scored.iter().enumerate() {
+        add_stretches(&mut stretches, &mut analysts, sentence, scored);
     }
+
+    // Each path is scored once, and counts for all its penalties.
+    let labels = model.tags().in_scheme(gold.first().and_then(Sentence::scheme));
+    let repeated: Vec<Sentence> = stretches.iter().map(|stretch| gold[stretch.sentence].clone()).collect();
+    let predicted: Vec<Vec<&str>> = stretches.iter().map(|stretch| labels.decode(&stretch.path)).collect();
+    let report = score::evaluate(&repeated, &predicted, Mode::default())?;
+    let mut counts = [Counts::default(); PENALTIES];
+    for (stretch, &own) in stretches.iter().zip(report.by_sentence()) {
+        counts[stretch.penalties.clone()].iter_mut().for_each(|sum| *sum += own);
+    }
+
     // Neighbours are averaged in, since one dev set's F1 is noisy. Of equals, the smallest penalty is taken.
-    let f1 = |step: usize| reports[step.min(PENALTIES - 1)].f1;
-    let smooth = |step: &usize| f1(step.saturating_sub(1)) + 2.0 * f1(*step) + f1(step + 1);
+    let f1 = |steps: usize| counts[steps.min(PENALTIES - 1)].scores().f1;
+    let smooth = |steps: &usize| f1(steps.saturating_sub(1)) + 2.0 * f1(*steps) + f1(steps + 1);
     let best = (0..PENALTIES).rev().max_by(|one, other| smooth(one).total_cmp(&smooth(other))).unwrap_or(0);
-    Ok((best as f32 * PENALTY_STEP, reports.swap_remove(best)))
+    let chosen = stretches.iter().zip(predicted).filter(|(stretch, _)| stretch.penalties.contains(&best));
+    let predicted: Vec<Vec<&str>> = chosen.map(|(_, labels)| labels).collect();
+    Ok((penalised(best).outside_penalty, score::evaluate(gold, &predicted, Mode::default())?))
+}
+
+/// A path's score is linear in the penalty, so one that is best under two penalties is best between them. The ends of
+/// its stretch are therefore found by bisection, and most sentences are decoded only twice.
+fn add_stretches(stretches: &mut Vec<Stretch>, analysts: &mut [Analyst], sentence: usize, scored: &Scored) {
+    let mut decoded: [Option<Vec<u32>>; PENALTIES] = Default::default();
+    let mut decode = |steps: usize| {
+        let best_path = || {
+            let chart = if scored.tags.is_empty() { None } else { analysts[steps].chart(scored, &[]) };
+            chart.map_or(Vec::new(), |mut chart| chart.best_paths(1).swap_remove(0))
+        };
+        decoded[steps].get_or_insert_with(best_path).clone()
+    };
+    let all: [usize; PENALTIES] = std::array::from_fn(|steps| steps);
+    let last_path = decode(PENALTIES - 1);
+    let mut start = 0;
+    while start < PENALTIES {
+        let path = decode(start);
+        let later = &all[start + 1..];
+        let same = if path == last_path { later.len() } else { later.partition_point(|&steps| decode(steps) == path) };
+        stretches.push(Stretch { sentence, penalties: start..start + 1 + same, path });
+        start += 1 + same;
+    }
 }
 
 /// The temperature at which the probabilities of predicted entities, or of plain tags, best tell which are right.
@@ -69,4 +111,34 @@ pub fn temperature(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Resul
         *(if worse < best { &mut low } else { &mut high }) = worse;
     }
     Ok(best.exp())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bench::made_up_corpus;
+    use crate::model::Preset;
+
+    #[test]
+    fn bisection_finds_the_path_of_every_penalty() {
+        let settings = Preset::find("default").unwrap().settings();
+        let model = Model::new(&settings, &made_up_corpus(&settings, 20)).unwrap();
+        let penalised = |steps| Calibration { outside_penalty: steps as f32 * PENALTY_STEP, temperature: 1.0 };
+        let mut analysts: Vec<_> =
+            (0..PENALTIES).map(|steps| Analyst::new(&model.calibrated(penalised(steps))).unwrap()).collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut most_stretches = 0;
+        for tokens in 1..40 {
+            let score = |at: usize| 4.0 * random.f32() + if at.is_multiple_of(model.tags().len()) { 5.0 } else { 0.0 };
+            let emissions = (0..tokens * model.tags().len()).map(score).collect();
+            let scored = Scored { tags: vec![0; tokens], emissions, ..Scored::default() };
+            let mut stretches = Vec::new();
+            add_stretches(&mut stretches, &mut analysts, 0, &scored);
+            let found = stretches.iter().flat_map(|stretch| stretch.penalties.clone().map(|_| stretch.path.clone()));
+            let expected = analysts.iter_mut().map(|one| one.chart(&scored, &[]).unwrap().best_paths(1).swap_remove(0));
+            assert!(found.eq(expected), "{tokens} tokens");
+            most_stretches = most_stretches.max(stretches.len());
+        }
+        assert!(most_stretches > 5);
+    }
 }

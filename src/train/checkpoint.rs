@@ -37,8 +37,6 @@ pub struct Progress {
     pub(super) calibration: Calibration,
     /// On a GPU, the kernels that the run began with.
     pub variants: Option<Variants>,
-    #[serde(skip)]
-    pub(super) saved_steps: u64,
 }
 
 impl Progress {
@@ -54,14 +52,35 @@ impl Progress {
     }
 
     pub(super) fn is_over(&self, epochs: usize, patience: usize) -> bool {
-        let has_stalled = self.best().is_some_and(|best| patience > 0 && self.epochs.len() - best.epoch >= patience);
-        self.epochs.len() >= epochs || has_stalled
+        self.is_over_after(self.epochs.len(), epochs, patience)
     }
 
-    /// Returns whether the epoch is the best so far.
-    pub(super) fn end_epoch(&mut self, loss: f64, dev: &Report, train_accuracy: f64, tokens: usize) -> bool {
-        let (epoch, train_seconds) = (self.epochs.len() + 1, std::mem::take(&mut self.seconds_in_epoch));
+    /// Whether the run is over after one more epoch, should that not be the best.
+    pub(super) fn may_end_with_next(&self, epochs: usize, patience: usize) -> bool {
+        self.is_over_after(self.epochs.len() + 1, epochs, patience)
+    }
+
+    fn is_over_after(&self, done: usize, epochs: usize, patience: usize) -> bool {
+        let has_stalled = self.best().is_some_and(|best| patience > 0 && done - best.epoch >= patience);
+        done >= epochs || has_stalled
+    }
+
+    /// Makes way for the next epoch's steps, and returns the seconds that this one's took.
+    pub(super) fn end_steps(&mut self) -> f64 {
         self.steps_in_epoch = 0;
+        std::mem::take(&mut self.seconds_in_epoch)
+    }
+
+    /// Adds an epoch to the log, and returns whether it is the best so far.
+    pub(super) fn record(
+        &mut self,
+        loss: f64,
+        dev: &Report,
+        train_accuracy: f64,
+        tokens: usize,
+        train_seconds: f64,
+    ) -> bool {
+        let epoch = self.epochs.len() + 1;
         self.epochs.push(Epoch {
             epoch,
             loss,

@@ -114,8 +114,8 @@ impl Lbfgs {
 }
 
 impl Learner for Lbfgs {
-    fn begin(&mut self, _epoch: usize) -> Result<usize> {
-        Ok(1)
+    fn begin(&mut self, _epoch: usize) -> usize {
+        1
     }
 
     fn step(&mut self, progress: &mut Progress) -> Result<()> {
@@ -145,8 +145,8 @@ impl Learner for Lbfgs {
         Ok(self.point.as_ref().map_or(f64::NAN, |point| point.value))
     }
 
-    fn candidate(&self) -> Result<Model> {
-        Ok(self.model.clone())
+    fn candidate(&self) -> &Model {
+        &self.model
     }
 
     fn state(&self) -> Vec<Tensor> {

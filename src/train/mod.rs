@@ -12,6 +12,10 @@ mod likelihood;
 mod mentions;
 mod request;
 mod run;
+mod saving;
+mod schedule;
+mod task;
+mod validation;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;

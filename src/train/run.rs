@@ -1,33 +1,32 @@
 //! The epochs of a run: steps, scoring on dev, and saving.
+//!
+//! A GPU goes on to the next epoch while the host still evaluates the last, unless that one could end the run.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::folder::Folder;
-use super::{Error, Event, Job, Progress, Result, calibrate, checkpoint, descent, evaluate, lbfgs};
-use crate::corpus::Sentence;
-use crate::device::{Device, Tensor};
+use super::saving::{Best, Results, Saver};
+use super::task::{Spawner, Task};
+use super::validation::{Evaluation, Validator};
+use super::{Error, Event, Job, Progress, Result, descent, lbfgs};
+use crate::device::{Cpu, Device, Tensor};
 use crate::model::settings::Method;
-use crate::model::{self, Calibration, Example, Model};
-use crate::tag::Tagger;
+use crate::model::{Example, Model};
 
-/// Training accuracy is measured on about this many tokens.
-const SAMPLE_TOKENS: usize = 3000;
-/// Saving is put off until training has run this many times as long as the last save took.
-const WORK_PER_SAVE: u32 = 10;
 /// The longest stretch of an epoch that a crash loses.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
 
 /// A way of improving a model's weights.
-pub trait Learner {
-    /// Prepares an epoch, counted from 0, and returns its number of steps.
-    fn begin(&mut self, epoch: usize) -> Result<usize>;
+pub trait Learner: Send {
+    /// Prepares an epoch, counted from 0, unless that is done already. It uses no device. Returns the number of steps.
+    fn begin(&mut self, epoch: usize) -> usize;
     /// Takes the step that `progress` has reached.
     fn step(&mut self, progress: &mut Progress) -> Result<()>;
     /// The epoch's loss, which is not finite if any step was not.
     fn finish(&mut self) -> Result<f64>;
-    /// What the learner would give to a user now.
-    fn candidate(&self) -> Result<Model>;
+    /// What the learner would give to a user. Its weights change as the learner steps.
+    fn candidate(&self) -> &Model;
     /// Whatever besides the model's weights a later step depends on.
     fn state(&self) -> Vec<Tensor>;
 }
@@ -37,13 +36,27 @@ pub struct Run<'a> {
     folder: &'a Folder,
     model: &'a Model,
     learner: Box<dyn Learner + 'a>,
-    best: Option<Model>,
-    is_best_saved: bool,
-    progress: Progress,
-    sample: Vec<Sentence>,
+    validator: Validator<'a>,
+    results: Results,
     tokens: usize,
-    /// When the last save ended, and how long it took.
-    last_save: (Instant, Duration),
+}
+
+/// An epoch whose steps are taken, but which is not in the log yet.
+struct Unrecorded<'scope> {
+    loss: f64,
+    seconds: f64,
+    evaluation: Task<'scope, Result<Evaluation>>,
+}
+
+/// A run under way.
+struct Epochs<'scope, 'a, Observer> {
+    run: Run<'a>,
+    spawner: Spawner<'scope, 'a>,
+    saver: Saver<'scope, 'a>,
+    unrecorded: Option<Unrecorded<'scope>>,
+    /// Whether a save has begun since the last epoch was recorded.
+    is_saved: bool,
+    observe: Observer,
 }
 
 impl<'a> Run<'a> {
@@ -59,11 +72,10 @@ impl<'a> Run<'a> {
             Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples)?),
             _ => Box::new(descent::Descent::new(model, examples)?),
         };
-        let stride = job.train.tokens().div_ceil(SAMPLE_TOKENS);
-        let sample = job.train.sentences.iter().step_by(stride).cloned().collect();
+        let validator = Validator::new(job, learner.candidate())?;
         let tokens = examples.iter().map(|example| job.train.sentences[example.number as usize].len()).sum();
-        let last_save = (Instant::now(), Duration::ZERO);
-        Ok(Run { job, folder, model, learner, is_best_saved: false, best, progress, sample, tokens, last_save })
+        let results = Results { best: best.map(|best| Best::new(best, None)), progress };
+        Ok(Run { job, folder, model, learner, validator, results, tokens })
     }
 
     /// Whatever besides the model's weights a later step depends on.
@@ -72,102 +84,120 @@ impl<'a> Run<'a> {
     }
 
     pub fn progress(&self) -> &Progress {
-        &self.progress
+        &self.results.progress
     }
 
-    pub fn finish(mut self, mut observe: impl FnMut(Event)) -> Result<(Model, Progress)> {
-        let training = &self.job.settings.training;
-        while !self.progress.is_over(training.epochs, training.patience) {
-            let loss = self.epoch(&mut observe)?;
+    pub fn finish(self, observe: impl FnMut(Event)) -> Result<(Model, Progress)> {
+        let job = self.job;
+        let Results { best, progress } = std::thread::scope(|scope| {
+            let spawner = Spawner::new(scope, job.device);
+            let saver = Saver::new(spawner, self.folder, &job.dev.sentences);
+            Epochs { run: self, spawner, saver, unrecorded: None, is_saved: false, observe }.take_all()
+        })?;
+        let model = best.expect("there is at least one epoch").calibrated(&job.dev.sentences)?;
+        Ok((model.to(job.device)?, progress))
+    }
+}
+
+impl<Observer: FnMut(Event)> Epochs<'_, '_, Observer> {
+    fn take_all(mut self) -> Result<Results> {
+        let training = &self.run.job.settings.training;
+        while !self.run.progress().is_over(training.epochs, training.patience) {
+            let loss = self.take_steps()?;
             if !loss.is_finite() {
-                self.save_results()?;
-                return Err(Error::NotFinite {
-                    epoch: self.progress.epochs.len() + 1,
-                    kept: self.progress.best().map(|best| best.epoch),
-                });
+                return Err(self.give_up()?);
             }
-            let is_best = self.judge(loss)?;
-            if self.last_save.0.elapsed() >= WORK_PER_SAVE * self.last_save.1 {
-                self.save()?;
+            let Run { learner, validator, results, .. } = &mut self.run;
+            let next_epoch = results.progress.epochs.len() + 1;
+            let evaluate = self.spawner.prepare_during(|| _ = learner.begin(next_epoch), || validator.start())?;
+            let evaluation = self.spawner.start(evaluate);
+            let is_done = evaluation.is_done();
+            let seconds = self.run.results.progress.end_steps();
+            self.unrecorded = Some(Unrecorded { loss, seconds, evaluation });
+            if is_done || self.run.progress().may_end_with_next(training.epochs, training.patience) {
+                self.record()?;
             }
-            observe(Event::Epoch { record: &self.progress.epochs[self.progress.epochs.len() - 1], is_best });
         }
-        if !self.last_save_is_current() {
+        if !self.is_saved {
             self.save()?;
         }
-        let model = self.best.expect("there is at least one epoch").to(self.job.device)?;
-        Ok((model, self.progress))
-    }
-
-    fn last_save_is_current(&self) -> bool {
-        self.is_best_saved && self.progress.saved_steps == self.progress.steps
+        self.saver.wait()?;
+        Ok(self.run.results)
     }
 
     /// Takes the rest of the current epoch's steps, and returns its loss.
-    fn epoch(&mut self, observe: &mut impl FnMut(Event)) -> Result<f64> {
-        let (epoch, mut clock) = (self.progress.epochs.len(), Instant::now());
-        let steps = self.learner.begin(epoch)?;
-        while self.progress.steps_in_epoch < steps {
-            let must_stop = self.job.stop.load(Ordering::Relaxed);
-            if must_stop || self.last_save.0.elapsed() > CHECKPOINT_INTERVAL.max(WORK_PER_SAVE * self.last_save.1) {
-                self.progress.seconds_in_epoch += clock.elapsed().as_secs_f64();
-                self.save()?;
+    fn take_steps(&mut self) -> Result<f64> {
+        let epoch = self.run.progress().epochs.len() + usize::from(self.unrecorded.is_some());
+        let mut clock = Instant::now();
+        let steps = self.run.learner.begin(epoch);
+        let mut reported = self.run.progress().steps_in_epoch;
+        while reported < steps {
+            let has_steps_left = self.run.progress().steps_in_epoch < steps;
+            let must_stop = self.run.job.stop.load(Ordering::Relaxed);
+            let must_save = must_stop || self.saver.is_due(CHECKPOINT_INTERVAL)?;
+            let is_evaluated = self.unrecorded.as_ref().is_some_and(|epoch| epoch.evaluation.is_done());
+            if must_save || is_evaluated || !has_steps_left {
+                self.run.results.progress.seconds_in_epoch += clock.elapsed().as_secs_f64();
+                self.record()?;
+                if must_save {
+                    self.save()?;
+                }
                 if must_stop {
+                    self.saver.wait()?;
                     return Err(Error::Interrupted);
                 }
                 clock = Instant::now();
             }
-            self.learner.step(&mut self.progress)?;
-            self.progress.steps += 1;
-            self.progress.steps_in_epoch += 1;
-            observe(Event::Step { epoch: epoch + 1, done: self.progress.steps_in_epoch, steps });
+            let progress = &mut self.run.results.progress;
+            if has_steps_left {
+                self.run.learner.step(progress)?;
+                progress.steps += 1;
+                progress.steps_in_epoch += 1;
+            }
+            // An observer hears of an epoch before it hears of the next one's steps.
+            while self.unrecorded.is_none() && reported < progress.steps_in_epoch {
+                reported += 1;
+                (self.observe)(Event::Step { epoch: epoch + 1, done: reported, steps });
+            }
         }
-        let loss = self.learner.finish()?;
-        self.progress.seconds_in_epoch += clock.elapsed().as_secs_f64();
+        let loss = self.run.learner.finish()?;
+        self.run.results.progress.seconds_in_epoch += clock.elapsed().as_secs_f64();
         Ok(loss)
     }
 
-    /// Scores the epoch that has just ended, and returns whether it is the best so far.
-    fn judge(&mut self, loss: f64) -> Result<bool> {
-        let candidate = self.learner.candidate()?;
-        let mut tagger = Tagger::new(&candidate)?;
-        let (decoder, gold) = (&self.job.settings.decoder, &self.job.dev.sentences);
-        let is_balanced = decoder.balance && !candidate.tags().is_plain();
-        let scored = if is_balanced || decoder.calibrate { tagger.score(gold)? } else { Vec::new() };
-        let (outside_penalty, dev) = match &scored {
-            scored if is_balanced => calibrate::balance(&candidate, gold, scored)?,
-            _ => (0.0, evaluate(&mut tagger, gold)?),
-        };
-        let sample = evaluate(&mut tagger, &self.sample)?;
-        drop(tagger);
-        let is_best = self.progress.end_epoch(loss, &dev, sample.accuracy, self.tokens);
+    /// Waits for the unrecorded epoch's evaluation, if there is one, and puts it in the log.
+    fn record(&mut self) -> Result<()> {
+        let Some(Unrecorded { loss, seconds, evaluation }) = self.unrecorded.take() else { return Ok(()) };
+        let Evaluation { dev, train_accuracy, model, scored } = evaluation.wait()?;
+        let results = &mut self.run.results;
+        let is_best = results.progress.record(loss, &dev, train_accuracy, self.run.tokens, seconds);
         if is_best {
-            let mut calibration = Calibration { outside_penalty, ..Calibration::default() };
-            if decoder.calibrate {
-                calibration.temperature = calibrate::temperature(&candidate.calibrated(calibration), gold, &scored)?;
-            }
-            (self.best, self.progress.calibration) = (None, calibration);
-            let candidate = candidate.calibrated(calibration);
-            (self.best, self.is_best_saved) = (Some(candidate.copy_to(&Device::Cpu(Default::default()))?), false);
+            // The old one goes first, so that both are never held at once.
+            results.best = None;
+            let scored = model.settings().decoder.calibrate.then_some(scored);
+            let is_shared = matches!(self.run.job.device, Device::Cpu(_));
+            let model = if is_shared { model.copy_to(&Device::Cpu(Cpu::default()))? } else { model };
+            results.best = Some(Best::new(model, scored));
         }
-        Ok(is_best)
-    }
-
-    /// The best model comes first, so that the log never speaks of one that is not there.
-    fn save_results(&mut self) -> Result<()> {
-        if let Some(best) = self.best.as_ref().filter(|_| !self.is_best_saved) {
-            best.save(&self.folder.path(model::MODEL_FILE))?;
-            self.is_best_saved = true;
+        self.is_saved = false;
+        if self.saver.is_due(Duration::ZERO)? {
+            self.save()?;
         }
-        self.folder.write_log(&self.progress.epochs)
+        let record = self.run.results.progress.epochs.last().expect("one was just recorded");
+        (self.observe)(Event::Epoch { record, is_best });
+        Ok(())
     }
 
     fn save(&mut self) -> Result<()> {
-        let start = Instant::now();
-        self.save_results()?;
-        checkpoint::write(self.folder, self.model, self.best.as_ref(), &self.progress, &self.learner.state())?;
-        self.progress.saved_steps = self.progress.steps;
-        self.last_save = (Instant::now(), start.elapsed());
-        Ok(())
+        self.is_saved = true;
+        self.saver.save(&self.run.results, self.run.model, &self.run.learner.state())
+    }
+
+    /// Keeps the best model of a run whose weights are spoilt.
+    fn give_up(mut self) -> Result<Error> {
+        self.saver.wait()?;
+        self.run.results.write(self.run.folder, &self.run.job.dev.sentences)?;
+        let progress = self.run.progress();
+        Ok(Error::NotFinite { epoch: progress.epochs.len() + 1, kept: progress.best().map(|best| best.epoch) })
     }
 }

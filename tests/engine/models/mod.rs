@@ -1,5 +1,7 @@
 //! Whole models through the library: every preset and every kind of layer, at small sizes.
 
+#[cfg(target_os = "linux")]
+mod driver;
 mod file;
 mod gpu;
 mod gradients;
