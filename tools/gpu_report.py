@@ -1,4 +1,4 @@
-"""Checks and times Nishan on a GPU beside PyTorch, in under 8 minutes, and prints the tables for docs/gpu.md.
+"""Checks and times Nishan on a GPU beside PyTorch, in under 10 minutes, and prints the tables for docs/gpu.md.
 
 Where cargo and nvcc are, `--pack` builds the binary and the tests into carry/. The machine with the GPU then needs only
 this repository with that folder, PyTorch, and a corpus: a folder with train.conll, dev.conll and test.conll.
@@ -13,10 +13,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from measuring import Finished, Record, Word, f1, files, first_sentences, heading, peer, ratio, row, run, train
+from measuring import PEERS, Finished, Trained, Word, f1, files, first_sentences, heading, peer, ratio, row, run, train
 
-BUDGET_S = 460
-PRECISIONS = ("f32", "bf16")
+BUDGET_S = 560
+LARGE_TOKENS = 2_000_000
+PRECISIONS = ("f32", "tf32", "bf16")
 ENGINE, TESTS = Path("carry/engine"), Path("carry/engine-tests")
 
 
@@ -31,6 +32,9 @@ class Report:
     def __init__(self, corpus: Path, is_rehearsal: bool, scratch: Path) -> None:
         self.is_rehearsal, self.scratch, self.deadline = is_rehearsal, scratch, time.monotonic()
         self.torch_device = "cpu" if is_rehearsal else "cuda"
+        self.epochs = 2 if is_rehearsal else 10
+        # For each preset, the options with which eager PyTorch trains fastest.
+        self.fastest_eager: dict[str, tuple[str, ...]] = {}
         self.data = files(corpus)
         if is_rehearsal:
             self.data = [first_sentences(path, 40, scratch / path.name) for path in self.data]
@@ -77,60 +81,83 @@ class Report:
         theirs = peer(
             "torch_ops", "--device", self.torch_device, "--milliseconds=100", given=lines[0].output, limit=self.left
         )
-        heading(
-            "Ops, forward and backward",
-            "Work",
-            *(f"{one}, µs" for one in self.precisions()),
-            "f32 floor",
-            "PyTorch",
-            "Best ratio",
-        )
+        times = [f"{one}, µs" for one in self.precisions()]
+        heading("Ops, forward and backward", "Work", *times, "f32 floor", "PyTorch", "Best ratio")
         for line, *ours in zip(theirs, *(finished.records() for finished in lines), strict=True):
-            times, torch = [one["seconds"] for one in ours], line["torch_seconds"]
-            against = [f"{1e6 * torch:.0f}", ratio(torch, min(times))] if torch else ["", ""]
-            row([line["name"], *(f"{1e6 * one:.0f}" for one in (*times, line["floor_seconds"])), *against])
+            seconds, torch = [one["seconds"] for one in ours], line["torch_seconds"]
+            against = [f"{1e6 * torch:.0f}", ratio(torch, min(seconds))] if torch else ["", ""]
+            row([line["name"], *(f"{1e6 * one:.0f}" for one in (*seconds, line["floor_seconds"])), *against])
 
-    def models(self) -> None:
-        """Both sides train for the same epochs, and their fastest epochs are compared."""
-        epochs, test = 2 if self.is_rehearsal else 5, self.data[2]
-        large = self.scratch / "large.conll"
-        large.write_text("\n\n".join(path.read_text().strip("\n") for path in self.data * 3) + "\n")
-        for preset, script in ("cabilstm", "torch_cabilstm"), ("lm-lstm-crf", "torch_lm_lstm_crf"):
-            heading(preset, "System", "Training, tokens/s", "Ratio", "Test F1", "Tagging, tokens/s", "Ratio")
-            options: list[Word] = [*self.data, "--device", self.torch_device, "--epochs", epochs, "--large", large]
-            variants: dict[str, list[Record]] = {}
-            for extra in "", "--autocast":
-                try:
-                    variants[f"PyTorch {extra}"] = peer(script, *options, *extra.split(), limit=self.left)
-                except RuntimeError as error:
-                    row([f"PyTorch {extra}", f"failed: {str(error).strip().splitlines()[-1][:80]}", "", "", "", ""])
-            speeds = {
-                name: max(line.get("train_tokens_per_s", 0) for line in lines) for name, lines in variants.items()
-            }
-            fastest = max(speeds.values()), max(lines[-1]["tag_tokens_per_s"] for lines in variants.values())
-            for name, lines in variants.items():
-                row([name, f"{speeds[name]:,}", "", lines[-1]["test_f1"], f"{lines[-1]['tag_tokens_per_s']:,}", ""])
+        options: list[Word] = ["--device", self.torch_device, "--milliseconds=100"]
+        products = [
+            peer("torch_products", *options, "--precision", precision, given=ours.output, limit=self.left)
+            for precision, ours in zip(self.precisions(), lines, strict=True)
+        ]
+        heading("A layer's three products: TFLOP/s, and against cuBLAS", "Work", *self.precisions())
+        for same in zip(*products, strict=True):
+            cells = (
+                f"{one['flops'] / one['seconds'] / 1e12:.1f}, {ratio(one['torch_seconds'], one['seconds'])}"
+                for one in same
+            )
+            row([same[0]["name"], *cells])
+
+    def torch(self, preset: str, *options: Word, tagged: Path | None = None) -> Finished:
+        script = PEERS / f"torch_{preset.replace('-', '_')}.py"
+        data = [*self.data[:2], tagged or self.data[2]]
+        return run(sys.executable, script, *data, "--device", self.torch_device, *options, limit=self.left)
+
+    def ours(self, preset: str, precision: str, epochs: int) -> Trained:
+        options: list[Word] = ["--preset", preset, "--epochs", epochs, "--set=training.patience=0"]
+        return train(ENGINE, self.data, self.scratch / "run", *options, *self.device(precision), limit=self.left)
+
+    def steps(self) -> None:
+        """The fastest of three epochs, with each of our kernels tuned. PyTorch's first one captures its graphs."""
+        for preset in "default", "cabilstm", "lm-lstm-crf":
+            heading(f"{preset}: the steady step", "System", "Tokens/s", "Against eager", "Against graphs")
+            fastest = {}
+            for kind in ([], ["--graphs"]) if preset != "lm-lstm-crf" else ([],):
+                speeds = {}
+                for extra in kind, [*kind, "--autocast"]:
+                    name = " ".join(["PyTorch", *extra])
+                    try:
+                        log = self.torch(preset, "--epochs=3", "--save", self.scratch / "torch", *extra).records()
+                    except RuntimeError as error:
+                        row([name, f"failed: {str(error).strip().splitlines()[-1][:80]}", "", ""])
+                        continue
+                    speeds[tuple(extra)] = max(epoch["train_tokens_per_s"] for epoch in log)
+                    row([name, f"{speeds[tuple(extra)]:,}", "", ""])
+                fastest[bool(kind)] = max(speeds.values(), default=0)
+                if speeds and not kind:
+                    self.fastest_eager[preset] = max(speeds, key=speeds.__getitem__)
             for precision in self.precisions():
-                device = self.device(precision)
-                if device:
-                    self.engine("tune", "--preset", preset, "--train", self.data[0], "--milliseconds=20", *device)
-                ours = train(
-                    ENGINE,
-                    self.data,
-                    self.scratch / "run",
-                    "--preset",
-                    preset,
-                    "--epochs",
-                    epochs,
-                    *device,
-                    limit=self.left,
-                )
-                tagging = self.engine("bench", "--json", "--tag", large, "--model", ours.folder, *device).records()[0][
-                    "tag_tokens_per_s"
-                ]
-                training = f"{ours.tokens_per_s:,.0f}", ratio(ours.tokens_per_s, fastest[0])
-                score = f"{f1(ENGINE, ours.folder, test, *device):.2f}"
-                row([f"Nishan {precision}", *training, score, f"{tagging:,.0f}", ratio(tagging, fastest[1])])
+                if device := self.device(precision):
+                    self.engine("tune", "--preset", preset, "--train", self.data[0], "--milliseconds=10", *device)
+                speed = self.ours(preset, precision, 3).tokens_per_s
+                ratios = (ratio(speed, fastest[graphs]) if fastest.get(graphs) else "" for graphs in (False, True))
+                row([f"Nishan {precision}", f"{speed:,.0f}", *ratios])
+
+    def commands(self) -> None:
+        """From the start of each command to its end, so with loading the libraries and opening the card."""
+        text = "".join(path.read_text(encoding="utf-8").strip("\n") + "\n\n" for path in self.data)
+        copies = 1 if self.is_rehearsal else -(-LARGE_TOKENS // len(text.splitlines()))
+        large, predicted, saved = (self.scratch / name for name in ("large.conll", "predicted.conll", "torch"))
+        large.write_text(text * copies, encoding="utf-8")
+        columns = f"{self.epochs} epochs, s", "Ratio", "Test F1", f"Tagging {copies} copies of the corpus, s", "Ratio"
+        for preset in "default", "cabilstm":
+            heading(f"{preset}: whole commands", "System", *columns)
+            extra = self.fastest_eager.get(preset, ())
+            training = self.torch(preset, "--epochs", self.epochs, "--save", saved, *extra).seconds
+            tagging = self.torch(preset, "--load", saved, tagged=large).seconds
+            predicted.write_text(self.torch(preset, "--load", saved).output, encoding="utf-8")
+            score = self.engine("eval", "--gold", self.data[2], "--pred", predicted, "--json").records()[0]["f1"]
+            row([" ".join(["PyTorch", *extra]), f"{training:.1f}", "", f"{score:.2f}", f"{tagging:.1f}", ""])
+            for precision in self.precisions():
+                ours, device = self.ours(preset, precision, self.epochs), self.device(precision)
+                trained = ours.finished.seconds
+                tagged = self.engine("tag", "--model", ours.folder, "--output=conll", large, *device).seconds
+                score = f1(ENGINE, ours.folder, self.data[2], *device)
+                cells = f"{trained:.2f}", ratio(training, trained), f"{score:.2f}", f"{tagged:.2f}"
+                row([f"Nishan {precision}", *cells, ratio(tagging, tagged)])
 
 
 def main() -> None:
@@ -138,6 +165,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path, nargs="?", default=Path("examples/sample"))
     parser.add_argument("--pack", action="store_true", help="only build carry/")
     parser.add_argument("--rehearse", action="store_true", help="go through every step on the CPU, at tiny sizes")
+    parser.add_argument("--only", nargs="+", choices=["tests", "sanitizer", "ops", "steps", "commands"])
     args = parser.parse_args()
     if args.pack:
         return pack()
@@ -146,14 +174,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         report, failures = Report(args.corpus, args.rehearse, Path(scratch)), 0
         shares: list[tuple[Callable[[], None], float]] = [
-            (report.tests, 0.15),
-            (report.sanitizer, 0.15),
+            (report.tests, 0.1),
+            (report.sanitizer, 0.1),
             (report.ops, 0.15),
-            (report.models, 0.55),
+            (report.steps, 0.35),
+            (report.commands, 0.3),
         ]
+        shares = [(part, share) for part, share in shares if not args.only or part.__name__ in args.only]
         for part, share in shares:
             # A part also has whatever time the earlier ones left over.
-            report.deadline += share * BUDGET_S
+            report.deadline += share / sum(share for _, share in shares) * BUDGET_S
             try:
                 part()
             except (RuntimeError, LookupError, ValueError) as error:

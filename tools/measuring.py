@@ -71,12 +71,17 @@ class Trained:
 
 
 def train(
-    engine: Path | list[Word], data: Sequence[Path], folder: Path, *options: Word, limit: float = 3600
+    engine: Path | list[Word],
+    data: Sequence[Path],
+    folder: Path,
+    *options: Word,
+    existing: str = "--overwrite",
+    limit: float = 3600,
 ) -> Trained:
     """`engine` may have a program before it that runs it. `data` is the training file and the dev file."""
     command = engine if isinstance(engine, list) else [engine]
     finished = run(
-        *command, "train", "--train", data[0], "--dev", data[1], "--out", folder, "--overwrite", *options, limit=limit
+        *command, "train", "--train", data[0], "--dev", data[1], "--out", folder, existing, *options, limit=limit
     )
     return Trained(folder, [json.loads(line) for line in (folder / "log.jsonl").read_text().splitlines()], finished)
 

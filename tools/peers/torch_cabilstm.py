@@ -12,22 +12,10 @@ import torch
 import torch.nn.functional as F
 from columns import Sentence
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
-from torch_batches import UNKNOWN, Batch, Encoder
+from torch_batches import Batch
 from torch_crf import FixedCrf
-from torch_harness import Tagger, argument_parser, run, run_bilstm
-
-
-class SpellingEncoder(Encoder):
-    def extras(self, sentences: list[list[str]]) -> tuple[Tensor, ...]:
-        """The spellings of the batch's distinct words, their lengths, and which spelling each token has."""
-        longest_first = sorted(dict.fromkeys(w for s in sentences for w in s), key=len, reverse=True)
-        types = {w: i for i, w in enumerate(longest_first)}
-        return (
-            self.pad([[self.chars.get(c, UNKNOWN) for c in w] for w in types]),
-            torch.tensor([len(w) for w in types]),
-            self.pad([[types[w] for w in s] for s in sentences]),
-        )
+from torch_harness import Tagger, adam, argument_parser, run
+from torch_layers import SpellingEncoder, bilstm, run_bilstm, spell
 
 
 class CaBiLstm(Tagger):
@@ -38,12 +26,12 @@ class CaBiLstm(Tagger):
     def __init__(self, train: list[Sentence], args: argparse.Namespace) -> None:
         super().__init__()
         self.args = args
-        self.encoder = encoder = SpellingEncoder(train, args.device)
+        self.encoder = encoder = SpellingEncoder(train, args)
         self.word = nn.Embedding(len(encoder.words) + 2, 300, sparse=args.device == "cpu")
         nn.init.uniform_(self.word.weight, -0.1, 0.1)
         self.char = nn.Embedding(len(encoder.chars) + 2, 64)
-        self.char_lstm = nn.LSTM(64, 150, bidirectional=True, batch_first=True)
-        self.word_lstm = nn.LSTM(600, 200, bidirectional=True, batch_first=True)
+        self.char_lstm = bilstm(64, 150, args.graphs)
+        self.word_lstm = bilstm(600, 200, args.graphs)
         self.dense, self.qkv, self.out = nn.Linear(400, 400), nn.Linear(400, 1200), nn.Linear(400, 400)
         self.emit = nn.Linear(400, len(encoder.tags))
         self.crf = FixedCrf(len(encoder.tags))
@@ -52,9 +40,7 @@ class CaBiLstm(Tagger):
         return [p for p in self.parameters() if p is not self.word.weight]
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        if self.word.sparse:
-            return [torch.optim.Adam(self.clipped(), fused=True), torch.optim.SparseAdam([self.word.weight])]
-        return [torch.optim.Adam(self.parameters(), fused=True)]
+        return adam(self.clipped(), self.word, self.args)
 
     def drop(self, x: Tensor) -> Tensor:
         return x * F.dropout(x.new_ones(len(x), 1, x.shape[2]), self.args.dropout) if self.training else x
@@ -64,11 +50,8 @@ class CaBiLstm(Tagger):
             return self.scores(words, batch).float()
 
     def scores(self, words: Tensor, batch: Batch) -> Tensor:
-        spellings, spelling_lengths, spelling_of_token = batch.extras
-        chars = pack_padded_sequence(self.char(spellings), spelling_lengths, True)
-        spelled = torch.cat(self.char_lstm(chars)[1][0].unbind(), 1)
-        x = self.drop(torch.cat([self.word(words), F.embedding(spelling_of_token, spelled)], 2))
-        x = self.dense(self.drop(run_bilstm(self.word_lstm, x, batch.lengths)))
+        x = self.drop(torch.cat([self.word(words), spell(self.char, self.char_lstm, batch.extras)], 2))
+        x = self.dense(self.drop(run_bilstm(self.word_lstm, x, batch.lengths, batch.mask)))
         if self.args.attention != "none":
             heads = self.qkv(x).unflatten(2, (3, 8, 50))
             if heads.is_cuda:  # CUDA's fused attention wants a head size that is a multiple of 8

@@ -33,7 +33,7 @@ class Crf(nn.Module, ABC):
 
     def loss(self, scores: Tensor, batch: Batch) -> Tensor:
         """Negative log-likelihood, summed over a sentence and averaged over sentences."""
-        lattice, shortest = self.lattice(scores), int(batch.lengths[-1])
+        lattice, shortest = self.lattice(scores), batch.shortest
         alpha = lattice.first
         for t, moves in enumerate(lattice.moves, 1):
             moved = torch.logsumexp(alpha[:, :, None] + moves, 1)
@@ -46,7 +46,7 @@ class Crf(nn.Module, ABC):
 
     def decode(self, scores: Tensor, batch: Batch) -> Tensor:
         """The best tags [B, T]; padding repeats a sentence's last tag."""
-        lattice, shortest = self.lattice(scores), int(batch.lengths[-1])
+        lattice, shortest = self.lattice(scores), batch.shortest
         stay = torch.arange(len(self.end), device=scores.device)
         best, back = lattice.first, []
         for t, moves in enumerate(lattice.moves, 1):

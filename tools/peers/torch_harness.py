@@ -5,9 +5,11 @@ These peers have only been run on CPUs.
 """
 
 import argparse
+import copy
 import json
 import random
 import resource
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,9 +17,11 @@ from collections.abc import Callable
 import torch
 from columns import Sentence, f1_score, labels, read
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch_batches import Batch, Encoder
 from torch_crf import Crf
+from torch_steps import GraphedStep
+
+AVERAGINGS = 16
 
 
 class Tagger(nn.Module, ABC):
@@ -28,6 +32,8 @@ class Tagger(nn.Module, ABC):
     batch_size: int
     gradient_norm: float
     gpu_tagging_sizes: tuple[int, ...]
+    # The model is a running average of its weights over about this many epochs.
+    averaged_epochs = 0.0
 
     @abstractmethod
     def optimizers(self) -> list[torch.optim.Optimizer]:
@@ -40,10 +46,12 @@ class Tagger(nn.Module, ABC):
         return self.crf.loss(self(words, batch), batch)
 
 
-def run_bilstm(lstm: nn.LSTM, x: Tensor, lengths: Tensor) -> Tensor:
-    if lengths[0] == lengths[-1]:  # an unpadded batch takes the faster dense kernel
-        return lstm(x)[0]
-    return pad_packed_sequence(lstm(pack_padded_sequence(x, lengths, True))[0], True)[0]
+def adam(dense: list[nn.Parameter], table: nn.Embedding, args: argparse.Namespace) -> list[torch.optim.Optimizer]:
+    if table.sparse:
+        return [torch.optim.Adam(dense, fused=True), torch.optim.SparseAdam([table.weight])]
+    # A graph reads its rate from a tensor.
+    rate = torch.tensor(args.lr, device=args.device) if args.graphs else args.lr
+    return [torch.optim.Adam([*dense, table.weight], rate, fused=True, capturable=args.graphs)]
 
 
 def argument_parser(description: str | None, lr: float, dropout: float) -> argparse.ArgumentParser:
@@ -58,6 +66,9 @@ def argument_parser(description: str | None, lr: float, dropout: float) -> argpa
     parser.add_argument("--lr", type=float, default=lr)
     parser.add_argument("--dropout", type=float, default=dropout)
     parser.add_argument("--autocast", action="store_true", help="mixed precision, for a GPU")
+    parser.add_argument("--graphs", action="store_true", help="round the shapes of batches, and replay steps as graphs")
+    parser.add_argument("--save", help="end by writing the trained model to this file, and measure nothing more")
+    parser.add_argument("--load", help="only tag the test file with a model from --save, to standard output")
     return parser
 
 
@@ -72,36 +83,67 @@ def tag(model: Tagger, corpus: list[Sentence], size: int) -> list[list[str]]:
     model.eval()
     names = model.encoder.tag_names
     tagged: list[list[str]] = [[] for _ in corpus]
-    for batch in model.encoder.batches(corpus, size):
+    for batch in model.encoder.batches(corpus, size, is_labelled=False):
         paths = model.crf.decode(model(batch.words, batch), batch).tolist()
         for row, path in zip(batch.rows, paths, strict=True):
             tagged[row] = [names[t] for t in path[: len(corpus[row])]]
     return tagged
 
 
+def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    group = optimizer.param_groups[0]
+    group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+
+
+@torch.no_grad()
+def blend(average: Tagger, model: Tagger, taken: int) -> None:
+    """Early on, the average follows the weights more closely."""
+    share = 1 / max(1, min(model.averaged_epochs * AVERAGINGS, taken / 4))
+    torch._foreach_lerp_(list(average.parameters()), list(model.parameters()), share)
+
+
 def fit(model: Tagger, train: list[Sentence], dev: list[Sentence], args: argparse.Namespace) -> None:
     """Trains, and leaves the model as it was after its best epoch on dev."""
     optimizers, clipped = model.optimizers(), model.clipped()
-    batches = model.encoder.batches(train, model.batch_size)
-    best_f1, best_state = -1.0, {}
+    # Moving a copy to its device lays its recurrent weights out for cuDNN again.
+    scored = (
+        copy.deepcopy(model, {id(model.encoder): model.encoder}).to(args.device) if model.averaged_epochs else model
+    )
+
+    def eager_step(batch: Batch) -> None:
+        model.loss(model.encoder.hide(batch.words), batch).backward()
+        nn.utils.clip_grad_norm_(clipped, model.gradient_norm)
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+
+    step = GraphedStep(eager_step, args.device) if args.graphs else eager_step
+    batches = model.encoder.batches(train, model.batch_size, is_labelled=True)
+    best_f1, best_state, averagings = -1.0, {}, 0
     for epoch in range(args.epochs):
         model.train()
         random.shuffle(batches)
         start = clock(args.device)
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = args.lr / (1 + 0.05 * epoch)
-        for batch in batches:
-            model.loss(model.encoder.hide_singletons(batch.words), batch).backward()
-            nn.utils.clip_grad_norm_(clipped, model.gradient_norm)
-            for optimizer in optimizers:
-                optimizer.step()
-                optimizer.zero_grad()
+            set_rate(optimizer, args.lr / (1 + 0.05 * epoch))
+        for done, batch in enumerate(batches, 1):
+            step(batch)
+            if scored is not model and done * AVERAGINGS // len(batches) > (done - 1) * AVERAGINGS // len(batches):
+                averagings += 1
+                blend(scored, model, averagings)
         speed = sum(map(len, train)) / (clock(args.device) - start)
-        f1 = 100 * f1_score(labels(dev), tag(model, dev, 128))
+        f1 = 100 * f1_score(labels(dev), tag(scored, dev, 128))
         print(json.dumps({"epoch": epoch + 1, "train_tokens_per_s": round(speed), "dev_f1": round(f1, 2)}), flush=True)
         if f1 > best_f1:
-            best_f1, best_state = f1, {k: v.clone() for k, v in model.state_dict().items()}
+            best_f1, best_state = f1, {k: v.clone() for k, v in scored.state_dict().items()}
     model.load_state_dict(best_state)
+
+
+def tag_file(model: Tagger, args: argparse.Namespace) -> None:
+    corpus = read(args.test)
+    tagged = tag(model, corpus, 128 if args.device == "cpu" else model.gpu_tagging_sizes[-1])
+    for sentence, tags in zip(corpus, tagged, strict=True):
+        sys.stdout.write("".join([f"{row[0]}\t{tag}\n" for row, tag in zip(sentence, tags, strict=True)]) + "\n")
 
 
 def measure(model: Tagger, test: list[Sentence], args: argparse.Namespace) -> dict[str, float]:
@@ -131,8 +173,15 @@ def run(build: Callable[[list[Sentence], argparse.Namespace], Tagger], args: arg
     torch.set_float32_matmul_precision("highest" if args.device == "cpu" else "high")
     if args.threads:
         torch.set_num_threads(args.threads)
-    train, dev, test = read(args.train)[: args.sentences], read(args.dev), read(args.test)
+    if args.load:
+        model: Tagger = torch.load(args.load, weights_only=False).to(args.device)
+        tag_file(model, args)
+        return model
+    train = read(args.train)[: args.sentences]
     model = build(train, args).to(args.device)
-    fit(model, train, dev, args)
-    print(json.dumps(measure(model, test, args)), flush=True)
+    fit(model, train, read(args.dev), args)
+    if args.save:
+        torch.save(model, args.save)
+    else:
+        print(json.dumps(measure(model, read(args.test), args)), flush=True)
     return model

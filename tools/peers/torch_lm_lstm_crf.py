@@ -15,7 +15,8 @@ from columns import Sentence
 from torch import Tensor, nn
 from torch_batches import UNKNOWN, Batch, Encoder
 from torch_crf import FixedCrf, TokenCrf
-from torch_harness import Tagger, argument_parser, run, run_bilstm
+from torch_harness import Tagger, argument_parser, run
+from torch_layers import run_bilstm
 
 END_MARK = 0  # the language models' class for either end of a sentence; UNKNOWN is their class for rare words
 IGNORED = -100
@@ -25,15 +26,15 @@ LANGUAGE_MODEL_MIN_COUNT = 5
 class TextEncoder(Encoder):
     """Spells a sentence as a space, then each word followed by a space."""
 
-    def __init__(self, train: list[Sentence], device: str) -> None:
-        super().__init__(train, device)
+    def __init__(self, train: list[Sentence], args: argparse.Namespace) -> None:
+        super().__init__(train, args)
         self.chars.setdefault(" ", len(self.chars) + 2)
         frequent = [w for w, n in self.counts.items() if n >= LANGUAGE_MODEL_MIN_COUNT]
         classes = {w: i for i, w in enumerate(frequent, 2)}
         self.classes = len(classes) + 2
         # Padding maps to the end mark, which is then what follows a sentence's last word.
         self.class_of_word = torch.tensor(
-            [END_MARK, UNKNOWN] + [classes.get(w, UNKNOWN) for w in self.words], device=device
+            [END_MARK, UNKNOWN] + [classes.get(w, UNKNOWN) for w in self.words], device=self.device
         )
 
     def tie_break(self, sentence: Sentence) -> float:
@@ -81,7 +82,7 @@ class LmLstmCrf(Tagger):
     def __init__(self, train: list[Sentence], args: argparse.Namespace) -> None:
         super().__init__()
         self.args = args
-        self.encoder = encoder = TextEncoder(train, args.device)
+        self.encoder = encoder = TextEncoder(train, args)
         # Momentum moves every row at every step, so sparse gradients would save nothing.
         self.word, self.char = nn.Embedding(len(encoder.words) + 2, 100), nn.Embedding(len(encoder.chars) + 2, 30)
         for embedding in (self.word, self.char):
@@ -114,7 +115,7 @@ class LmLstmCrf(Tagger):
     def scores(self, words: Tensor, forward: Tensor, backward: Tensor, batch: Batch) -> Tensor:
         spelled = self.tagger_highway(torch.cat([forward, backward], 2))
         x = self.drop(torch.cat([self.word(words), spelled], 2))
-        return self.emit(self.drop(run_bilstm(self.word_lstm, x, batch.lengths))).float()
+        return self.emit(self.drop(run_bilstm(self.word_lstm, x, batch.lengths, batch.mask))).float()
 
     def forward(self, words: Tensor, batch: Batch) -> Tensor:
         with torch.autocast(words.device.type, torch.bfloat16, self.args.autocast):
@@ -135,7 +136,10 @@ def main() -> None:
     parser.add_argument(
         "--transitions", choices=["token", "fixed"], default="token", help="a table scored at each token, or one table"
     )
-    run(LmLstmCrf, parser.parse_args())
+    args = parser.parse_args()
+    if args.graphs:
+        parser.error("this peer has no --graphs")
+    run(LmLstmCrf, args)
 
 
 if __name__ == "__main__":

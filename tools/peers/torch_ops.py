@@ -14,7 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_batches import Batch
 from torch_crf import FixedCrf
-from torch_harness import clock, run_bilstm
+from torch_harness import clock
+from torch_layers import run_bilstm
 
 Work = Callable[[], object]
 
@@ -30,6 +31,7 @@ def counterpart(line: dict[str, Any], device: str, dtype: torch.dtype) -> Work |
 
     lengths = torch.tensor(line.get("lengths", [0]))
     count, longest = len(lengths), int(lengths[0])
+    mask = (torch.arange(longest) < lengths[:, None]).to(device)
     match line["op"]:
         case "linear":
             leaves = [leaf(line["rows"], line["inputs"]), leaf(line["outputs"], line["inputs"]), leaf(line["outputs"])]
@@ -37,7 +39,7 @@ def counterpart(line: dict[str, Any], device: str, dtype: torch.dtype) -> Work |
         case "bilstm":
             lstm = nn.LSTM(line["inputs"], line["hidden"], bidirectional=True, batch_first=True).to(device, dtype)
             x = leaf(count, longest, line["inputs"])
-            return with_backward(lambda: run_bilstm(lstm, x, lengths), [x, *lstm.parameters()])
+            return with_backward(lambda: run_bilstm(lstm, x, lengths, mask), [x, *lstm.parameters()])
         case "attention":
             # CUDA's fused attention wants a head size that is a multiple of 8.
             size = line["size"] if device == "cpu" else -(-line["size"] // 8) * 8
@@ -46,8 +48,9 @@ def counterpart(line: dict[str, Any], device: str, dtype: torch.dtype) -> Work |
         case "crf_loss" | "viterbi" if dtype == torch.float32:
             crf, scores = FixedCrf(line["tags"]).to(device), leaf(count, longest, line["tags"])
             tags = torch.randint(line["tags"], (count, longest), device=device)
-            mask = (torch.arange(longest) < lengths[:, None]).to(device)
-            batch = Batch(rows=[], words=tags, tags=tags, mask=mask, lengths=lengths, extras=())
+            batch = Batch(
+                rows=[], words=tags, tags=tags, mask=mask, lengths=lengths, shortest=int(lengths[-1]), extras=()
+            )
             if line["op"] == "viterbi":
                 return torch.inference_mode()(lambda: crf.decode(scores, batch))
             return with_backward(lambda: crf.loss(scores, batch), [scores, *crf.parameters()])
