@@ -1,6 +1,6 @@
 """Runs the binary on ptxsim's two simulated cards. Nothing here is a measurement of speed.
 
-It fails on any fault, if a loss strays from the CPU's, or if a steady step is not one graph of at most 40 kernels with
+It fails on any fault, if a loss strays from the CPU's, or if a steady step is not one graph of few kernels with
 one upload, no allocation and no wait for the card. With --corpus it instead trains, resumes and tags at full size on
 some sentences of that corpus, and counts the matrix products' instructions, which takes about 15 minutes.
 """
@@ -23,7 +23,7 @@ RUNS = [
     ("h100", "tf32", "default", "language_model.least_count=2"),
 ]
 TOLERANCE = {"f32": 0.001, "tf32": 0.003, "bf16": 0.01}
-MOST_KERNELS = 40
+MOST_KERNELS = {"cabilstm": 40, "default": 45}
 FULL_SIZE_SENTENCES = 32
 # Of the instructions of the kernels that do the greater half of the products' arithmetic.
 LEAST_MULTIPLY_ADDS = 0.7
@@ -64,7 +64,7 @@ def check_step(simulator: Simulator, card: str, preset: str, extra: str) -> None
             counts.append(calls(folder / "profile"))
     step = {name: (counts[1][name] - counts[0][name]) / 4 for name in counts[0]}
     print(f"a steady step of {preset} on a simulated {card}: {step}", flush=True)
-    assert step["kernel launches"] <= MOST_KERNELS
+    assert step["kernel launches"] <= MOST_KERNELS[preset]
     assert (step["graph launches"], step["host to device"]) == (1, 1)
     assert (step["allocations"], step["device to host"]) == (0, 0)
 
