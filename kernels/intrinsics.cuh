@@ -18,12 +18,17 @@ __device__ __forceinline__ void wait_until(const unsigned* counter, unsigned tar
     while (*static_cast<const volatile unsigned*>(counter) < target) {}
 }
 
-// The same pointer, which the compiler must then keep. It would otherwise compute it anew from its parts at each use.
+// The same value, which the compiler must then keep. It would otherwise compute it anew from its parts at each use.
 template <class T>
 __device__ __forceinline__ T* kept(T* pointer) {
     asm("" : "+l"(pointer));
     __builtin_assume(__isGlobal(pointer));
     return pointer;
+}
+
+__device__ __forceinline__ int kept(int number) {
+    asm("" : "+r"(number));
+    return number;
 }
 
 // From sm_80 on. Code for older cards must not reach what follows.

@@ -26,6 +26,7 @@ struct Gathered {
     }
 
     DEVICE bool has() const { return *lanes >= 0; }
+    DEVICE bool has_all(int) const { return false; }
     DEVICE const float* address() const { return matrix + *lanes * stride; }
 
     DEVICE void move(int i, int k) {
@@ -45,6 +46,7 @@ struct GateColumns {
     bool is_aligned = false;
 
     DEVICE bool has() const { return column < count; }
+    DEVICE bool has_all(int wanted) const { return column + wanted <= count; }
     DEVICE const float* address() const { return row + column % 4 * hidden + column / 4; }
 
     DEVICE void move(int j, int k) {

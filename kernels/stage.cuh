@@ -20,7 +20,8 @@ struct Stage {
 // Without IS_ASYNC, runs wait in registers between start and finish, and may be transposed on their way.
 //
 // A source is a place in an operand. It has `has()`, whether that row or column exists; `address()`; `move(i, k)`;
-// and `is_aligned`, whether runs of four floats start at multiples of 16 bytes.
+// `has_all(count)`, true only if so many exist from there on; and `is_aligned`, whether runs of four floats start at
+// multiples of 16 bytes.
 template <class Stage, class Source, bool IS_ASYNC>
 struct StageCopy {
     static constexpr int FLOATS = Stage::SIZE * Stage::DEPTH / TILE_THREADS;
@@ -31,6 +32,8 @@ struct StageCopy {
     Source source;
     int depth;
     int in_stage;
+    // How many more stages are aligned and lie wholly within the operand, so that their runs need no checks.
+    int whole_stages;
     Run held[IS_ASYNC ? 1 : FLOATS / 4];
 
     struct Place {
@@ -58,11 +61,12 @@ struct StageCopy {
         Place first = source.is_aligned ? place<4>(threadIdx.x, 0) : place<1>(threadIdx.x, 0);
         source.move(first.i, first.k);
         depth = whole_depth - first.k;
-        in_stage = Stage::at(first.i, first.k);
+        in_stage = kept(Stage::at(first.i, first.k));
+        whole_stages = corner.is_aligned && corner.has_all(Stage::SIZE) ? unsigned(whole_depth) / Stage::DEPTH : 0;
     }
 
     // copy(n, offset in the stage, address, floats to read) for each of this thread's runs of WIDTH floats.
-    template <int WIDTH, class Copy>
+    template <int WIDTH, bool IS_WHOLE, class Copy>
     DEVICE void each_run(Copy copy) const {
         Source run = source;
 #pragma unroll
@@ -70,7 +74,9 @@ struct StageCopy {
             Place here = place<WIDTH>(0, n);
             Place next = place<WIDTH>(0, n + 1);
             int floats;
-            if constexpr (Source::IS_ALONG_DEPTH) {
+            if constexpr (IS_WHOLE) {
+                floats = WIDTH;
+            } else if constexpr (Source::IS_ALONG_DEPTH) {
                 floats = run.has() ? min(max(depth - here.k, 0), WIDTH) : 0;
             } else {
                 floats = here.k < depth ? (source.has() ? WIDTH : 0) : 0;
@@ -80,22 +86,26 @@ struct StageCopy {
         }
     }
 
-    DEVICE void start(float* stage) {
-        float* own = stage + in_stage;
-        if constexpr (IS_ASYNC) {
-            if (source.is_aligned) {
-                each_run<4>([&](int, int at, const float* from, int floats) { copy_async<4>(own, at, from, floats); });
-            } else {
-                each_run<1>([&](int, int at, const float* from, int floats) { copy_async<1>(own, at, from, floats); });
-            }
-        } else if (source.is_aligned) {
-            each_run<4>([&](int n, int, const float* from, int floats) {
+    template <int WIDTH, bool IS_WHOLE>
+    DEVICE void start_runs(float* own) {
+        each_run<WIDTH, IS_WHOLE>([&](int n, int offset, const float* from, int floats) {
+            if constexpr (IS_ASYNC) {
+                copy_async<WIDTH>(own, offset, from, floats);
+            } else if constexpr (WIDTH == 4) {
                 held[n] = floats > 0 ? as_run(__ldg(reinterpret_cast<const float4*>(from))) : Run{};
-            });
-        } else {
-            each_run<1>([&](int n, int, const float* from, int floats) {
+            } else {
                 held[n / 4].at[n % 4] = floats > 0 ? __ldg(from) : 0.0f;
-            });
+            }
+        });
+    }
+
+    DEVICE void start(float* stage) {
+        if (whole_stages > 0) {
+            start_runs<4, true>(stage + in_stage);
+        } else if (source.is_aligned) {
+            start_runs<4, false>(stage + in_stage);
+        } else {
+            start_runs<1, false>(stage + in_stage);
         }
     }
 
@@ -109,6 +119,7 @@ struct StageCopy {
         }
         source.move(0, Stage::DEPTH);
         depth -= Stage::DEPTH;
+        whole_stages--;
     }
 
     DEVICE void store_runs(float* own) const {
@@ -123,7 +134,7 @@ struct StageCopy {
             }
         }
         // The depth may end within a run, which has then brought the padding of its row along.
-        if (!Source::IS_ALONG_DEPTH || depth % 4 == 0 || depth >= Stage::DEPTH) return;
+        if (!Source::IS_ALONG_DEPTH || whole_stages > 0 || depth % 4 == 0) return;
         for (int n = 0; n < FLOATS / 4; n++) {
             auto [i, k] = place<4>(0, n);
             for (int past = max(k, depth); past < k + 4; past++) own[Stage::at(i, past)] = 0.0f;
@@ -156,6 +167,7 @@ struct Strided {
           is_aligned(is_aligned) {}
 
     DEVICE bool has() const { return count > 0; }
+    DEVICE bool has_all(int wanted) const { return count >= wanted; }
     DEVICE const float* address() const { return at; }
 
     DEVICE void move(int i, int k) {

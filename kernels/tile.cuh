@@ -63,29 +63,28 @@ struct Tile {
         int side = warp_across() * WARP_COLUMNS;
         int slice_start = slice() * SLICE_DEPTH;
         bool has_sums = top < left.count && side < right.count;
+        int own_depth = kept(has_sums ? depth - slice_start : 0);
+        int left_start = kept(Left::at(top, slice_start) + Product::left_start());
+        int right_start = kept(Left::FLOATS + Right::at(side, slice_start) + Product::right_start());
 
         // Each turn starts the copy of one stage, and multiplies the one that it started STAGES - 1 turns ago.
-        for (int ahead = 0; ahead - (STAGES - 1) * DEPTH < depth; ahead += DEPTH) {
-            int k = ahead - (STAGES - 1) * DEPTH;
-            if (k >= 0) {
-                if constexpr (IS_ASYNC) wait_for_copies<STAGES - 2>();
-                __syncthreads();
-            }
-            float* incoming = ring + unsigned(ahead) / DEPTH % STAGES * STAGE_FLOATS;
-            if (ahead < depth) {
-                left_copy.start(incoming);
-                right_copy.start(incoming + Left::FLOATS);
+        int incoming = 0;
+        for (int k = -(STAGES - 1) * DEPTH; k < depth; k += DEPTH) {
+            int arrived = incoming == (STAGES - 1) * STAGE_FLOATS ? 0 : incoming + STAGE_FLOATS;
+            bool has_more = k + (STAGES - 1) * DEPTH < depth;
+            if constexpr (IS_ASYNC) wait_for_copies<STAGES - 2>();
+            __syncthreads();
+            if (has_more) {
+                left_copy.start(ring + incoming);
+                right_copy.start(ring + incoming + Left::FLOATS);
             }
             if constexpr (IS_ASYNC) commit_copies();
-            if (has_sums && k >= 0 && k + slice_start < depth) {
-                const float* arrived = ring + unsigned(k) / DEPTH % STAGES * STAGE_FLOATS;
-                product.multiply(arrived + Left::at(top, slice_start),
-                                 arrived + Left::FLOATS + Right::at(side, slice_start));
+            if (k >= 0 && k < own_depth) product.multiply(ring + arrived + left_start, ring + arrived + right_start);
+            if (has_more) {
+                left_copy.finish(ring + incoming);
+                right_copy.finish(ring + incoming + Left::FLOATS);
             }
-            if (ahead < depth) {
-                left_copy.finish(incoming);
-                right_copy.finish(incoming + Left::FLOATS);
-            }
+            incoming = arrived;
         }
         __syncthreads();
     }

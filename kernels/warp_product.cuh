@@ -1,5 +1,6 @@
 // One warp's part of a tile: ROWS x COLUMNS sums, to which `multiply` adds a slice of SLICE_DEPTH from two stages.
 // A lane holds sums[i][j] for row(i) and column(j). RUN of its columns at a time are neighbours.
+// It gives `multiply` the slices from its own first floats on, which left_start() and right_start() find.
 #pragma once
 #include "stage.cuh"
 
@@ -14,15 +15,18 @@ struct FloatProduct {
 
     float sums[HEIGHT][WIDTH] = {};
 
-    static DEVICE int row(int i) {
-        int down = threadIdx.x % 32 / 8;
+    static DEVICE int row(int i, int lane = threadIdx.x % 32) {
+        int down = lane / 8;
         return Left::IS_ALONG_DEPTH ? i * 4 + down : i / 4 * 16 + down * 4 + i % 4;
     }
 
-    static DEVICE int column(int j) {
-        int across = threadIdx.x % 8;
+    static DEVICE int column(int j, int lane = threadIdx.x % 32) {
+        int across = lane % 8;
         return Right::IS_ALONG_DEPTH ? j * 8 + across : j / 4 * 32 + across * 4 + j % 4;
     }
+
+    static DEVICE int left_start() { return Left::at(row(0), 0); }
+    static DEVICE int right_start() { return Right::at(column(0), 0); }
 
     DEVICE void multiply(const float* left, const float* right) {
         // Unrolling more of the widest part would overflow the instruction caches, or the registers.
@@ -44,7 +48,7 @@ struct FloatProduct {
         for (int n = 0; n < HEIGHT; n++) {
             int i = Left::IS_ALONG_DEPTH ? n : n % (HEIGHT / 4) * 4;
             int step = Left::IS_ALONG_DEPTH ? 0 : n / (HEIGHT / 4);
-            Run run = run_at(left + Left::at(row(i), k + step));
+            Run run = run_at(left + Left::at(row(i, 0), k + step));
 #pragma unroll
             for (int e = 0; e < 4; e++) {
                 (Left::IS_ALONG_DEPTH ? lefts[i][e] : lefts[i + e][step]) = run.at[e];
@@ -55,7 +59,7 @@ struct FloatProduct {
     DEVICE void add_by_column(const float (&lefts)[HEIGHT][4], const float* right, int k) {
 #pragma unroll
         for (int j = 0; j < WIDTH; j++) {
-            Run run = run_at(right + Right::at(column(j), k));
+            Run run = run_at(right + Right::at(column(j, 0), k));
 #pragma unroll
             for (int step = 0; step < 4; step++) {
 #pragma unroll
@@ -69,7 +73,7 @@ struct FloatProduct {
         for (int step = 0; step < 4; step++) {
 #pragma unroll
             for (int j = 0; j < WIDTH; j += 4) {
-                Run run = run_at(right + Right::at(column(j), k + step));
+                Run run = run_at(right + Right::at(column(j, 0), k + step));
 #pragma unroll
                 for (int i = 0; i < HEIGHT; i++) {
 #pragma unroll
@@ -98,6 +102,15 @@ struct TensorProduct {
 
     static DEVICE int row(int i) { return i * 8 + threadIdx.x % 32 / 4; }
     static DEVICE int column(int j) { return j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2; }
+
+    template <class Stage>
+    static DEVICE int start_in() {
+        int lane = threadIdx.x % 32;
+        return Stage::IS_ALONG_DEPTH ? Stage::at(lane % 16, lane / 16 * 4) : Stage::at(lane / 4, lane % 4);
+    }
+
+    static DEVICE int left_start() { return start_in<Left>(); }
+    static DEVICE int right_start() { return start_in<Right>(); }
 
     DEVICE void multiply(const float* left, const float* right) {
 #pragma unroll
@@ -143,11 +156,10 @@ struct TensorProduct {
     // This lane's four floats of 16 rows by a depth of 8.
     template <class Stage>
     static DEVICE Run patch(const float* stage, int first, int k) {
-        int lane = threadIdx.x % 32;
+        const float* corner = stage + Stage::at(first, k);
         if constexpr (Stage::IS_ALONG_DEPTH) {
-            return as_run(load_matrices(stage + Stage::at(first + lane % 16, k + lane / 16 * 4)));
+            return as_run(load_matrices(corner));
         } else {
-            const float* corner = stage + Stage::at(first + lane / 4, k + lane % 4);
             return {corner[0], corner[Stage::at(8, 0)], corner[Stage::at(0, 4)], corner[Stage::at(8, 4)]};
         }
     }

@@ -154,7 +154,7 @@ class Report:
             for precision in self.precisions():
                 ours, device = self.ours(preset, precision, self.epochs), self.device(precision)
                 trained = ours.finished.seconds
-                tagged = self.engine("tag", "--model", ours.folder, "--output=conll", large, *device).seconds
+                tagged = self.engine("tag", "--model", ours.folder, large, *device).seconds
                 score = f1(ENGINE, ours.folder, self.data[2], *device)
                 cells = f"{trained:.2f}", ratio(training, trained), f"{score:.2f}", f"{tagged:.2f}"
                 row([f"Nishan {precision}", *cells, ratio(tagging, tagged)])

@@ -49,7 +49,9 @@ fn header_words(axes: usize, fields: usize) -> usize {
 
 impl Descriptor {
     /// The most blocks for each multiprocessor into which a launch splits its sums.
-    pub const SPLIT_BLOCKS_EACH: usize = 2;
+    pub const SPLIT_BLOCKS_EACH: usize = 4;
+    /// The most partial sums of those blocks.
+    pub const PARTIAL_SUMS_EACH: usize = 2 * LARGEST_TILE * LARGEST_TILE;
 
     pub fn new(gpu: &Gpu, layout: &Layout, capacity: &Batch, splits_sums: bool) -> Result<Descriptor> {
         let mut starts = vec![0];
@@ -64,7 +66,7 @@ impl Descriptor {
         let blocks = Descriptor::SPLIT_BLOCKS_EACH * gpu.card().multiprocessors;
         let mut partial_sums = Vec::new();
         for _stream in 0..if splits_sums { 2 } else { 0 } {
-            let partials = Memory::zeros(gpu, blocks * LARGEST_TILE * LARGEST_TILE)?;
+            let partials = Memory::zeros(gpu, Descriptor::PARTIAL_SUMS_EACH * gpu.card().multiprocessors)?;
             partial_sums.push(PartialSums { partials, arrivals: Memory::zeros(gpu, blocks)? });
         }
 

@@ -68,8 +68,8 @@ void copy_async(float* base, int offset, const float* from, int floats) {
     for (int i = 0; i < WIDTH; i++) base[offset + i] = i < floats ? from[i] : 0.0f;
 }
 template <class T>
-T* kept(T* pointer) {
-    return pointer;
+T kept(T value) {
+    return value;
 }
 inline void commit_copies() {}
 template <int PENDING>

@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 
-use super::tiling::{Shape, TILES, tile_grid};
+use super::tiling::{Plan, Shape, TILES, tile_grid};
 use crate::device::args::{GemmArgs, SUMMED_COLUMNS, Size};
 use crate::device::{Descriptor, Launcher, Result, Rows, Tensor};
 use crate::tape::Var;
@@ -164,19 +164,15 @@ impl Gemm {
         let [shown_m, shown_k] =
             [m, k].map(|size| if size.count == 0 { size.limit.to_string() } else { "rows".into() });
         let site = format!("gemm {} {shown_m} x {shown_k} x {n}", self.transposition);
-        let most_split = gpu.split(Descriptor::SPLIT_BLOCKS_EACH);
         let untuned = match gpu.may_split() || m.count == 0 {
-            true => usual.quickest_tile(gpu.card().multiprocessors, most_split),
-            false => usual.tile_for_any_rows(),
+            true => usual.quickest_plan(gpu.card().multiprocessors, gpu.may_split(), m.count != 0),
+            false => Plan { tile: usual.tile_for_any_rows(), blocks_each: 0 },
         };
-        let tile = gpu.choose(site.clone(), &TILES, untuned);
-        if most_split.shares(usual.tiles(untuned), usual.slices()) > 1 {
+        let tile = gpu.choose(site.clone(), &TILES, untuned.tile);
+        if gpu.may_split() {
             let options: Vec<usize> = (0..=Descriptor::SPLIT_BLOCKS_EACH).collect();
-            self.arguments.split =
-                gpu.split(gpu.choose(format!("split {site}"), &options, Descriptor::SPLIT_BLOCKS_EACH));
-        } else {
-            // A batch that is smaller than usual may still need it.
-            self.arguments.split = most_split;
+            let blocks_each = gpu.choose(format!("split {site}"), &options, untuned.blocks_each);
+            self.arguments.split = gpu.split(blocks_each.min(Plan::most_blocks_each(tile)));
         }
 
         let mut blocks = self.arguments.split.most_blocks(largest.tiles(tile), largest.slices());

@@ -1,15 +1,37 @@
-//! Which tile a product takes on a GPU, unless it has been tuned.
+//! Which tile a product takes on a GPU and how far it is split, unless it has been tuned.
+//!
+//! Times are estimates, in cycles of one multiprocessor. They come from counting the kernels' instructions.
+
+use bytemuck::Zeroable;
 
 use crate::device::args::{F32_TILE_FLOATS, LARGEST_TILE, SLICE_DEPTH, Split, TENSOR_TILE_FLOATS, TILE_THREADS};
-use crate::device::{Grid, Precision};
+use crate::device::{Descriptor, Grid, Precision};
 
 pub const TILES: [usize; 3] = [LARGEST_TILE, 64, 32];
-/// Beside [`TILES`], the time of a multiply-add. A smaller tile copies more for each.
-const SLOWDOWNS: [f64; 3] = [1.0, 1.1, 1.6];
-/// Starting a tile and storing it take as long as this much depth.
-const FIXED_DEPTH: usize = 32;
-/// Reading one share's partial sums takes as long as this much depth.
-const SHARE_DEPTH: usize = 8;
+/// Beside [`TILES`], the cycles for each multiply-add of a thread. The smallest tile is bound by shared memory.
+const MULTIPLY_ADD_CYCLES: [f64; 3] = [1.1, 1.15, 1.5];
+/// For a block to find its work, and to clear and store each of a thread's sums.
+const START_CYCLES: usize = 300;
+const SUM_CYCLES: usize = 5;
+/// For the last block of a split sum to learn that it is the last, and to add each partial sum.
+const ARRIVAL_CYCLES: usize = 1500;
+const PARTIAL_CYCLES: usize = 2;
+/// The rows of other batches, in percent of the usual one's. A plan should suit them all.
+const SPREAD: [usize; 5] = [70, 85, 100, 120, 140];
+
+/// A tile, and the blocks for each multiprocessor up to which sums are split.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub tile: usize,
+    pub blocks_each: usize,
+}
+
+impl Plan {
+    /// The most that the memory for partial sums allows.
+    pub fn most_blocks_each(tile: usize) -> usize {
+        (Descriptor::PARTIAL_SUMS_EACH / (tile * tile)).min(Descriptor::SPLIT_BLOCKS_EACH)
+    }
+}
 
 /// The launch of `blocks` tiles of `kernels/tile.cuh`.
 pub fn tile_grid(blocks: [usize; 3], precision: Precision) -> Grid {
@@ -35,17 +57,39 @@ impl Shape {
         self.depth.div_ceil(SLICE_DEPTH)
     }
 
-    /// Of the tiles that give every multiprocessor a block, or else of all, the one whose busiest ends first.
-    pub fn quickest_tile(&self, multiprocessors: usize, split: Split) -> usize {
-        let rank = |&(tile, slowdown): &(usize, f64)| {
-            let shares = split.shares(self.tiles(tile), self.slices());
-            let blocks = self.tiles(tile) * shares;
-            let of_block = self.slices().div_ceil(shares) * SLICE_DEPTH + FIXED_DEPTH;
-            let of_shares = if shares > 1 { shares * SHARE_DEPTH } else { 0 };
-            let depth = blocks.div_ceil(multiprocessors) * of_block + of_shares;
-            (blocks < multiprocessors, (slowdown * (tile * tile * depth) as f64) as u64)
-        };
-        TILES.into_iter().zip(SLOWDOWNS).min_by_key(rank).expect("there are tiles").0
+    fn shares(&self, plan: Plan, multiprocessors: usize) -> usize {
+        let split = Split { blocks: (plan.blocks_each * multiprocessors) as i32, ..Split::zeroed() };
+        split.shares(self.tiles(plan.tile), self.slices())
+    }
+
+    fn blocks(&self, plan: Plan, multiprocessors: usize) -> usize {
+        self.tiles(plan.tile) * self.shares(plan, multiprocessors)
+    }
+
+    /// Until the busiest multiprocessor ends.
+    fn cycles(&self, plan: Plan, multiply_add_cycles: f64, multiprocessors: usize) -> usize {
+        let shares = self.shares(plan, multiprocessors);
+        let sums = plan.tile * plan.tile / TILE_THREADS;
+        let multiply_adds = sums * self.slices().div_ceil(shares) * SLICE_DEPTH;
+        let of_block = START_CYCLES + sums * SUM_CYCLES + (multiply_adds as f64 * multiply_add_cycles) as usize;
+        let of_split = if shares > 1 { ARRIVAL_CYCLES + shares * sums * PARTIAL_CYCLES } else { 0 };
+        self.blocks(plan, multiprocessors).div_ceil(multiprocessors) * of_block + of_split
+    }
+
+    /// Of the plans that give every multiprocessor a block, or else of all, the one that ends first.
+    pub fn quickest_plan(&self, multiprocessors: usize, may_split: bool, rows_vary: bool) -> Plan {
+        let percents = if rows_vary { &SPREAD[..] } else { &[100] };
+        let batches = percents.iter().map(|percent| Shape { rows: (self.rows * percent).div_ceil(100), ..*self });
+        let mut ranked = Vec::new();
+        for (tile, multiply_add_cycles) in TILES.into_iter().zip(MULTIPLY_ADD_CYCLES) {
+            for blocks_each in 0..=if may_split { Plan::most_blocks_each(tile) } else { 0 } {
+                let plan = Plan { tile, blocks_each };
+                let leaves_idle = batches.clone().any(|batch| batch.blocks(plan, multiprocessors) < multiprocessors);
+                let cycles = batches.clone().map(|batch| batch.cycles(plan, multiply_add_cycles, multiprocessors));
+                ranked.push(((leaves_idle, cycles.sum::<usize>()), plan));
+            }
+        }
+        ranked.into_iter().min_by_key(|&(rank, _)| rank).expect("there are tiles").1
     }
 
     /// Tiles sum in different orders, so tagging takes the same one for a batch of any size.
@@ -56,10 +100,7 @@ impl Shape {
 
 #[cfg(test)]
 mod tests {
-    use bytemuck::Zeroable;
-
     use super::*;
-    use crate::device::Descriptor;
 
     /// The layers of the default, of CaBiLSTM and of XLM-R base, each with a typical batch.
     const LAYERS: [[usize; 3]; 11] = [
@@ -79,13 +120,13 @@ mod tests {
     #[test]
     fn every_multiprocessor_gets_a_block() {
         for (multiprocessors, [rows, inputs, outputs]) in LAYERS.iter().flat_map(|&layer| [(28, layer), (132, layer)]) {
-            let split = Split { blocks: (Descriptor::SPLIT_BLOCKS_EACH * multiprocessors) as i32, ..Split::zeroed() };
-            for [rows, depth, columns] in [[rows, inputs, outputs], [rows, outputs, inputs], [inputs, rows, outputs]] {
+            for (rows_vary, [rows, depth, columns]) in
+                [(true, [rows, inputs, outputs]), (true, [rows, outputs, inputs]), (false, [inputs, rows, outputs])]
+            {
                 let shape = Shape { rows, depth, columns, products: 1 };
-                let tiles = shape.tiles(shape.quickest_tile(multiprocessors, split));
-                let blocks = tiles * split.shares(tiles, shape.slices());
+                let plan = shape.quickest_plan(multiprocessors, true, rows_vary);
+                let blocks = shape.blocks(plan, multiprocessors);
                 assert!(blocks >= multiprocessors, "{shape:?} has {blocks} blocks for {multiprocessors}");
-                assert!(blocks <= split.most_blocks(tiles, shape.slices()));
             }
         }
     }

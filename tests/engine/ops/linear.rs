@@ -85,7 +85,7 @@ fn every_tile_in_every_precision_whole_and_split() {
             format!("tn {inputs} x rows x {outputs}"),
         ];
         for (precision, tile) in precisions.clone().flat_map(|one| [32, 64, 128].map(|tile| (one, tile))) {
-            for blocks_each in [0, 2] {
+            for blocks_each in [0, 4] {
                 let mut variants = Variants { precision, ..Variants::default() };
                 for form in &forms {
                     variants.chosen.insert(format!("gemm {form} {}", precision.name()), tile);
@@ -93,7 +93,7 @@ fn every_tile_in_every_precision_whole_and_split() {
                 }
                 let device = Device::Gpu(gpu.with_variants(variants.clone()).unwrap());
                 let (actual, choices) = exact_layer(&device, inputs, outputs);
-                assert!(choices.len() >= 3 && choices.iter().all(|(site, taken)| variants.chosen[site] == *taken));
+                assert!(choices.len() == 6 && choices.iter().all(|(site, taken)| variants.chosen[site] == *taken));
                 for (actual, expected) in actual.iter().zip(&expected) {
                     assert_close(actual, expected, 1e-5, &format!("{choices:?}"));
                 }
