@@ -1,30 +1,75 @@
-//! Writing files so that a crash or a full disk never leaves half of one.
+//! Writing files so that a crash or a full disk never leaves half of one, and telling whether one has changed.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
 
-/// Gives `write` a temporary file beside `path`, and moves it into place once it is safely on disk.
-/// A symbolic link is followed, and a device or a pipe, which cannot be replaced, is written directly.
+/// How the name of a file begins while it is being written. Only a killed process leaves one behind.
+pub const TEMPORARY_PREFIX: &str = ".partial-";
+
+/// Gives `write` a temporary file beside `path`, and moves it into place once it is safely on disk. Who may read a
+/// file that is replaced does not change. A symbolic link is followed, and a device or a pipe, which cannot be
+/// replaced, is written directly.
 pub fn write_atomically<E: From<io::Error>>(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
 ) -> Result<(), E> {
-    if path.metadata().is_ok_and(|found| !found.is_file()) {
+    let old = path.metadata().ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
         let file = File::create(path)?;
         let mut writer = BufWriter::new(&file);
         return write(&mut writer).and_then(|()| Ok(writer.flush()?));
     }
     let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // `File::create_new` honours the umask, whereas tempfile's own files are private to their owner.
-    let temporary = tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, |path| File::create_new(path))?;
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(TEMPORARY_PREFIX);
+    // tempfile's own files are private to their owner, whereas `File::create_new` honours the umask.
+    let temporary = if old.is_some() {
+        builder.tempfile_in(folder)?
+    } else {
+        builder.make_in(folder, |path| File::create_new(path))?
+    };
     let mut writer = BufWriter::with_capacity(1 << 16, temporary.as_file());
     write(&mut writer)?;
     writer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
+    if let Some(old) = &old {
+        copy_access(old, temporary.path())?;
+    }
     temporary.persist(path).map_err(|failure| failure.error)?;
     Ok(())
 }
 
-/// How the name of a file begins while it is being written. Only a killed process leaves one behind.
-pub const TEMPORARY_PREFIX: &str = ".partial-";
+/// Gives the file at `path` the owner, the group and the permissions of the `old` one that it is to replace.
+pub fn copy_access(old: &fs::Metadata, path: &Path) -> io::Result<()> {
+    #[cfg_attr(not(unix), allow(unused_mut))]
+    let mut permissions = old.permissions();
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+        // Only root may give a file away. For anyone else it becomes their own.
+        let _ = chown(path, Some(old.uid()), None);
+        if path.metadata()?.gid() != old.gid() && chown(path, None, Some(old.gid())).is_err() {
+            // What one group was allowed must not pass to another.
+            permissions.set_mode(permissions.mode() & !0o070);
+        }
+    }
+    if path.metadata()?.permissions() == permissions { Ok(()) } else { fs::set_permissions(path, permissions) }
+}
+
+/// The CRC-32 of a regular file's bytes. Anything else, such as a pipe, could be read only once and has none.
+pub fn checksum(path: &Path) -> io::Result<Option<u32>> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let mut reader = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let mut checksum = crc32fast::Hasher::new();
+    while let block = reader.fill_buf()?
+        && !block.is_empty()
+    {
+        checksum.update(block);
+        let length = block.len();
+        reader.consume(length);
+    }
+    Ok(Some(checksum.finalize()))
+}

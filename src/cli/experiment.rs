@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anstream::eprintln;
 use anyhow::{Context, ensure};
+use nishan::corpus::list_files;
 use nishan::device::Precision;
 use nishan::experiment::{Experiment, Files, Setup};
+use nishan::files::checksum;
 use nishan::{Device, open_gpu};
 
 use super::input::InputArgs;
@@ -58,6 +60,16 @@ pub struct Args {
     input: InputArgs,
 }
 
+/// A pretrained file is named after its options and the files that they name, so that it is made again when any changes.
+fn recipe_checksum(options: &[String]) -> anyhow::Result<u32> {
+    let mut recipe = options.join("\n");
+    for path in list_files(&super::pretrain::inputs_of(options)?)? {
+        let checksum = checksum(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        recipe += &format!("\n{checksum:?}");
+    }
+    Ok(crc32fast::hash(recipe.as_bytes()))
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut experiment = Experiment::read(&args.file)?;
     let out = args.out.unwrap_or_else(|| PathBuf::from("runs").join(args.file.file_stem().unwrap_or_default()));
@@ -79,18 +91,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     experiment.seeds = if args.seeds.is_empty() { experiment.seeds } else { args.seeds };
 
-    // A pretrained file is named after its options, so that it is made again when they change.
     let mut recipes = Vec::new();
     for (name, options) in experiment.pretrain.clone() {
         let Ok(options) = options.iter().map(|option| experiment.fill(option)).collect::<Result<Vec<_>, _>>() else {
             continue;
         };
         if !experiment.values.contains_key(&name) {
-            let path = out.join(format!(
-                "{:08x}-{}",
-                crc32fast::hash(options.join("\n").as_bytes()),
-                name.replace(['/', '\\'], "-")
-            ));
+            let path = out.join(format!("{:08x}-{}", recipe_checksum(&options)?, name.replace(['/', '\\'], "-")));
             experiment.values.insert(name, path.display().to_string());
             recipes.push((path, options));
         }
@@ -118,7 +125,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     };
     for (path, options) in recipes.into_iter().filter(|(path, _)| is_used(path) && !path.exists()) {
         std::fs::create_dir_all(&out).with_context(|| format!("cannot write {}", out.display()))?;
-        super::pretrain::run_with(options, path)?;
+        super::pretrain::run_with(&options, path)?;
     }
 
     super::on_interrupt(|| {})?;

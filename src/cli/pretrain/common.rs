@@ -20,6 +20,9 @@ pub struct Common {
     /// Where to write the result; - is standard output, and a name that ends in .gz is compressed
     #[arg(long, value_name = "FILE")]
     pub out: PathBuf,
+    /// Replace that file if it exists
+    #[arg(long)]
+    force: bool,
     /// The text already has a sentence a line and spaces between its words
     #[arg(long, alias = "tokenised")]
     tokenized: bool,
@@ -69,6 +72,10 @@ impl Common {
         }
     }
 
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        [&self.text, self.stop_words.as_slice()].concat()
+    }
+
     pub fn memory(&self) -> usize {
         (self.memory as usize) << 20
     }
@@ -79,7 +86,7 @@ impl Common {
         if self.out == Path::new("-") {
             return Ok(std::env::temp_dir());
         }
-        crate::cli::require_free(&self.out, &[&self.text, self.stop_words.as_slice()].concat(), true)?;
+        crate::cli::require_free(&self.out, &self.inputs(), self.force)?;
         let folder = std::path::absolute(target)?.with_file_name("");
         let writable = match tempfile::tempfile_in(&folder) {
             Ok(_) if self.out.to_string_lossy().ends_with(std::path::is_separator) => Err(io::ErrorKind::IsADirectory),

@@ -154,23 +154,40 @@ struct CharLmArgs {
     precision: Option<nishan::device::Precision>,
 }
 
+impl Args {
+    /// The arguments of the command that has `options` and writes `out`.
+    fn parse(options: &[String], out: PathBuf) -> anyhow::Result<Args> {
+        let words = ["pretrain".into()].into_iter().chain(options.iter().map(OsString::from));
+        let command = <Args as clap::Args>::augment_args(clap::Command::new("pretrain"));
+        let matches = command.try_get_matches_from(words.chain(["--out".into(), out.into()]))?;
+        Ok(clap::FromArgMatches::from_arg_matches(&matches)?)
+    }
+
+    fn common(&self) -> &Common {
+        let (Method::Glove(GloveArgs { common, .. })
+        | Method::Fasttext(FastTextArgs { common, .. })
+        | Method::CharLm(CharLmArgs { common, .. })
+        | Method::Brown(BrownArgs { common, .. })) = &*self.method;
+        common
+    }
+}
+
+/// The files and folders that the command with `options` reads.
+pub fn inputs_of(options: &[String]) -> anyhow::Result<Vec<PathBuf>> {
+    Ok(Args::parse(options, "-".into())?.common().inputs())
+}
+
 /// Runs the command with `options` as its arguments. A language model goes on from its checkpoint, if it has one.
-pub fn run_with(options: Vec<String>, out: PathBuf) -> anyhow::Result<()> {
-    let resume = options.first().is_some_and(|method| method == "char-lm").then_some("--resume".into());
-    let words = ["pretrain".into()]
-        .into_iter()
-        .chain(options.into_iter().map(OsString::from))
-        .chain(["--out".into(), out.into()]);
-    let matches =
-        <Args as clap::Args>::augment_args(clap::Command::new("pretrain")).try_get_matches_from(words.chain(resume))?;
-    run(clap::FromArgMatches::from_arg_matches(&matches)?)
+pub fn run_with(options: &[String], out: PathBuf) -> anyhow::Result<()> {
+    let mut args = Args::parse(options, out)?;
+    if let Method::CharLm(args) = &mut *args.method {
+        args.resume = true;
+    }
+    run(args)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (Method::Glove(GloveArgs { common, .. })
-    | Method::Fasttext(FastTextArgs { common, .. })
-    | Method::CharLm(CharLmArgs { common, .. })
-    | Method::Brown(BrownArgs { common, .. })) = &*args.method;
+    let common = args.common();
     let threads = rayon::ThreadPoolBuilder::new().num_threads(common.threads.map_or(0, usize::from)).build()?;
     let (started, bar) = (Instant::now(), Bar::new());
     threads.install(|| match &*args.method {
