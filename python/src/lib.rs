@@ -131,6 +131,7 @@ struct Order {
     config: Option<PathBuf>,
     assignments: Vec<String>,
     init: Option<PathBuf>,
+    forget_types: bool,
     resume: bool,
     overwrite: bool,
     segmenter: bool,
@@ -141,7 +142,7 @@ struct Order {
 /// Returns the epochs and the test report. `hear` is called with each warning's text, and with each epoch's record.
 #[pyfunction]
 fn train<'a>(python: Python<'a>, order: Order, hear: Py<PyAny>) -> PyResult<Bound<'a, PyAny>> {
-    let Order { train, dev, test, out, preset, config, assignments, init, segmenter, .. } = order;
+    let Order { train, dev, test, out, preset, config, assignments, init, forget_types, segmenter, .. } = order;
     let existing = Existing::from_flags(order.resume, order.overwrite);
     let request = Request {
         train,
@@ -152,6 +153,7 @@ fn train<'a>(python: Python<'a>, order: Order, hear: Py<PyAny>) -> PyResult<Boun
         config,
         assignments,
         init,
+        forget_types,
         existing,
         segmenter,
         reading: ReadOptions::default(),

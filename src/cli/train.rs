@@ -42,6 +42,9 @@ pub struct Args {
     /// A model to fine-tune, with its own settings as the preset
     #[arg(long, value_name = "MODEL")]
     init: Option<PathBuf>,
+    /// With --init, unlearn the entity types that the data never labels [default: the model keeps them]
+    #[arg(long, requires = "init")]
+    forget_types: bool,
     /// Learn how the data's words are joined from syllables, in place of its labels [default preset: crf]
     #[arg(long)]
     segmenter: bool,
@@ -83,7 +86,7 @@ pub fn progress_bar() -> ProgressBar {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { train, dev, test, out, init, segmenter, .. } = args;
+    let Args { train, dev, test, out, init, forget_types, segmenter, .. } = args;
     let existing = Existing::from_flags(args.resume, args.overwrite);
     let rest = Request {
         train,
@@ -91,6 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         test,
         out,
         init,
+        forget_types,
         existing,
         segmenter,
         reading: args.input.options(),
@@ -148,6 +152,13 @@ fn show(bar: &ProgressBar, event: Event) {
                 {
                     eprintln!("the vectors cover {train:.1}% of the training {unit} and {dev:.1}% of the dev {unit}");
                 }
+            }
+            if let Some(kept) = &progress.kept_types {
+                let how = match kept.is_frozen {
+                    true => "the weights that find them are frozen, and the last epoch is kept",
+                    false => "the --init model supplies their labels",
+                };
+                eprintln!("the data never labels {}, so {how}; --forget-types unlearns them", kept.names.join(", "));
             }
             eprintln!(
                 "training {} weights for {} tags on the {}",

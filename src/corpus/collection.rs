@@ -82,9 +82,17 @@ impl Corpus {
     }
 
     /// Sets a random `fraction` of the sentences aside, and returns the rest and those, each in file order.
-    /// Given two sentences and a fraction above 0, neither part is empty.
-    pub fn hold_out(mut self, fraction: f64, seed: u64) -> (Self, Self) {
-        let parts = deal(self.sentences.len(), &[1.0 - fraction, fraction], Some(seed));
+    /// Given two sentences and a fraction above 0, neither part is empty; given two that are `needed`, each has one.
+    pub fn hold_out(mut self, fraction: f64, seed: u64, is_needed: impl Fn(&Sentence) -> bool) -> (Self, Self) {
+        let draw = |count: usize| deal(count, &[1.0 - fraction, fraction], Some(seed));
+        let mut parts = draw(self.sentences.len());
+        let (needed, others): (Vec<usize>, _) = (0..parts.len()).partition(|&at| is_needed(&self.sentences[at]));
+        if needed.len() > 1 && needed.iter().all(|&at| parts[at] == parts[needed[0]]) {
+            // Chance has put them all in one part, so they are drawn by themselves.
+            for stratum in [needed, others] {
+                stratum.iter().zip(draw(stratum.len())).for_each(|(&at, part)| parts[at] = part);
+            }
+        }
         let (mut kept, mut held) = (Vec::new(), Vec::new());
         for (sentence, part) in std::mem::take(&mut self.sentences).into_iter().zip(parts) {
             if part == 0 { &mut kept } else { &mut held }.push(sentence);

@@ -85,19 +85,23 @@ impl Sentence {
     /// A sentence whose entities are `spans`, which must not overlap. A type may have any name, or none.
     /// Panics if a word is empty.
     pub fn with_entities(words: &[&str], spans: &[Span<&str>]) -> Self {
-        let mut labels = vec![Cow::Borrowed("O"); words.len()];
+        let mut sentence = Self::labelled(words, std::iter::repeat_n("O", words.len()));
+        sentence.scheme = Some(Scheme::Iob2);
+        sentence.add_entities(spans);
+        sentence
+    }
+
+    /// Labels the words of `spans`, which must be in order and apart, as entities.
+    pub fn add_entities(&mut self, spans: &[Span<&str>]) {
+        let scheme = self.scheme.unwrap_or(Scheme::Iob2);
         let spelling = Spelling::default();
-        for span in spans {
-            labels[span.start..span.end].fill(spelling.spell(b'I', span.kind).into());
-            labels[span.start] = spelling.spell(b'B', span.kind).into();
+        let mut labels = vec![None; self.len()];
+        for (span, adjacent) in with_adjacency(spans.iter().copied()) {
+            for (i, label) in labels.iter_mut().enumerate().take(span.end).skip(span.start) {
+                *label = Some(spelling.spell(scheme.letter(scheme.role(&span, i, adjacent)), span.kind));
+            }
         }
-        let mut cells = Cells::default();
-        for (word, label) in words.iter().zip(&labels) {
-            assert!(!word.is_empty(), "a word is never empty");
-            cells.push(&normalize(word));
-            cells.push(label);
-        }
-        cells.finish(Arc::default(), Some(Scheme::Iob2))
+        self.rewrite(1, |i, label| labels[i].take().unwrap_or_else(|| label.into()));
     }
 
     #[inline]
@@ -235,14 +239,14 @@ impl Sentence {
         if !self.labels().flatten().any(|label| respell(label).is_some()) {
             return;
         }
-        self.rewrite(1, |label| respell(label).unwrap_or(label).into());
+        self.rewrite(1, |_, label| respell(label).unwrap_or(label).into());
     }
 
     /// This sentence with each word in another form, which must not be empty.
     pub fn with_words(&self, form: impl Fn(&str) -> Cow<str>) -> Cow<'_, Sentence> {
         let mut sentence = Cow::Borrowed(self);
         if self.words().any(|word| form(word) != word) {
-            sentence.to_mut().rewrite(0, |word| form(word).into());
+            sentence.to_mut().rewrite(0, |_, word| form(word).into());
         }
         sentence
     }
@@ -267,12 +271,12 @@ impl Sentence {
         Sentence { echo: None, ..self }
     }
 
-    fn rewrite(&mut self, rewritten: usize, rewrite: impl Fn(&str) -> String) {
+    fn rewrite(&mut self, rewritten: usize, mut rewrite: impl FnMut(usize, &str) -> String) {
         let mut cells = Cells::default();
         for i in 0..self.len() {
             for column in 0..self.stride as usize {
                 let cell = self.cell(i, column);
-                if column == rewritten { cells.push(&rewrite(cell)) } else { cells.push(cell) }
+                if column == rewritten { cells.push(&rewrite(i, cell)) } else { cells.push(cell) }
             }
         }
         (self.text, self.bounds) = (cells.text.into(), cells.bounds.into());

@@ -1,12 +1,14 @@
 //! Many training runs from one file: rows of presets and settings, over corpora, folds and seeds.
 //!
-//! Each run has a folder named after its data and settings, so an experiment goes on where it stopped, and one that
-//! is edited repeats only what changed. Of a row's settings the best on dev is chosen, and only its test score is shown.
+//! Each run has a folder named after its data, its settings and the bytes of the files that they name, so an
+//! experiment goes on where it stopped, and one that is edited repeats only what changed. Of a row's settings the best
+//! on dev is chosen, and only its test score is shown.
 
 mod file;
 mod pictures;
 mod table;
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -18,7 +20,7 @@ pub use table::Line;
 
 use crate::corpus::{self, Corpus, ReadOptions, deal};
 use crate::device::Device;
-use crate::files::write_atomically;
+use crate::files::{checksum, write_atomically};
 use crate::model::{self, Settings};
 use crate::score::Scores;
 use crate::tag::Tagger;
@@ -87,16 +89,28 @@ fn write(path: PathBuf, text: &str) -> Result<()> {
     write_atomically(&path, |out| out.write_all(text.as_bytes())).map_err(|source| Error::Write { path, source })
 }
 
+/// The checksum of each file that the settings of `runs` name. However many runs share a file, it is read once.
+fn checksums(runs: &[Run]) -> Result<HashMap<&Path, Option<u32>>> {
+    let mut checksums = HashMap::new();
+    for path in runs.iter().flat_map(|run| &run.candidate.settings).flat_map(Settings::files) {
+        if !checksums.contains_key(path) {
+            checksums.insert(path, checksum(path).map_err(|source| model::Error::Read { path: path.into(), source })?);
+        }
+    }
+    Ok(checksums)
+}
+
 impl Setup<'_> {
     /// Carries out the runs that are not finished yet, and writes the tables and pictures. Returns the Markdown.
     pub fn run(&self, runs: &[Run], observe: impl Fn(&Run, &Verdict) + Sync) -> Result<String> {
         std::fs::create_dir_all(self.out).map_err(|source| Error::Write { path: self.out.into(), source })?;
+        let checksums = checksums(runs)?;
         let (next, verdicts, failure) =
             (AtomicUsize::new(0), Mutex::new(vec![Err(String::new()); runs.len()]), Mutex::new(None));
         let work = |device: &Device| {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             for number in numbers.take_while(|&number| number < runs.len() && failure.lock().is_none()) {
-                match self.carry_out(&runs[number], device) {
+                match self.carry_out(&runs[number], &checksums, device) {
                     Ok(verdict) => {
                         observe(&runs[number], &verdict);
                         verdicts.lock()[number] = verdict;
@@ -150,7 +164,7 @@ impl Setup<'_> {
         Ok((data, dev, test))
     }
 
-    fn carry_out(&self, run: &Run, device: &Device) -> Result<Verdict> {
+    fn carry_out(&self, run: &Run, checksums: &HashMap<&Path, Option<u32>>, device: &Device) -> Result<Verdict> {
         let mut settings = match &run.candidate.settings {
             Ok(settings) => settings.clone(),
             Err(missing) => return Ok(Err(format!("needs --value {missing}=…"))),
@@ -160,7 +174,7 @@ impl Setup<'_> {
         let identity = (
             settings.to_toml(),
             train::fingerprint(&settings, [&data, &dev].into_iter().chain(&test)),
-            settings.file_sizes(),
+            settings.files().map(|path| checksums[path]).collect::<Vec<_>>(),
         );
         let name = format!(
             "{}-{}-seed{}-{:08x}",
@@ -189,6 +203,7 @@ impl Setup<'_> {
             existing: Existing::Resume,
             device,
             init: None,
+            forget_types: false,
             stop: self.stop,
         };
         let (model, progress) = match train::train(job, |_| {}) {

@@ -16,6 +16,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::hashed::{HashedVocabulary, Key};
 use super::plan::Weight;
 use super::{Error, Result, Vocabulary};
 use crate::device::matmul::{WEIGHT_STEPS, step_for};
@@ -23,7 +24,7 @@ use crate::device::{self, Batch, Device, Tensor};
 use crate::files::write_atomically;
 
 /// Raise this, with a migration, when what an older release wrote would otherwise be misread.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "nishan_format";
 /// The last entry: the CRC-32 of the data of all others.
 const CHECKSUM: &str = "checksum";
@@ -71,12 +72,13 @@ impl<'a> Contents<'a> {
         self.matrices.push((name.into(), [floats.len() / columns, columns], Floats::Host(floats.into())));
     }
 
-    pub fn add_names<'b>(&mut self, name: impl Into<String>, names: impl Iterator<Item = &'b str>) {
-        self.add_bytes(name.into(), Vocabulary::to_bytes(names));
+    /// The names can be read from the file, so none may be a word of a user's text.
+    pub fn add_vocabulary(&mut self, name: impl Into<String>, vocabulary: &Vocabulary) {
+        self.add_bytes(name.into(), vocabulary.to_bytes());
     }
 
-    pub fn add_vocabulary(&mut self, name: impl Into<String>, vocabulary: &Vocabulary) {
-        self.add_names(name, vocabulary.iter());
+    pub fn add_hashed(&mut self, name: impl Into<String>, vocabulary: &HashedVocabulary) {
+        self.add_bytes(name.into(), vocabulary.to_bytes());
     }
 
     pub fn add_json(&mut self, name: &str, value: &impl Serialize) {
@@ -144,6 +146,7 @@ impl<'a> Contents<'a> {
 /// A file whose layout and checksum have been checked. What is read from it is at most four times its size.
 pub struct Archive<'a> {
     name: String,
+    format: u32,
     metadata: Metadata,
     data: &'a [u8],
 }
@@ -162,18 +165,22 @@ impl<'a> Archive<'a> {
         let damaged = |cause: String| Error::Damaged { file: name.into(), cause };
         let (header, metadata) = SafeTensors::read_metadata(bytes).map_err(|error| damaged(error.to_string()))?;
         let format = metadata.metadata().as_ref().and_then(|keys| keys.get(FORMAT_KEY)?.parse::<u32>().ok());
-        match format {
-            Some(FORMAT) => {}
+        let format = match format {
+            Some(format @ 1..=FORMAT) => format,
             Some(format) if format > FORMAT => return Err(Error::Newer { file: name.into(), format }),
             _ => return Err(damaged("it has no Nishan format version".into())),
-        }
+        };
         let data = &bytes[8 + header..];
         match data.split_last_chunk() {
             Some((rest, &stored)) if crc32fast::hash(rest) == u32::from_le_bytes(stored) => {
-                Ok(Archive { name: name.into(), metadata, data })
+                Ok(Archive { name: name.into(), format, metadata, data })
             }
             _ => Err(damaged("its checksum does not match".into())),
         }
+    }
+
+    pub fn format(&self) -> u32 {
+        self.format
     }
 
     pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
@@ -243,6 +250,11 @@ impl<'a> Archive<'a> {
     pub fn vocabulary(&self, name: &str) -> Result<Vocabulary> {
         Vocabulary::from_bytes(self.entry(name, Dtype::U8)?.1)
             .ok_or_else(|| self.damaged(format_args!("{name} is not a list of names")))
+    }
+
+    pub fn hashed(&self, name: &str, key: Key) -> Result<HashedVocabulary> {
+        HashedVocabulary::from_bytes(key, self.entry(name, Dtype::U8)?.1)
+            .ok_or_else(|| self.damaged(format_args!("{name} is not a sorted list of hashes")))
     }
 
     pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {

@@ -1,23 +1,27 @@
 //! What a model knows by name: words, characters, column values and sparse features.
+//!
+//! People share models whose training text they may not share. So all but single characters are known by their hashes,
+//! and everything is numbered in an order that does not follow the text.
 
 use std::borrow::Cow;
 
 use super::archive::{Archive, Contents};
 use super::features::Features;
 use super::habits::Habits;
-use super::pretrained::Pretrained;
+use super::hashed::{HashedVocabulary, Key};
+use super::pretrained::{Pretrained, WordVectors};
 use super::settings::{LanguageModel, Settings, Unit};
 use super::{Result, Vocabulary};
 use crate::corpus::{Arabic, Sentence};
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Lexicon {
-    pub words: Vocabulary,
+    pub words: HashedVocabulary,
     pub characters: Vocabulary,
     /// One for each of [`Settings::embedded_columns`].
-    pub columns: Vec<Vocabulary>,
+    pub columns: Vec<HashedVocabulary>,
     /// The words that the language model predicts.
-    pub predicted: Vocabulary,
+    pub predicted: HashedVocabulary,
     pub features: Features,
     pub pretrained: Pretrained,
     pub habits: Habits,
@@ -61,14 +65,20 @@ impl Settings {
 }
 
 impl Lexicon {
-    pub fn new(settings: &Settings) -> Result<Lexicon> {
-        let columns = vec![Vocabulary::default(); settings.embedded_columns().len()];
-        let (features, pretrained) =
-            (Features::read_lists(&settings.features, settings.words.arabic)?, Pretrained::read_files(settings)?);
-        Ok(Lexicon { columns, features, pretrained, ..Lexicon::default() })
+    /// Holds what the files of `settings` say, and nothing of the training data yet.
+    pub fn new(settings: &Settings, key: Key) -> Result<Lexicon> {
+        Ok(Lexicon {
+            words: HashedVocabulary::new(key),
+            characters: Vocabulary::default(),
+            columns: vec![HashedVocabulary::new(key); settings.embedded_columns().len()],
+            predicted: HashedVocabulary::new(key),
+            features: Features::read_lists(key, &settings.features, settings.words.arabic)?,
+            pretrained: Pretrained::read_files(settings, key)?,
+            habits: Habits::default(),
+        })
     }
 
-    /// Appends what is new in `sentences`. Whatever was known keeps its number.
+    /// Adds what is new in `sentences`, which changes the numbers of what was known.
     pub fn extend(&mut self, settings: &Settings, sentences: &[Sentence]) {
         let (mut seen, mut counts, columns) = (Vocabulary::default(), Vec::new(), settings.embedded_columns());
         for sentence in sentences.iter().map(|sentence| settings.view(sentence)) {
@@ -102,31 +112,43 @@ impl Lexicon {
             frequent.iter().for_each(|(word, _)| _ = self.predicted.add(word));
         }
         self.features.learn_words(&settings.features, seen.iter());
+        self.sort();
+    }
+
+    pub fn sort(&mut self) {
+        self.words.sort();
+        self.characters.sort_from(self.habits.pretrained_characters);
+        self.columns.iter_mut().for_each(HashedVocabulary::sort);
+        self.predicted.sort();
+        self.features.sort();
     }
 
     pub fn store<'a>(&'a self, contents: &mut Contents<'a>) {
         contents.add_json("habits", &self.habits);
+        contents.add_json("key", &self.words.key());
         self.pretrained.store(contents);
-        contents.add_vocabulary("vocabulary.words", &self.words);
+        contents.add_hashed("hashes.words", &self.words);
         contents.add_vocabulary("vocabulary.characters", &self.characters);
-        contents.add_vocabulary("vocabulary.predicted", &self.predicted);
+        contents.add_hashed("hashes.predicted", &self.predicted);
         for (number, values) in self.columns.iter().enumerate() {
-            contents.add_vocabulary(format!("vocabulary.column.{number}"), values);
+            contents.add_hashed(format!("hashes.column.{number}"), values);
         }
         self.features.store(contents);
     }
 
     pub fn load(archive: &Archive, settings: &Settings) -> Result<Lexicon> {
-        let columns = (0..settings.embedded_columns().len())
-            .map(|number| archive.vocabulary(&format!("vocabulary.column.{number}")));
+        let key = archive.json("key")?;
+        let columns = 0..settings.embedded_columns().len();
+        let columns = columns.map(|number| archive.hashed(&format!("hashes.column.{number}"), key));
+        let vectors = || WordVectors::load(archive, archive.hashed(WordVectors::WORDS, key)?);
         Ok(Lexicon {
-            words: archive.vocabulary("vocabulary.words")?,
+            words: archive.hashed("hashes.words", key)?,
             characters: archive.vocabulary("vocabulary.characters")?,
             columns: columns.collect::<Result<_>>()?,
-            predicted: archive.vocabulary("vocabulary.predicted")?,
-            pretrained: Pretrained::load(archive, settings)?,
+            predicted: archive.hashed("hashes.predicted", key)?,
+            pretrained: Pretrained::load(archive, settings, vectors)?,
             habits: archive.json("habits")?,
-            features: Features::load(archive, &settings.features)?,
+            features: Features::load(archive, key, &settings.features)?,
         })
     }
 }

@@ -4,16 +4,20 @@ pub(crate) mod archive;
 pub mod char_lm;
 mod configure;
 pub(crate) mod features;
+mod format_1;
 mod gpu;
 mod habits;
+mod hashed;
 mod head;
 mod inputs;
+mod keeping;
 mod lexicon;
 pub mod limits;
 mod network;
 mod objective;
 mod plan;
 mod pretrained;
+mod renumbering;
 pub mod settings;
 mod spelling;
 mod targets;
@@ -28,6 +32,7 @@ pub(crate) use configure::flatten;
 pub use configure::{PRESETS, Preset};
 pub use gpu::{Witness, check_gpu, open_gpu, store_tuning};
 pub use habits::{Habits, scripts};
+use hashed::Key;
 pub(crate) use head::Head;
 use indexmap::IndexMap;
 pub use inputs::{Example, Noise};
@@ -36,6 +41,7 @@ use lexicon::Lexicon;
 pub(crate) use network::Network;
 pub use objective::Objective;
 pub use pretrained::Coverage;
+pub(crate) use renumbering::Renumbering;
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
 pub use vocabulary::Vocabulary;
@@ -87,7 +93,9 @@ impl Model {
     /// An untrained model for `corpus`, on one CPU thread.
     pub fn new(settings: &Settings, corpus: &Corpus) -> Result<Model> {
         settings.check()?;
-        let (mut lexicon, vectors) = (Lexicon::new(settings)?, pretrained::character_vectors(settings)?);
+        let key = Key::derive(settings.training.seed, corpus.sentences.iter().flat_map(Sentence::words));
+        let mut lexicon = Lexicon::new(settings, key)?;
+        let vectors = pretrained::character_vectors(settings)?;
         vectors.iter().for_each(|(character, _)| _ = lexicon.characters.add(character));
         lexicon.habits.pretrained_characters = vectors.len();
         let model = Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), lexicon, corpus, None)?;
@@ -104,7 +112,7 @@ impl Model {
         settings.check()?;
         let may_change = |key: &str| {
             key.starts_with("training.")
-                || ["dropout", "variational", "hide_", "legal_only", "balance", "calibrate"]
+                || ["dropout", "variational", "hide_", "legal_only", "balance", "calibrate", "language_model.weight"]
                     .iter()
                     .any(|part| key.contains(part))
         };
@@ -134,10 +142,13 @@ impl Model {
         let plan = plan::plan(settings, &lexicon, tags.len());
         limits::check_size(plan.iter().map(plan::Weight::len).sum())?;
         let (device, mut weights) = (Device::Cpu(Cpu::default()), IndexMap::new());
+        let renumbering = old.map(|old| Renumbering::between(settings, &old.lexicon, &lexicon)).unwrap_or_default();
+        // Weights start in their sorted places. Otherwise the seed would tell in which order their words came.
         for weight in plan {
             let mut floats = weight.initial(settings.training.seed);
             if let Some(old) = old.map(|old| &old.weights[&weight.name]) {
-                old.inspect(&Batch::default(), |values| weight.inherit(&mut floats, values, old.columns()))?;
+                let places = renumbering.places(&weight.name);
+                old.inspect(&Batch::default(), |values| weight.inherit(&mut floats, values, old.columns(), places))?;
             }
             weights.insert(weight.name, Tensor::from_floats(&device, weight.shape[1], &floats)?);
         }
@@ -164,14 +175,15 @@ impl Model {
     /// Reads a model file, or the model in the folder of a run, onto `device`.
     pub fn load(path: &Path, device: &Device) -> Result<Model> {
         let path = if path.is_dir() { &path.join(MODEL_FILE) } else { path };
-        Archive::open(path, |archive| Model::read(archive, device))
+        Archive::open(path, |archive| Ok(Model::read(archive, device)?.0))
     }
 
     pub fn from_bytes(bytes: &[u8], device: &Device) -> Result<Model> {
-        Model::read(&Archive::parse("the model", bytes)?, device)
+        Ok(Model::read(&Archive::parse("the model", bytes)?, device)?.0)
     }
 
-    pub(crate) fn read(archive: &Archive, device: &Device) -> Result<Model> {
+    /// The model, and how its weights were reordered if the file has an older format.
+    pub(crate) fn read(archive: &Archive, device: &Device) -> Result<(Model, Option<Renumbering>)> {
         if !archive.has("description") {
             return Err(archive.other_kind("tagger", "`engine train`"));
         }
@@ -184,9 +196,16 @@ impl Model {
         if !(0.0..=100.0).contains(&calibration.outside_penalty) || !(0.01..=100.0).contains(&calibration.temperature) {
             return Err(archive.damaged("its calibration is out of range"));
         }
-        let lexicon = Lexicon::load(archive, settings)?;
+        let load = if archive.format() == 1 { format_1::lexicon } else { Lexicon::load };
+        let mut lexicon = load(archive, settings)?;
         let weights = archive.weights(device, plan::plan(settings, &lexicon, tags.len()))?;
-        Ok(Model::assemble(description, lexicon, weights, device.clone()))
+        let renumbering = (archive.format() == 1).then(|| {
+            let unsorted = lexicon.clone();
+            lexicon.sort();
+            Renumbering::between(settings, &unsorted, &lexicon)
+        });
+        renumbering.iter().try_for_each(|renumbering| renumbering.reorder_all(&weights))?;
+        Ok((Model::assemble(description, lexicon, weights, device.clone()), renumbering))
     }
 
     pub(crate) fn contents(&self) -> Result<Contents<'_>> {

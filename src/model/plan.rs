@@ -3,6 +3,7 @@
 use super::char_lm::Sizes;
 use super::features::MATCHES;
 use super::lexicon::Lexicon;
+use super::renumbering::Places;
 use super::settings::{CharacterFeature, Encoder, Output, Settings, States, Transitions};
 
 /// The kinds of capitalisation that are told apart.
@@ -13,7 +14,7 @@ pub const EXTRA_CLASSES: usize = 2;
 /// Where the old elements go when the vocabulary or the set of tags grows.
 #[derive(Clone, Copy)]
 enum Growth {
-    /// They keep their rows and columns.
+    /// They keep their rows and columns, except those that a vocabulary numbers.
     Appended,
     /// The last row and column, those of the sentence's edge, stay last.
     Moves,
@@ -40,14 +41,14 @@ impl Weight {
     }
 
     /// Copies the values that this weight had when it was smaller into their places in `grown`.
-    pub fn inherit(&self, grown: &mut [f32], old: &[f32], old_columns: usize) {
+    pub fn inherit(&self, grown: &mut [f32], old: &[f32], old_columns: usize, places: &Places) {
         let columns = self.shape[1];
         let edge = |at: usize| if at + 1 == old_columns { columns - 1 } else { at };
         let (old_side, side) = (old_columns.isqrt(), columns.isqrt());
         for (row, values) in old.chunks_exact(old_columns).enumerate() {
             for (column, &value) in values.iter().enumerate() {
                 grown[match self.growth {
-                    Growth::Appended => row * columns + column,
+                    Growth::Appended => places.row(row) * columns + places.column(column),
                     Growth::Moves => edge(row) * columns + edge(column),
                     Growth::Tables => row * columns + column / old_side * side + column % old_side,
                 }] = value;

@@ -245,11 +245,6 @@ impl Settings {
             .filter_map(|path| named(path))
     }
 
-    /// The size of each of those files that exists.
-    pub fn file_sizes(&self) -> Vec<u64> {
-        self.files().filter_map(|path| Some(path.metadata().ok()?.len())).collect()
-    }
-
     /// These settings as a model stores them: it holds what the files said, and only their names.
     pub fn without_paths(&self) -> Settings {
         let mut settings = self.clone();

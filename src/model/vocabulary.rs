@@ -71,9 +71,18 @@ impl Vocabulary {
         self.numbers.clear();
     }
 
-    /// The stored form of distinct names.
-    pub fn to_bytes<'a>(names: impl Iterator<Item = &'a str>) -> Vec<u8> {
-        names.flat_map(|name| name.bytes().chain([SEPARATOR])).collect()
+    /// Puts the entries from number `first` on in alphabetical order.
+    pub fn sort_from(&mut self, first: usize) {
+        let mut names: Vec<&str> = self.iter().collect();
+        names[first.min(self.len())..].sort_unstable();
+        let mut sorted = Vocabulary::default();
+        names.into_iter().for_each(|name| _ = sorted.add(name));
+        *self = sorted;
+    }
+
+    /// The stored form.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.iter().flat_map(|name| name.bytes().chain([SEPARATOR])).collect()
     }
 
     /// `None` if an entry is not text, is repeated or is unfinished.

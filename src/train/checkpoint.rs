@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::folder::{CHECKPOINT_FILE, Folder};
-use super::{Job, Result};
+use super::{Job, KeptTypes, Result};
 use crate::corpus::Corpus;
 use crate::device::{Cpu, Device, Tensor, Variants};
 use crate::model::archive::Archive;
-use crate::model::{Calibration, Model, Settings};
+use crate::model::{Calibration, Model, Renumbering, Settings};
 use crate::score::Report;
 
 /// A line of the log. Scores are percentages.
@@ -37,6 +37,8 @@ pub struct Progress {
     pub(super) calibration: Calibration,
     /// On a GPU, the kernels that the run began with.
     pub variants: Option<Variants>,
+    /// In fine-tuning, what the data never labels.
+    pub kept_types: Option<KeptTypes>,
     #[serde(skip)]
     pub(super) saved_steps: u64,
 }
@@ -46,8 +48,16 @@ impl Progress {
         Progress { data, ..Progress::default() }
     }
 
+    pub fn is_frozen(&self) -> bool {
+        self.kept_types.as_ref().is_some_and(|kept| kept.is_frozen)
+    }
+
     /// The first epoch with the highest F1. While nothing is found at all, the latest has learnt most.
     pub fn best(&self) -> Option<&Epoch> {
+        // Frozen types make up most of the score and never change it, and the rest learns slowly.
+        if self.is_frozen() {
+            return self.epochs.last();
+        }
         self.epochs
             .iter()
             .reduce(|best, next| if next.dev_f1 > best.dev_f1 || best.dev_f1 == 0.0 { next } else { best })
@@ -101,6 +111,8 @@ pub struct Checkpoint {
     pub model: Model,
     pub best: Option<Model>,
     pub progress: Progress,
+    /// How the weights of a file of format 1 were reordered. The learner's state has to follow.
+    pub renumbering: Option<Renumbering>,
 }
 
 fn weights_of(model: Option<&Model>) -> Vec<Tensor> {
@@ -118,7 +130,8 @@ pub fn write(
     contents.add_json("progress", progress);
     contents.add_matrices("best", &weights_of(best));
     contents.add_matrices("state", state);
-    Ok(contents.write(&folder.path(CHECKPOINT_FILE))?)
+    contents.write(&folder.path(CHECKPOINT_FILE))?;
+    folder.settle()
 }
 
 impl Checkpoint {
@@ -126,23 +139,25 @@ impl Checkpoint {
     pub fn read(folder: &Folder, job: &Job, data: u32) -> Result<Option<Checkpoint>> {
         let path = folder.path(CHECKPOINT_FILE);
         if !path.exists() {
-            return folder.check_restart(job.settings).map(|()| None);
+            return folder.check_restart(job.settings, data).map(|()| None);
         }
         let (cpu, training) = (Device::Cpu(Cpu::default()), &job.settings.training);
         let checkpoint = Archive::open(&path, |archive| {
-            let model = Model::read(archive, &cpu)?.lasting(training.epochs, training.patience);
+            let (model, renumbering) = Model::read(archive, &cpu)?;
+            let model = model.lasting(training.epochs, training.patience);
             let progress: Progress = archive.json("progress")?;
             if !progress.epochs.iter().map(|record| record.epoch).eq(1..=progress.epochs.len()) {
                 return Err(archive.damaged("its epochs are out of order"));
             }
             let best = progress.best().map(|_| model.calibrated(progress.calibration).copy_to(&cpu)).transpose()?;
             archive.restore("best", &weights_of(best.as_ref()))?;
-            Ok(Checkpoint { model, best, progress })
+            if let Some((best, renumbering)) = best.as_ref().zip(renumbering.as_ref()) {
+                renumbering.reorder_all(best.weights())?;
+            }
+            Ok(Checkpoint { model, best, progress, renumbering })
         })?;
         folder.check_same(checkpoint.model.settings(), job.settings)?;
-        if checkpoint.progress.data != data {
-            return Err(folder.cannot_resume("its training or dev data were different"));
-        }
+        folder.check_same_data(checkpoint.progress.data, data)?;
         Ok(Some(checkpoint))
     }
 }

@@ -4,6 +4,7 @@
 
 use fearless_simd::dispatch;
 
+use super::frozen::Frozen;
 use super::likelihood::Likelihood;
 use super::{Error, Learner, Progress, Result};
 use crate::device::{Batch, Cpu, Device, Rows, Tensor, vector};
@@ -33,9 +34,10 @@ pub struct Lbfgs {
 }
 
 impl Lbfgs {
-    pub fn new(model: &Model, examples: &[Example]) -> Result<Lbfgs> {
+    pub fn new(model: &Model, examples: &[Example], frozen: Option<&Frozen>) -> Result<Lbfgs> {
         let Device::Cpu(cpu) = model.device() else { return Err(Error::NeedsCpu) };
-        let likelihood = Likelihood::new(model, cpu, examples);
+        let mut likelihood = Likelihood::new(model, cpu, examples);
+        frozen.inspect(|frozen| likelihood.freeze(frozen));
         let ring = || Tensor::zeros(model.device(), Rows::Fixed(MEMORY), likelihood.parameters().len());
         Ok(Lbfgs { model: model.clone(), cpu: cpu.clone(), history: [ring()?, ring()?], likelihood, point: None })
     }
@@ -50,7 +52,8 @@ impl Lbfgs {
         dispatch!(self.cpu.level(), _ => sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += factor * term));
     }
 
-    fn evaluate(&mut self, parameters: Vec<f32>) -> Point {
+    fn evaluate(&mut self, mut parameters: Vec<f32>) -> Point {
+        self.likelihood.round(&mut parameters);
         let (training, mut gradient) = (&self.model.settings().training, vec![0.0; parameters.len()]);
         let loss = self.likelihood.evaluate(&parameters, &mut gradient);
         self.add_scaled(&mut gradient, 2.0 * training.l2, &parameters);

@@ -3,11 +3,13 @@
 //! The parameters are the moves, and the pairs of a feature and a tag that occur together in the gold labels. That
 //! keeps the optimiser's vectors short. They are spread into a full table for each evaluation.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use fearless_simd::{Simd, dispatch, f32x8, prelude::*};
 use fearless_simd_macros::simd;
 
+use super::frozen::Frozen;
 use crate::device::{Batch, Cpu, Floats};
 use crate::model::features::Extractor;
 use crate::model::{Example, Model};
@@ -33,6 +35,14 @@ struct Share {
     loss: f64,
 }
 
+/// Where part of the model is frozen, the parameters are changes from its first weights, so that the penalties draw
+/// the rest towards those.
+struct Anchor {
+    /// One for each parameter.
+    weights: Vec<f32>,
+    is_move_trained: Vec<bool>,
+}
+
 pub struct Likelihood {
     model: Model,
     cpu: Cpu,
@@ -45,6 +55,7 @@ pub struct Likelihood {
     legal: Vec<f32>,
     moves: Moves,
     shares: Vec<Share>,
+    anchor: Option<Anchor>,
 }
 
 impl Likelihood {
@@ -100,22 +111,56 @@ impl Likelihood {
             legal: model.legal_moves(true),
             moves: Moves::default(),
             shares,
+            anchor: None,
         }
     }
 
-    /// The parameters as the model has them: the pairs, and then the moves if it has any.
+    /// The row of the feature and the tag of each pair, in rising order.
+    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.pairs.iter().map(|&at| (at / self.width, at % self.width))
+    }
+
+    /// Leaves the frozen weights out of training.
+    pub fn freeze(&mut self, frozen: &Frozen) {
+        let trained = |weight| frozen.trained_elements(weight).expect("both weights score tags");
+        let is_tag_trained = trained("features.table");
+        self.pairs.retain(|at| is_tag_trained[at % self.width]);
+        self.anchor = Some(Anchor { weights: self.weights_of(&frozen.origin), is_move_trained: trained("crf.moves") });
+    }
+
+    /// The weights of the pairs, and then the moves if there are any.
+    fn weights_of(&self, model: &Model) -> Vec<f32> {
+        let table = model.weights()["features.table"].read(&Batch::default());
+        let mut weights: Vec<f32> = self.pairs().map(|(row, tag)| table[row * model.tags().len() + tag]).collect();
+        model.weights().get("crf.moves").inspect(|moves| weights.extend_from_slice(&moves.read(&Batch::default())));
+        weights
+    }
+
+    fn weights_at<'a>(&self, parameters: &'a [f32]) -> Cow<'a, [f32]> {
+        let Some(anchor) = &self.anchor else { return parameters.into() };
+        parameters.iter().zip(&anchor.weights).map(|(change, first)| change + first).collect()
+    }
+
+    fn anchored<'a>(&'a self, values: &'a mut [f32]) -> impl Iterator<Item = (&'a mut f32, &'a f32)> {
+        values.iter_mut().zip(self.anchor.iter().flat_map(|anchor| &anchor.weights))
+    }
+
+    /// The parameters as the model has them.
     pub fn parameters(&self) -> Vec<f32> {
-        let mut parameters: Vec<f32> = self.pairs.iter().map(|&at| self.table[at]).collect();
-        self.model
-            .weights()
-            .get("crf.moves")
-            .inspect(|moves| parameters.extend_from_slice(&moves.read(&Batch::default())));
+        let mut parameters = self.weights_of(&self.model);
+        self.anchored(&mut parameters).for_each(|(weight, first)| *weight -= first);
         parameters
     }
 
+    /// Rounds `parameters` to what a run would find again in its checkpoint.
+    pub fn round(&self, parameters: &mut [f32]) {
+        self.anchored(parameters).for_each(|(change, first)| *change = (*change + first) - first);
+    }
+
     pub fn store(&self, parameters: &[f32]) {
-        let (weights, tags, (pairs, moves)) =
-            (self.model.weights(), self.model.tags().len(), parameters.split_at(self.pairs.len()));
+        let values = self.weights_at(parameters);
+        let (pairs, moves) = values.split_at(self.pairs.len());
+        let (weights, tags) = (self.model.weights(), self.model.tags().len());
         let mut table = weights["features.table"].write(&Batch::default());
         self.pairs.iter().zip(pairs).for_each(|(&at, &value)| table[at / self.width * tags + at % self.width] = value);
         weights.get("crf.moves").inspect(|stored| stored.write(&Batch::default()).copy_from_slice(moves));
@@ -123,7 +168,9 @@ impl Likelihood {
 
     /// The sum of the sentences' losses at `parameters`. Writes its gradient.
     pub fn evaluate(&mut self, parameters: &[f32], gradient: &mut [f32]) -> f64 {
-        let (tags, (pairs, moves)) = (self.model.tags().len(), parameters.split_at(self.pairs.len()));
+        let values = self.weights_at(parameters);
+        let (pairs, moves) = values.split_at(self.pairs.len());
+        let tags = self.model.tags().len();
         self.pairs.iter().zip(pairs).for_each(|(&at, &value)| self.table[at] = value);
         let none = vec![0.0; if moves.is_empty() { self.legal.len() } else { 0 }];
         self.moves.set(self.cpu.level(), tags, if moves.is_empty() { &none } else { moves }, &self.legal);
@@ -138,6 +185,9 @@ impl Likelihood {
         });
         for (at, slope) in of_moves.iter_mut().enumerate() {
             *slope = self.shares.iter().map(|share| share.move_gradient[at]).sum();
+        }
+        if let Some(anchor) = &self.anchor {
+            of_moves.iter_mut().zip(&anchor.is_move_trained).filter(|pair| !pair.1).for_each(|pair| *pair.0 = 0.0);
         }
         self.shares.iter().map(|share| share.loss).sum()
     }

@@ -6,7 +6,11 @@
 mod calibrate;
 mod checkpoint;
 mod descent;
+mod dev;
 mod folder;
+mod format_1;
+mod frozen;
+mod kept_types;
 mod lbfgs;
 mod likelihood;
 mod mentions;
@@ -18,9 +22,11 @@ use std::sync::atomic::AtomicBool;
 
 use checkpoint::Checkpoint;
 pub use checkpoint::{Epoch, Progress, fingerprint};
+pub use dev::hold_out;
 use folder::Folder;
 pub use folder::{CHECKPOINT_FILE, Existing, stored_settings};
-pub use request::{Request, Trained, gold_for, hold_out, read_config};
+pub use kept_types::KeptTypes;
+pub use request::{Request, Trained, gold_for, read_config};
 use run::{Learner, Run};
 
 use crate::corpus::{Corpus, Sentence};
@@ -29,6 +35,7 @@ use crate::model::{self, Example, Model, Settings, limits};
 use crate::score::{self, Report};
 use crate::tag::Tagger;
 
+#[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub settings: &'a Settings,
     pub train: &'a Corpus,
@@ -38,6 +45,8 @@ pub struct Job<'a> {
     pub device: &'a Device,
     /// A model to fine-tune.
     pub init: Option<&'a Model>,
+    /// See [`Request::forget_types`].
+    pub forget_types: bool,
     /// Once this is set, training saves a checkpoint and ends with [`Error::Interrupted`].
     pub stop: &'a AtomicBool,
 }
@@ -74,15 +83,16 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
     let data = fingerprint(job.settings, [job.train, job.dev]);
     let resumed = if job.existing == Existing::Resume { Checkpoint::read(&folder, &job, data)? } else { None };
     let is_resumed = resumed.is_some();
-    let Checkpoint { model, best, mut progress } = match resumed {
-        Some(checkpoint) => checkpoint,
-        None => {
-            let model = job
-                .init
-                .map_or_else(|| Model::new(job.settings, job.train), |init| init.grown(job.settings, job.train))?;
-            Checkpoint { model, best: None, progress: Progress::new(data) }
-        }
-    };
+    job.dev.sentences.iter().try_for_each(|sentence| limits::check_sentence(job.settings, sentence))?;
+    let keeps_types = resumed.as_ref().is_none_or(|checkpoint| checkpoint.progress.kept_types.is_some());
+    let completed = if keeps_types { kept_types::complete(&job)? } else { None };
+    let kept = completed.as_ref().map(|completed| &completed.kept);
+    let Checkpoint { model, best, mut progress, renumbering } = resumed.map_or_else(|| start(&job, data, kept), Ok)?;
+    if progress.kept_types.as_ref() != kept {
+        return Err(folder.cannot_resume("it needs the same --init model, which supplies the old entity types"));
+    }
+    dev::check(job.dev, model.tags())?;
+    let job = completed.as_ref().map_or(job, |completed| Job { train: &completed.train, dev: &completed.dev, ..job });
     let mut model = match job.device {
         Device::Gpu(gpu) => {
             let variants = progress.variants.get_or_insert_with(|| gpu.variants().clone());
@@ -93,20 +103,43 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
         }
         device => model.to(device)?,
     };
-    job.dev.sentences.iter().try_for_each(|sentence| limits::check_sentence(job.settings, sentence))?;
     model.remember(job.train.sentences.iter().chain(&job.dev.sentences), job.out)?;
     let mut examples = Example::all(&model, &job.train.sentences);
     examples.retain(|example| example.tags.iter().any(|target| target.is_labelled()));
     if examples.is_empty() {
         return Err(model::Error::NoLabels.into());
     }
-    let run = Run::new(&job, &folder, &model, &examples, best, progress)?;
-    if is_resumed {
-        checkpoint::restore(&folder, &run.state())?;
+    // The penalty on `O` and the temperature bear on the frozen types too, so they stay as they were.
+    let mut settings = job.settings.clone();
+    settings.decoder.balance &= !progress.is_frozen();
+    settings.decoder.calibrate &= !progress.is_frozen();
+    let running = Job { settings: &settings, ..job };
+    let run = Run::new(&running, &folder, &model, &examples, best, progress)?;
+    match &renumbering {
+        Some(renumbering) => format_1::restore(&folder, &model, &examples, renumbering, &run.state())?,
+        None if is_resumed => checkpoint::restore(&folder, &run.state())?,
+        None => {}
     }
-    folder.begin(job.settings, run.progress().steps == 0)?;
+    folder.begin(job.settings, (!is_resumed).then_some(data))?;
     observe(Event::Started { job: &job, model: &model, progress: run.progress() });
-    run.finish(observe)
+    let outcome = run.finish(observe);
+    // Such a run has saved its best model, but perhaps no checkpoint.
+    if let Err(Error::NotFinite { .. }) = outcome {
+        folder.settle()?;
+    }
+    outcome
+}
+
+/// A run before its first step. `data` is the fingerprint of its data.
+fn start(job: &Job, data: u32, kept: Option<&KeptTypes>) -> Result<Checkpoint> {
+    let model = match (job.init, kept) {
+        (_, Some(kept)) => kept.starting_model(job)?,
+        (Some(init), None) => init.grown(job.settings, job.train)?,
+        (None, None) => Model::new(job.settings, job.train)?,
+    };
+    let mut progress = Progress::new(data);
+    progress.kept_types = kept.cloned();
+    Ok(Checkpoint { model, best: None, progress, renumbering: None })
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -132,8 +165,14 @@ pub enum Error {
     Config { path: PathBuf, cause: String },
     #[error("{file} has {found}, but the model is for {wanted}\nhelp: see --label-column")]
     OtherTask { file: String, found: &'static str, wanted: &'static str },
-    #[error("one sentence cannot be both trained on and held out\nhelp: add more, or give --dev")]
+    #[error(
+        "holding out a dev set takes two sentences with entities or tags, one to train on and one to score\nhelp: add more, or give --dev"
+    )]
     OneSentence,
+    #[error(
+        "{file}: the dev set has no {wanted} that the model is to learn, so nothing can be chosen on it\nhelp: give a --dev that has some, or leave it out to hold out part of the training data"
+    )]
+    EmptyDev { file: String, wanted: &'static str },
     #[error("L-BFGS runs on the CPU\nhelp: leave out --gpu; the model can still tag on one")]
     NeedsCpu,
     #[error(transparent)]

@@ -4,15 +4,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
-use super::{Error, Event, Existing, Job, Progress, Result, evaluate, stored_settings, train};
+use super::{Error, Event, Existing, Job, Progress, Result, evaluate, hold_out, stored_settings, train};
 use crate::corpus::{self, Corpus, Problem, ReadOptions, Scheme, WORD};
 use crate::device::{Cpu, Device};
 use crate::model::{self, Model, PRESETS, Preset, Settings, limits};
 use crate::score::Report;
 use crate::tag::Tagger;
 
-/// The share of the training data that is held out when there is no dev set.
-const HELD_OUT: f64 = 0.1;
 const LONGEST_CONFIG: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +27,8 @@ pub struct Request {
     pub assignments: Vec<String>,
     /// A model to fine-tune.
     pub init: Option<PathBuf>,
+    /// In fine-tuning, take `O` at its word, so that the model unlearns the entity types that the data never labels.
+    pub forget_types: bool,
     pub existing: Existing,
     /// Learn how the data's words are made of syllables, in place of its labels.
     pub segmenter: bool,
@@ -126,15 +126,11 @@ impl Request {
             existing: self.existing,
             device,
             init: init.as_ref(),
+            forget_types: self.forget_types,
             stop,
         };
         let (model, progress) = train(job, observe)?;
         let test = test.map(|test| evaluate(&mut Tagger::new(&model)?, &test.sentences)).transpose()?;
         Ok(Trained { model, progress, test })
     }
-}
-
-/// The data to learn from, and a dev set.
-pub fn hold_out(all: Corpus, seed: u64) -> Result<(Corpus, Corpus)> {
-    if all.sentences.len() < 2 { Err(Error::OneSentence) } else { Ok(all.hold_out(HELD_OUT, seed)) }
 }

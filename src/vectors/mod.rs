@@ -34,7 +34,7 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), Invalid> {
 }
 
 /// Checks that `values` are `rows` whole rows of finite numbers.
-fn check_matrix(values: &[f32], rows: usize, dimensions: usize) -> Result<(), Invalid> {
+pub(crate) fn check_matrix(values: &[f32], rows: usize, dimensions: usize) -> Result<(), Invalid> {
     require((1..=MAX_DIMENSIONS).contains(&dimensions), "their size is out of range")?;
     require(values.len() == rows * dimensions, "the number of values is not rows × dimensions")?;
     // Without an early exit the loop is vectorised.
@@ -77,6 +77,11 @@ impl Vectors {
     /// See [`NGrams::keep_used_by`].
     pub fn drop_unused_ngrams(&mut self) {
         self.ngrams.iter_mut().for_each(|ngrams| ngrams.keep_used_by(self.words.iter().map(|word| &**word)));
+    }
+
+    /// The words, their matrix and the n-grams.
+    pub fn into_parts(self) -> (Words, Vec<f32>, Option<NGrams>) {
+        (self.words, self.matrix, self.ngrams)
     }
 
     pub fn words(&self) -> &Words {

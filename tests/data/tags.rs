@@ -86,13 +86,19 @@ fn a_stored_tag_set_is_checked() {
 fn holding_out_divides_the_sentences_by_the_seed() {
     let corpus = Corpus::from_sentences((0..50).map(|i| Sentence::from_words([format!("{i:02}")])).collect());
     let words = |corpus: &Corpus| corpus.sentences.iter().map(|one| one.word(0).to_owned()).collect::<Vec<_>>();
-    let (kept, held) = corpus.clone().hold_out(0.1, 1);
+    let (kept, held) = corpus.clone().hold_out(0.1, 1, |_| true);
     let mut both = [words(&kept), words(&held)].concat();
     both.sort();
     assert_eq!((held.sentences.len(), both), (5, words(&corpus)));
-    assert_eq!(words(&corpus.clone().hold_out(0.1, 1).1), words(&held));
-    assert_ne!(words(&corpus.clone().hold_out(0.1, 2).1), words(&held));
-    assert_eq!(corpus.hold_out(0.001, 1).1.sentences.len(), 1);
+    assert_eq!(words(&corpus.clone().hold_out(0.1, 1, |_| true).1), words(&held));
+    assert_ne!(words(&corpus.clone().hold_out(0.1, 2, |_| true).1), words(&held));
+    assert_eq!(corpus.clone().hold_out(0.001, 1, |_| true).1.sentences.len(), 1);
+    let is_needed = |sentence: &Sentence| ["07", "31"].contains(&sentence.word(0));
+    for seed in 0..200 {
+        let (kept, held) = corpus.clone().hold_out(0.1, seed, is_needed);
+        assert!(kept.sentences.iter().any(is_needed) && held.sentences.iter().any(is_needed), "{seed}");
+        assert_eq!(kept.sentences.len() + held.sentences.len(), 50);
+    }
 }
 
 proptest! {

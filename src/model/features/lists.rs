@@ -1,8 +1,10 @@
-//! Gazetteers and word clusters: read once from the user's files, and then stored in the model.
+//! Gazetteers and word clusters: read once from the user's files, and then stored in the model as hashes.
 
 use std::path::Path;
 
 use crate::corpus::{self, Arabic, Lines, Sentence, normalize};
+use crate::model::archive::{Archive, Contents};
+use crate::model::hashed::{HashedVocabulary, Key};
 use crate::model::{Error, Result, Vocabulary};
 
 /// Gives `visit` each line that is not blank, in the form that words have.
@@ -41,26 +43,43 @@ pub const MATCHES: usize = 4;
 /// The most parts of an entry.
 const LONGEST_ENTRY: usize = 32;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Gazetteer {
-    pub entries: Vocabulary,
+    entries: HashedVocabulary,
     /// The beginnings of entries, which say when a match may go on.
-    beginnings: Vocabulary,
+    beginnings: HashedVocabulary,
 }
 
 impl Gazetteer {
-    pub fn new(entries: Vocabulary) -> Gazetteer {
-        let mut beginnings = Vocabulary::default();
-        for entry in entries.iter() {
-            for (space, _) in entry.trim_end().match_indices(' ').take(LONGEST_ENTRY) {
-                beginnings.add(&entry[..=space]);
+    /// Each of `phrases` is as [`push_parts`] writes it.
+    pub fn new<'a>(key: Key, phrases: impl Iterator<Item = &'a str>) -> Gazetteer {
+        let mut entries = HashedVocabulary::new(key);
+        let mut beginnings = HashedVocabulary::new(key);
+        for phrase in phrases {
+            entries.add(phrase);
+            for (space, _) in phrase.trim_end().match_indices(' ').take(LONGEST_ENTRY) {
+                beginnings.add(&phrase[..=space]);
             }
         }
+        entries.sort();
+        beginnings.sort();
         Gazetteer { entries, beginnings }
     }
 
+    pub fn store(&self, contents: &mut Contents, number: usize) {
+        contents.add_hashed(format!("hashes.gazetteer.{number}"), &self.entries);
+        contents.add_hashed(format!("hashes.gazetteer.{number}.beginnings"), &self.beginnings);
+    }
+
+    pub fn load(archive: &Archive, key: Key, number: usize) -> Result<Gazetteer> {
+        Ok(Gazetteer {
+            entries: archive.hashed(&format!("hashes.gazetteer.{number}"), key)?,
+            beginnings: archive.hashed(&format!("hashes.gazetteer.{number}.beginnings"), key)?,
+        })
+    }
+
     /// An entry a line.
-    pub fn read(path: &Path, arabic: Arabic) -> Result<Gazetteer> {
+    pub fn read(path: &Path, key: Key, arabic: Arabic) -> Result<Gazetteer> {
         let (mut entries, mut phrase) = (Vocabulary::default(), String::new());
         each_line(path, arabic, |line| {
             if line.trim().contains('\t') {
@@ -74,7 +93,7 @@ impl Gazetteer {
             entries.add(&phrase);
             Ok(())
         })?;
-        Ok(Gazetteer::new(entries))
+        Ok(Gazetteer::new(key, entries.iter()))
     }
 
     /// Appends which of [`MATCHES`] each token is, taking the longest entry at each place from left to right.
@@ -86,10 +105,11 @@ impl Gazetteer {
             for (length, token) in (1..).zip(start..sentence.len()) {
                 let before = phrase.len();
                 push_parts(&mut phrase, sentence.word(token));
-                if phrase.len() > before && self.entries.find(&phrase).is_some() {
+                let hash = self.entries.key().hash(&phrase);
+                if phrase.len() > before && self.entries.find_hash(hash).is_some() {
                     longest = length;
                 }
-                if phrase.len() == before || self.beginnings.find(&phrase).is_none() {
+                if phrase.len() == before || self.beginnings.find_hash(hash).is_none() {
                     break;
                 }
             }
@@ -101,26 +121,48 @@ impl Gazetteer {
 }
 
 /// Each word's path in a tree of clusters.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Clusters {
-    words: Vocabulary,
-    /// For each word, `path` and a tab and the word.
-    pub lines: Vocabulary,
+    words: HashedVocabulary,
+    paths: Vocabulary,
+    /// For each word, the number of its path.
+    path_numbers: Vec<u32>,
 }
 
 impl Clusters {
-    /// `None` unless each line has a tab, and a word of its own after it.
-    pub fn new(lines: Vocabulary) -> Option<Clusters> {
-        let mut words = Vocabulary::default();
-        for line in lines.iter() {
-            words.add(line.split_once('\t')?.1);
+    /// From paths and their words. A word keeps the first path that it is given.
+    pub fn new(key: Key, pairs: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Clusters {
+        let mut members: Vec<_> = pairs.map(|(path, word)| (key.hash(word.as_ref()), path)).collect();
+        members.sort_by_key(|&(hash, _)| hash);
+        let mut clusters =
+            Clusters { words: HashedVocabulary::new(key), paths: Vocabulary::default(), path_numbers: Vec::new() };
+        for (hash, path) in members {
+            if clusters.words.add_hash(hash) {
+                clusters.path_numbers.push(clusters.paths.add(path.as_ref()));
+            }
         }
-        (words.len() == lines.len()).then_some(Clusters { words, lines })
+        clusters
+    }
+
+    pub fn store(&self, contents: &mut Contents, number: usize) {
+        contents.add_hashed(format!("hashes.clusters.{number}"), &self.words);
+        contents.add_vocabulary(format!("clusters.{number}.paths"), &self.paths);
+        contents.add_json(&format!("clusters.{number}.path_numbers"), &self.path_numbers);
+    }
+
+    pub fn load(archive: &Archive, key: Key, number: usize) -> Result<Clusters> {
+        let words = archive.hashed(&format!("hashes.clusters.{number}"), key)?;
+        let paths = archive.vocabulary(&format!("clusters.{number}.paths"))?;
+        let path_numbers: Vec<u32> = archive.json(&format!("clusters.{number}.path_numbers"))?;
+        if path_numbers.len() != words.len() || path_numbers.iter().any(|&path| path as usize >= paths.len()) {
+            return Err(archive.damaged("its clusters are not paths and words"));
+        }
+        Ok(Clusters { words, paths, path_numbers })
     }
 
     /// The usual format of Brown clusters: a line a word, of its path, itself and perhaps its count.
-    pub fn read(path: &Path, arabic: Arabic) -> Result<Clusters> {
-        let mut clusters = Clusters::default();
+    pub fn read(path: &Path, key: Key, arabic: Arabic) -> Result<Clusters> {
+        let mut pairs = Vec::new();
         each_line(path, arabic, |line| {
             let mut cells = line
                 .trim_ascii()
@@ -133,21 +175,19 @@ impl Clusters {
                     "this line is not a path of 0 and 1 and then a word\nhelp: `engine pretrain brown` writes such files",
                 );
             };
-            if clusters.words.add(word) as usize == clusters.lines.len() {
-                clusters.lines.add(&format!("{path}\t{word}"));
-            }
+            pairs.push((path.to_owned(), word.to_owned()));
             Ok(())
         })?;
-        Ok(clusters)
+        Ok(Clusters::new(key, pairs.into_iter()))
     }
 
     /// The path of `word`, or else of its lower case.
     pub fn path(&self, word: &str, lower: &str) -> Option<&str> {
-        let line = self.lines.get(self.words.find(word).or_else(|| self.words.find(lower))?);
-        Some(line.split_once('\t')?.0)
+        let word = self.words.find(word).or_else(|| self.words.find(lower))?;
+        Some(self.paths.get(self.path_numbers[word as usize]))
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {
-        self.lines.iter().filter_map(|line| Some(line.split_once('\t')?.0))
+        self.paths.iter()
     }
 }

@@ -1,17 +1,18 @@
 //! Sparse features. Each is a row of a table of scores, and a token's emissions are the sum of its rows.
 //!
 //! An *attribute* is a named fact about a token, such as `s:ing`. One whose name starts with a capital is also seen
-//! by the token's neighbours, and has a row for each place in the window. Any other has one row.
+//! by the token's neighbours, and has a row for each place in the window. Any other has one row. Only an
+//! attribute's hash is kept, whose lowest bit says which of the two it is.
 
 mod lists;
 
 use std::fmt::{Arguments, Write};
 use std::ops::Range;
 
-pub use lists::MATCHES;
-use lists::{Clusters, Gazetteer};
+pub use lists::{Clusters, Gazetteer, MATCHES};
 
 use super::archive::{Archive, Contents};
+use super::hashed::{HashedVocabulary, Key};
 use super::settings::Features as Settings;
 use super::{Result, Vocabulary};
 use crate::corpus::{Arabic, Sentence};
@@ -19,9 +20,10 @@ use crate::corpus::{Arabic, Sentence};
 /// The most words whose attributes an [`Extractor`] remembers.
 const MOST_REMEMBERED: usize = 50_000;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Features {
-    attributes: Vocabulary,
+    attributes: HashedVocabulary,
+    window: usize,
     /// The first row of each attribute.
     first_rows: Vec<u32>,
     rows: usize,
@@ -83,28 +85,65 @@ fn named<'a>(buffer: &'a mut String, name: Arguments) -> &'a str {
 }
 
 impl Features {
-    pub fn read_lists(settings: &Settings, arabic: Arabic) -> Result<Features> {
-        let gazetteers = settings.gazetteers.iter().map(|path| Gazetteer::read(path, arabic)).collect::<Result<_>>()?;
-        let clusters = settings.clusters.iter().map(|path| Clusters::read(path, arabic)).collect::<Result<_>>()?;
-        Ok(Features { gazetteers, clusters, ..Features::default() })
+    /// With no attributes yet.
+    pub fn new(key: Key, settings: &Settings, gazetteers: Vec<Gazetteer>, clusters: Vec<Clusters>) -> Features {
+        let attributes = HashedVocabulary::new(key);
+        Features { attributes, window: settings.window, first_rows: Vec::new(), rows: 0, gazetteers, clusters }
+    }
+
+    pub fn read_lists(key: Key, settings: &Settings, arabic: Arabic) -> Result<Features> {
+        let gazetteers = settings.gazetteers.iter().map(|path| Gazetteer::read(path, key, arabic));
+        let clusters = settings.clusters.iter().map(|path| Clusters::read(path, key, arabic));
+        Ok(Features::new(key, settings, gazetteers.collect::<Result<_>>()?, clusters.collect::<Result<_>>()?))
     }
 
     pub fn rows(&self) -> usize {
         self.rows
     }
 
-    fn add(&mut self, settings: &Settings, attribute: &str) {
-        if settings.window > 0 && self.attributes.add(attribute) as usize == self.first_rows.len() {
+    fn hash(&self, attribute: &str) -> u64 {
+        self.attributes.key().hash(attribute) & !1 | u64::from(is_shared(attribute))
+    }
+
+    /// How many rows the attribute with this hash has.
+    fn height(&self, hash: u64) -> usize {
+        if hash & 1 == 1 { self.window } else { 1 }
+    }
+
+    pub fn add(&mut self, attribute: &str) {
+        let hash = self.hash(attribute);
+        if self.window > 0 && self.attributes.add_hash(hash) {
             self.first_rows.push(self.rows as u32);
-            self.rows += if is_shared(attribute) { settings.window } else { 1 };
+            self.rows += self.height(hash);
         }
+    }
+
+    /// Gives the attributes their rows anew, in the order that they have.
+    fn lay_out(&mut self) {
+        self.first_rows.clear();
+        self.rows = 0;
+        for hash in self.attributes.hashes() {
+            self.first_rows.push(self.rows as u32);
+            self.rows += self.height(hash);
+        }
+    }
+
+    pub fn sort(&mut self) {
+        self.attributes.sort();
+        self.lay_out();
+    }
+
+    /// For each row, its place in `other`, which must have all of these attributes.
+    pub fn rows_in(&self, other: &Features) -> Vec<u32> {
+        let first_rows = self.attributes.numbers_in(&other.attributes).map(|number| other.first_rows[number as usize]);
+        let placed = first_rows.zip(self.attributes.hashes());
+        placed.flat_map(|(first, hash)| first..first + self.height(hash) as u32).collect()
     }
 
     pub fn learn_columns(&mut self, settings: &Settings, sentence: &Sentence) {
         let mut name = String::new();
         for &column in &settings.columns {
-            (0..sentence.len())
-                .for_each(|token| self.add(settings, column_attribute(&mut name, sentence, token, column)));
+            (0..sentence.len()).for_each(|token| self.add(column_attribute(&mut name, sentence, token, column)));
         }
     }
 
@@ -115,24 +154,24 @@ impl Features {
         }
         let (clusters, mut name) = (std::mem::take(&mut self.clusters), String::new());
         for word in words {
-            word_attributes(settings, &clusters, word, |attribute| self.add(settings, named(&mut name, attribute)));
+            word_attributes(settings, &clusters, word, |attribute| self.add(named(&mut name, attribute)));
         }
         for (list, path) in
             clusters.iter().enumerate().flat_map(|(list, clusters)| clusters.paths().map(move |path| (list, path)))
         {
-            cluster_attributes(settings, list, path, |attribute| self.add(settings, named(&mut name, attribute)));
+            cluster_attributes(settings, list, path, |attribute| self.add(named(&mut name, attribute)));
         }
         self.clusters = clusters;
         let matches = (0..self.gazetteers.len() * MATCHES).map(|at| match_attribute(at / MATCHES, at % MATCHES));
         for attribute in
             matches.chain([false, true].map(first_word_attribute).into_iter().filter(|_| settings.first_word))
         {
-            self.add(settings, &attribute);
+            self.add(&attribute);
         }
     }
 
     fn first_row(&self, attribute: &str) -> Option<u32> {
-        Some(self.first_rows[self.attributes.find(attribute)? as usize])
+        Some(self.first_rows[self.attributes.find_hash(self.hash(attribute))? as usize])
     }
 
     /// Whether `word` was in the training data, in any letter case.
@@ -156,25 +195,18 @@ impl Features {
     }
 
     pub fn store(&self, contents: &mut Contents) {
-        contents.add_vocabulary("vocabulary.features", &self.attributes);
-        for (number, gazetteer) in self.gazetteers.iter().enumerate() {
-            contents.add_vocabulary(format!("gazetteer.{number}"), &gazetteer.entries);
-        }
-        for (number, clusters) in self.clusters.iter().enumerate() {
-            contents.add_vocabulary(format!("clusters.{number}"), &clusters.lines);
-        }
+        contents.add_hashed("hashes.features", &self.attributes);
+        self.gazetteers.iter().enumerate().for_each(|(number, gazetteer)| gazetteer.store(contents, number));
+        self.clusters.iter().enumerate().for_each(|(number, clusters)| clusters.store(contents, number));
     }
 
-    pub fn load(archive: &Archive, settings: &Settings) -> Result<Features> {
-        let mut features = Features::default();
-        archive.vocabulary("vocabulary.features")?.iter().for_each(|attribute| features.add(settings, attribute));
-        for number in 0..settings.gazetteers.len() {
-            features.gazetteers.push(Gazetteer::new(archive.vocabulary(&format!("gazetteer.{number}"))?));
-        }
-        for number in 0..settings.clusters.len() {
-            let clusters = Clusters::new(archive.vocabulary(&format!("clusters.{number}"))?);
-            features.clusters.push(clusters.ok_or_else(|| archive.damaged("its clusters are not paths and words"))?);
-        }
+    pub fn load(archive: &Archive, key: Key, settings: &Settings) -> Result<Features> {
+        let gazetteers = (0..settings.gazetteers.len()).map(|number| Gazetteer::load(archive, key, number));
+        let clusters = (0..settings.clusters.len()).map(|number| Clusters::load(archive, key, number));
+        let mut features =
+            Features::new(key, settings, gazetteers.collect::<Result<_>>()?, clusters.collect::<Result<_>>()?);
+        features.attributes = archive.hashed("hashes.features", key)?;
+        features.lay_out();
         Ok(features)
     }
 }

@@ -21,7 +21,17 @@ fn card(device: &Device) -> &Gpu {
 fn run(settings: &Settings, data: &Corpus, device: &Device, out: &std::path::Path) -> (Model, Progress) {
     let stop = &AtomicBool::new(false);
     train(
-        Job { settings, train: data, dev: &corpus(), out, existing: Existing::Resume, device, init: None, stop },
+        Job {
+            settings,
+            train: data,
+            dev: &corpus(),
+            out,
+            existing: Existing::Resume,
+            device,
+            init: None,
+            forget_types: false,
+            stop,
+        },
         |_| {},
     )
     .unwrap()

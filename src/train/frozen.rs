@@ -1,0 +1,94 @@
+//! Training that leaves alone all that a model's kept entity types depend on.
+//!
+//! Only the scores of the other types change, and the embeddings of the words in the data.
+
+use super::{Job, Learner, Progress, Result};
+use crate::device::{Batch, Tensor};
+use crate::model::Model;
+
+pub struct Frozen {
+    /// The model at the first step, on the CPU.
+    pub origin: Model,
+    /// For each tag, and then for the edge of the sentence: whether its scores are trained.
+    is_trained: Vec<bool>,
+}
+
+impl Frozen {
+    /// `None` for a run that trains all its weights.
+    pub fn of(job: &Job, progress: &Progress) -> Result<Option<Frozen>> {
+        let Some(kept) = progress.kept_types.as_ref().filter(|kept| kept.is_frozen) else { return Ok(None) };
+        let origin = kept.starting_model(job)?;
+        let tags = origin.tags();
+        let is_trained =
+            |tag: u32| tags.kind(tag).is_some_and(|kind| !kept.names.contains(&tags.kinds()[kind as usize]));
+        let is_trained = (0..tags.len() as u32).map(is_trained).chain([false]).collect();
+        Ok(Some(Frozen { origin, is_trained }))
+    }
+
+    /// For a weight that scores tags: whether each of its elements is trained. The list repeats to cover the weight.
+    pub fn trained_elements(&self, weight: &str) -> Option<Vec<bool>> {
+        let block = self.origin.scored_tags(weight)?;
+        Some(block.into_iter().map(|[from, to]| self.is_trained[from] || self.is_trained[to]).collect())
+    }
+
+    /// Puts the frozen weights of `model` back as they were.
+    fn restore(&self, model: &Model) -> crate::model::Result<()> {
+        let batch = Batch::default();
+        for (name, weight) in model.weights() {
+            let origin = self.origin.weights()[name].read(&batch);
+            if let Some(is_trained) = self.trained_elements(name) {
+                let mut floats = weight.download(&batch)?;
+                for ((value, &old), &is_trained) in floats.iter_mut().zip(&*origin).zip(is_trained.iter().cycle()) {
+                    *value = if is_trained { *value } else { old };
+                }
+                weight.upload(&floats)?;
+            } else if name == "words.table" {
+                // Its first row stands for every unknown word.
+                weight.upload(&origin[..weight.columns()])?;
+            } else {
+                weight.upload(&origin)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `learner`, which trains `model`, with its changes to any frozen weights undone after each step.
+pub fn around<'a>(learner: impl Learner + 'a, model: &'a Model, frozen: Option<Frozen>) -> Box<dyn Learner + 'a> {
+    match frozen {
+        Some(frozen) => Box::new(Projected { learner, model, frozen }),
+        None => Box::new(learner),
+    }
+}
+
+struct Projected<'a, L> {
+    learner: L,
+    model: &'a Model,
+    frozen: Frozen,
+}
+
+impl<L: Learner> Learner for Projected<'_, L> {
+    fn begin(&mut self, epoch: usize) -> Result<usize> {
+        self.learner.begin(epoch)
+    }
+
+    fn step(&mut self, progress: &mut Progress) -> Result<()> {
+        self.learner.step(progress)?;
+        Ok(self.frozen.restore(self.model)?)
+    }
+
+    fn finish(&mut self) -> Result<f64> {
+        self.learner.finish()
+    }
+
+    /// A running average takes the weights in before they are put back.
+    fn candidate(&self) -> Result<Model> {
+        let candidate = self.learner.candidate()?;
+        self.frozen.restore(&candidate)?;
+        Ok(candidate)
+    }
+
+    fn state(&self) -> Vec<Tensor> {
+        self.learner.state()
+    }
+}
