@@ -55,9 +55,10 @@ impl<'a> Run<'a> {
         best: Option<Model>,
         progress: Progress,
     ) -> Result<Run<'a>> {
+        let frozen = super::frozen::Frozen::of(job, &progress)?;
         let learner: Box<dyn Learner> = match job.settings.training.optimizer {
-            Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples)?),
-            _ => Box::new(descent::Descent::new(model, examples)?),
+            Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples, frozen.as_ref())?),
+            _ => super::frozen::around(descent::Descent::new(model, examples)?, model, frozen),
         };
         let stride = job.train.tokens().div_ceil(SAMPLE_TOKENS);
         let sample = job.train.sentences.iter().step_by(stride).cloned().collect();
@@ -136,13 +137,13 @@ impl<'a> Run<'a> {
         let scored = if is_balanced || decoder.calibrate { tagger.score(gold)? } else { Vec::new() };
         let (outside_penalty, dev) = match &scored {
             scored if is_balanced => calibrate::balance(&candidate, gold, scored)?,
-            _ => (0.0, evaluate(&mut tagger, gold)?),
+            _ => (candidate.calibration().outside_penalty, evaluate(&mut tagger, gold)?),
         };
         let sample = evaluate(&mut tagger, &self.sample)?;
         drop(tagger);
         let is_best = self.progress.end_epoch(loss, &dev, sample.accuracy, self.tokens);
         if is_best {
-            let mut calibration = Calibration { outside_penalty, ..Calibration::default() };
+            let mut calibration = Calibration { outside_penalty, ..candidate.calibration() };
             if decoder.calibrate {
                 calibration.temperature = calibrate::temperature(&candidate.calibrated(calibration), gold, &scored)?;
             }
