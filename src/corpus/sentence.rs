@@ -251,6 +251,15 @@ impl Sentence {
         sentence
     }
 
+    /// This sentence with each word of an entity in another form, which must not be empty, and labelled `O`.
+    pub fn with_entities_disguised(&self, mut form: impl FnMut(&str) -> String) -> Sentence {
+        let is_outside = |i: usize| self.letter(i) == b'O';
+        let mut sentence = self.clone();
+        sentence.rewrite(0, |i, word| if is_outside(i) { word.into() } else { form(word) });
+        sentence.rewrite(1, |i, label| if is_outside(i) { label } else { "O" }.into());
+        sentence
+    }
+
     /// This sentence, said to come from `place`.
     pub fn placed(mut self, place: Place) -> Sentence {
         Arc::make_mut(&mut self.shape).file = place.file;

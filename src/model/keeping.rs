@@ -2,6 +2,7 @@
 
 use super::Model;
 use super::renumbering::Renumbering;
+use crate::corpus::Sentence;
 use crate::device::{Batch, Tensor};
 
 /// How much less than `O` a new tag scores at first.
@@ -19,6 +20,13 @@ impl Model {
             _ => return None,
         };
         Some((0..before).flat_map(|from| (0..side).map(move |to| [from, to])).collect())
+    }
+
+    /// The rows of `words.table` that the known words of `sentence` have to themselves.
+    pub(crate) fn word_rows(&self, sentence: &Sentence) -> Vec<usize> {
+        let view = self.settings.view(sentence);
+        let rows = view.words().map(|word| self.lexicon.words.row(&self.settings.word_key(word)) as usize);
+        rows.filter(|&row| row > 0).collect()
     }
 
     /// Makes this model, which has just grown from `old`, tag as that does. New words start as the unknown word, and

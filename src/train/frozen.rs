@@ -1,8 +1,9 @@
 //! Training that leaves alone all that a model's kept entity types depend on.
 //!
-//! Only the scores of the other types change, and the embeddings of the words in the data.
+//! Only the scores of the other types change, and the embeddings of the words in their entities.
 
 use super::{Job, Learner, Progress, Result};
+use crate::corpus::Sentence;
 use crate::device::{Batch, Tensor};
 use crate::model::Model;
 
@@ -11,6 +12,8 @@ pub struct Frozen {
     pub origin: Model,
     /// For each tag, and then for the edge of the sentence: whether its scores are trained.
     is_trained: Vec<bool>,
+    /// For each row of the word embeddings.
+    is_word_trained: Vec<bool>,
 }
 
 impl Frozen {
@@ -19,10 +22,16 @@ impl Frozen {
         let Some(kept) = progress.kept_types.as_ref().filter(|kept| kept.is_frozen) else { return Ok(None) };
         let origin = kept.starting_model(job)?;
         let tags = origin.tags();
-        let is_trained =
-            |tag: u32| tags.kind(tag).is_some_and(|kind| !kept.names.contains(&tags.kinds()[kind as usize]));
+        let is_trained = |tag: u32| tags.kind(tag).is_some_and(|kind| !kept.has(&tags.kinds()[kind as usize]));
         let is_trained = (0..tags.len() as u32).map(is_trained).chain([false]).collect();
-        Ok(Some(Frozen { origin, is_trained }))
+        let mut is_word_trained = vec![false; origin.weights().get("words.table").map_or(0, Tensor::height)];
+        for sentence in &job.train.sentences {
+            for span in sentence.spans().filter(|span| !kept.has(span.kind)) {
+                let mention = Sentence::from_words((span.start..span.end).map(|token| sentence.word(token)));
+                origin.word_rows(&mention).into_iter().for_each(|row| is_word_trained[row] = true);
+            }
+        }
+        Ok(Some(Frozen { origin, is_trained, is_word_trained }))
     }
 
     /// For a weight that scores tags: whether each of its elements is trained. The list repeats to cover the weight.
@@ -36,20 +45,29 @@ impl Frozen {
         let batch = Batch::default();
         for (name, weight) in model.weights() {
             let origin = self.origin.weights()[name].read(&batch);
+            let mut floats;
             if let Some(is_trained) = self.trained_elements(name) {
-                let mut floats = weight.download(&batch)?;
-                for ((value, &old), &is_trained) in floats.iter_mut().zip(&*origin).zip(is_trained.iter().cycle()) {
-                    *value = if is_trained { *value } else { old };
-                }
-                weight.upload(&floats)?;
+                floats = weight.download(&batch)?;
+                restore_runs(&mut floats, &origin, 1, &is_trained);
             } else if name == "words.table" {
-                // Its first row stands for every unknown word.
-                weight.upload(&origin[..weight.columns()])?;
+                floats = weight.download(&batch)?;
+                restore_runs(&mut floats, &origin, weight.columns(), &self.is_word_trained);
             } else {
-                weight.upload(&origin)?;
+                floats = origin.to_vec();
             }
+            weight.upload(&floats)?;
         }
         Ok(())
+    }
+}
+
+/// Copies `origin` to `floats` in runs of `length`, except where `is_trained`, which repeats, says otherwise.
+fn restore_runs(floats: &mut [f32], origin: &[f32], length: usize, is_trained: &[bool]) {
+    let runs = floats.chunks_exact_mut(length).zip(origin.chunks_exact(length));
+    for ((run, origin), &is_trained) in runs.zip(is_trained.iter().cycle()) {
+        if !is_trained {
+            run.copy_from_slice(origin);
+        }
     }
 }
 

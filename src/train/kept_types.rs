@@ -1,10 +1,12 @@
 //! Fine-tuning on data that labels only some of a model's entity types.
 //!
 //! There `O` means "none of the types that are labelled", so the old model supplies the others. That keeps them only
-//! where the data mentions them often, so otherwise the weights that they depend on are [frozen](super::frozen).
+//! where the data mentions them often, so otherwise the weights that they depend on are [frozen](super::frozen),
+//! and [decoys](super::decoys) stand in for their mentions.
 
 use serde::{Deserialize, Serialize};
 
+use super::decoys::decoys;
 use super::{Job, Result};
 use crate::corpus::{Corpus, Sentence, Span, TagSet};
 use crate::model::{self, Model};
@@ -45,7 +47,7 @@ pub fn complete(job: &Job) -> Result<Option<Completed>> {
         return Ok(None);
     }
     let mut tagger = Tagger::new(init)?;
-    let train = supply(&mut tagger, job.train, &names)?;
+    let mut train = supply(&mut tagger, job.train, &names)?;
     let dev = supply(&mut tagger, job.dev, &never_labelled(tags, &names, job.dev))?;
 
     let mentions =
@@ -54,11 +56,21 @@ pub fn complete(job: &Job) -> Result<Option<Completed>> {
     let only_adds_types = names.len() == tags.kinds().len();
     // A feature model shares no weights among its types, so freezing costs it nothing.
     let is_frozen = only_adds_types || !is_rehearsed || !job.settings.is_neural();
+    if is_frozen && job.settings.is_neural() {
+        let supplied: usize = names.iter().map(|name| mentions(name)).sum();
+        let count = ENOUGH_MENTIONS.saturating_sub(supplied);
+        let decoys = Corpus::from_sentences(decoys(&job.train.sentences, count, job.settings.training.seed));
+        train.sentences.extend(supply(&mut tagger, &decoys, tags.kinds())?.sentences);
+    }
     let kept = KeptTypes { names, is_frozen, init: checksum(init)? };
     Ok(Some(Completed { kept, train, dev }))
 }
 
 impl KeptTypes {
+    pub fn has(&self, kind: &str) -> bool {
+        self.names.iter().any(|name| name == kind)
+    }
+
     /// The model at the first step of `job`.
     pub fn starting_model(&self, job: &Job) -> Result<Model> {
         let init = job.init.expect("types are kept from a model to start from");

@@ -5,6 +5,7 @@
 
 mod calibrate;
 mod checkpoint;
+mod decoys;
 mod descent;
 mod dev;
 mod folder;
@@ -87,12 +88,13 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
     let keeps_types = resumed.as_ref().is_none_or(|checkpoint| checkpoint.progress.kept_types.is_some());
     let completed = if keeps_types { kept_types::complete(&job)? } else { None };
     let kept = completed.as_ref().map(|completed| &completed.kept);
+    let given_dev = job.dev;
+    let job = completed.as_ref().map_or(job, |completed| Job { train: &completed.train, dev: &completed.dev, ..job });
     let Checkpoint { model, best, mut progress, renumbering } = resumed.map_or_else(|| start(&job, data, kept), Ok)?;
     if progress.kept_types.as_ref() != kept {
         return Err(folder.cannot_resume("it needs the same --init model, which supplies the old entity types"));
     }
-    dev::check(job.dev, model.tags())?;
-    let job = completed.as_ref().map_or(job, |completed| Job { train: &completed.train, dev: &completed.dev, ..job });
+    dev::check(given_dev, model.tags())?;
     let mut model = match job.device {
         Device::Gpu(gpu) => {
             let variants = progress.variants.get_or_insert_with(|| gpu.variants().clone());
