@@ -2,23 +2,44 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
 
 /// How the name of a file begins while it is being written. Only a killed process leaves one behind.
 pub const TEMPORARY_PREFIX: &str = ".partial-";
 
-/// Gives `write` a temporary file beside `path`, and moves it into place once it is safely on disk. Who may read a
-/// file that is replaced does not change. A symbolic link is followed, and a device or a pipe, which cannot be
-/// replaced, is written directly.
+/// A file that is safely on disk under a temporary name. Dropping it removes it.
+pub struct Staged(Option<(TempPath, PathBuf)>);
+
+impl Staged {
+    /// Moves the file into place.
+    pub fn commit(self) -> io::Result<()> {
+        self.0.map_or(Ok(()), |(temporary, path)| temporary.persist(path).map_err(|failure| failure.error))
+    }
+}
+
+/// Writes the file at `path` in one step, as [`stage`] describes.
 pub fn write_atomically<E: From<io::Error>>(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
 ) -> Result<(), E> {
+    Ok(stage(path, write)?.commit()?)
+}
+
+/// Gives `write` a temporary file beside `path`. Who may read a file that is replaced does not change. A symbolic link
+/// is followed, and a device or a pipe, which cannot be replaced, is written directly.
+pub fn stage<E: From<io::Error>>(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
+) -> Result<Staged, E> {
     let old = path.metadata().ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         let file = File::create(path)?;
         let mut writer = BufWriter::new(&file);
-        return write(&mut writer).and_then(|()| Ok(writer.flush()?));
+        write(&mut writer)?;
+        writer.flush()?;
+        return Ok(Staged(None));
     }
     let path = &path.canonicalize().unwrap_or_else(|_| path.into());
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -36,8 +57,7 @@ pub fn write_atomically<E: From<io::Error>>(
     if let Some(old) = &old {
         copy_access(old, temporary.path())?;
     }
-    temporary.persist(path).map_err(|failure| failure.error)?;
-    Ok(())
+    Ok(Staged(Some((temporary.into_temp_path(), path.clone()))))
 }
 
 /// Gives the file at `path` the owner, the group and the permissions of the `old` one that it is to replace.

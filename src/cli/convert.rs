@@ -8,7 +8,7 @@ use anyhow::Context;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use nishan::corpus::{Corpus, Format, ReadOptions, Scheme, Sentence, WriteError, Writer, with_adjacency};
-use nishan::files::write_atomically;
+use nishan::files::{self, Staged};
 
 use super::input::{self, InputArgs};
 
@@ -39,7 +39,7 @@ pub struct OutputArgs {
     to_scheme: Option<Scheme>,
     /// Replace output files that exist
     #[arg(long)]
-    force: bool,
+    pub force: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let writer = args.output.writer(&corpus, args.output.format(&corpus, suggested))?;
     let sentences: Vec<_> = corpus.sentences.iter().collect();
     if let Some(path) = path {
-        return save(&writer, path, &sentences);
+        return stage(&writer, path, &sentences)?.commit().with_context(|| cannot_write(path));
     }
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     writer.write(&mut out, &sentences)?;
@@ -62,8 +62,12 @@ pub fn read(input: &InputArgs, paths: &[PathBuf]) -> anyhow::Result<Corpus> {
     input::read_with(paths, &ReadOptions { keep_rows: true, ..input.options() }, "--label-column")
 }
 
-pub fn save(writer: &Writer, path: &Path, sentences: &[&Sentence]) -> anyhow::Result<()> {
-    let saved = write_atomically(path, |out| -> Result<(), WriteError> {
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+pub fn stage(writer: &Writer, path: &Path, sentences: &[&Sentence]) -> anyhow::Result<Staged> {
+    let staged = files::stage(path, |out| -> Result<(), WriteError> {
         if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
             return writer.write(out, sentences);
         }
@@ -72,7 +76,7 @@ pub fn save(writer: &Writer, path: &Path, sentences: &[&Sentence]) -> anyhow::Re
         packed.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
         Ok(())
     });
-    saved.with_context(|| format!("cannot write {}", path.display()))
+    staged.with_context(|| cannot_write(path))
 }
 
 impl OutputArgs {

@@ -1,10 +1,12 @@
 //! `engine split`: training, development and test parts, once or for each fold.
 
+mod leftovers;
+
 use std::fs;
 use std::path::PathBuf;
 
 use anstream::eprintln;
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use nishan::corpus::{Sentence, deal};
 
 use super::convert::{self, OutputArgs};
@@ -67,8 +69,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let path = |folder: &PathBuf, part: usize| folder.join(PARTS[part]).with_extension(format.extension());
     let paths: Vec<_> = folders.iter().flat_map(|folder| parts.iter().map(|&part| path(folder, part))).collect();
     args.output.require_free(&paths, &args.files)?;
+    let stale = leftovers::find(&args.out, &paths, &args.files, &corpus)?;
+    if let Some(path) = stale.first().filter(|_| !args.output.force) {
+        bail!(
+            "{} is from an earlier split\nhelp: write to another place, or give --force to remove it",
+            path.display()
+        );
+    }
     let writer = args.output.writer(&corpus, format)?;
 
+    // No file takes its place until all are written, so that a failure leaves no mixture of two splits.
+    let mut written = Vec::new();
     let folds = deal(count, &vec![1.0; folders.len()], seed);
     for (fold, folder) in folders.iter().enumerate() {
         let assigned =
@@ -77,10 +88,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         for &part in &parts {
             let members = corpus.sentences.iter().zip(&assigned).filter(|(_, assigned)| **assigned == part);
             let sentences: Vec<&Sentence> = members.map(|(sentence, _)| sentence).collect();
-            convert::save(&writer, &path(folder, part), &sentences)?;
             let tokens: usize = sentences.iter().map(|sentence| sentence.len()).sum();
-            eprintln!("wrote {}: {}", path(folder, part).display(), size(sentences.len(), tokens));
+            let path = path(folder, part);
+            written.push((convert::stage(&writer, &path, &sentences)?, path, size(sentences.len(), tokens)));
         }
+    }
+    leftovers::remove(&args.out, &stale)?;
+    for (file, path, size) in written {
+        file.commit().with_context(|| convert::cannot_write(&path))?;
+        eprintln!("wrote {}: {size}", path.display());
     }
     Ok(())
 }

@@ -100,6 +100,45 @@ fn split_in_order_keeps_headers_and_comments() {
 }
 
 #[test]
+fn a_split_leaves_nothing_of_an_earlier_one() {
+    let folder = folder(&[("all", &numbered(0..30)), ("parts/fold-5/notes", "mine")]);
+    let split = |options: &str| {
+        engine(&folder, &format!("split all --out parts {options}"), "").success();
+        let root = folder.path().join("parts");
+        let entries = walkdir::WalkDir::new(&root).min_depth(1).sort_by_file_name().into_iter().map(Result::unwrap);
+        let name = |entry: walkdir::DirEntry| entry.path().strip_prefix(&root).unwrap().display().to_string();
+        entries.map(name).collect::<Vec<_>>().join(" ").replace(".conll", "")
+    };
+    split("--force");
+    assert_eq!(split("--test 0 --force"), "dev fold-5 fold-5/notes train");
+    assert!(stderr(engine(&folder, "split all --out parts --folds 5", "").code(1)).contains("from an earlier split"));
+    split("--folds 5 --force");
+    assert_eq!(
+        split("--folds 2 --dev 0 --force"),
+        "fold-1 fold-1/test fold-1/train fold-2 fold-2/test fold-2/train fold-5 fold-5/notes"
+    );
+    split("--to csv --force");
+    assert_eq!(split("--test 0 --dev 0 --force"), "fold-5 fold-5/notes train");
+}
+
+#[test]
+fn a_split_removes_neither_its_input_nor_other_data() {
+    let (train, test) = (numbered(0..30), numbered(30..40));
+    let folder = folder(&[("data/train.conll", &train), ("data/test.conll", &test)]);
+    engine(&folder, "split data/train.conll --out data --folds 3 --force", "").success();
+    assert_eq!((contents(&folder, "data/train.conll"), contents(&folder, "data/test.conll")), (train, test));
+}
+
+#[test]
+fn a_split_that_fails_replaces_no_part() {
+    let record = |word: &str| format!("{{\"tokens\": [\"{word}\"], \"tags\": [\"O\"]}}\n");
+    let folder = folder(&[("all", &(record("a").repeat(9) + &record("b\\nc"))), ("parts/train.conll", GOLD)]);
+    engine(&folder, "split all --out parts --in-order --to columns --force", "").code(1);
+    assert_eq!(contents(&folder, "parts/train.conll"), GOLD);
+    assert_eq!(fs::read_dir(folder.path().join("parts")).unwrap().count(), 1);
+}
+
+#[test]
 fn folds_test_every_sentence_once() {
     let folder = folder(&[("all", &numbered(10..33))]);
     engine(&folder, "split all --out folds --folds 4", "").success();
