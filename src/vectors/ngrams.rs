@@ -7,6 +7,8 @@ use super::{Invalid, MAX_WORD_BYTES, check_matrix, require};
 
 pub const MAX_NGRAM: usize = 64;
 pub const MAX_BUCKETS: usize = 100_000_000;
+/// With this many buckets for each, about four n-grams in five have one to themselves.
+const BUCKETS_AN_NGRAM: usize = 4;
 
 /// fastText's word for the end of a line, which has no n-grams.
 const END_OF_LINE: &[u8] = b"</s>";
@@ -26,6 +28,18 @@ impl Default for NGramHashing {
 }
 
 impl NGramHashing {
+    /// This hashing with no more buckets than the n-grams of `words` call for. A file has a row for every bucket.
+    pub fn fitted_to<'a>(self, words: impl Iterator<Item = &'a str>) -> Self {
+        let mut used = foldhash::HashSet::default();
+        for word in words {
+            used.extend(self.buckets_of(word.as_bytes()));
+            if used.len() * BUCKETS_AN_NGRAM >= self.buckets {
+                return self;
+            }
+        }
+        Self { buckets: (used.len() * BUCKETS_AN_NGRAM).max(1), ..self }
+    }
+
     /// The bucket of each n-gram of `<word>`, other than a bracket alone.
     pub fn buckets_of(&self, word: &[u8]) -> Vec<u32> {
         let mut buckets = Vec::new();

@@ -116,7 +116,7 @@ fn one_thread_and_one_seed_give_the_same_vectors_in_every_format() {
     for method in ["glove", "fasttext --buckets 500 --subsample 0"] {
         let train = |name: &str, options: &str| {
             project
-                .pretrain(&format!("{method} --threads 1 --dimensions 8 --epochs 2 --out {name} {options}"))
+                .pretrain(&format!("{method} --threads 1 --dimensions 8 --epochs 2 --force --out {name} {options}"))
                 .success();
             project.vectors(name)
         };
@@ -142,7 +142,8 @@ fn text_is_split_normalised_and_filtered_as_asked() {
         ("--min-count 2", "Việt ,"),
         ("--min-count 3 --level char", "i V ệ t"),
     ] {
-        let mut command = project.engine(&format!("pretrain glove --text - --out out.vec --epochs 1 {options}"));
+        let mut command =
+            project.engine(&format!("pretrain glove --text - --out out.vec --force --epochs 1 {options}"));
         command.write_stdin("Việt, Vie\u{323}\u{302}t bởi_vì\r\nViệt và Nam,").assert().success();
         assert_eq!(project.vectors("out.vec").words().iter().cloned().collect::<Vec<_>>().join(" "), expected);
     }
@@ -162,11 +163,22 @@ fn the_sindhi_recipes_are_table_4() {
 }
 
 #[test]
+fn the_buckets_fit_the_text_unless_they_are_given() {
+    let project = Project::new();
+    // Each word has the n-grams <ab, ab> and <ab>, or the like.
+    project.write("text", "ab cd\n".repeat(5));
+    for (options, expected) in [("", 4 * 6), (" --buckets 1000", 1000)] {
+        project.pretrain(&format!("fasttext --out out.bin --force{options}")).success();
+        assert_eq!(project.vectors("out.bin").ngrams().unwrap().hashing().buckets, expected);
+    }
+}
+
+#[test]
 fn a_diverged_run_is_an_error_and_leaves_the_old_file() {
     let project = Project::new();
     project.write("out.vec", "old");
     for method in ["glove", "fasttext --subsample 0", "fasttext --subsample 0 --cbow"] {
-        assert_fails(project.pretrain(&format!("{method} --out out.vec --learning-rate 900")), 1, "diverged");
+        assert_fails(project.pretrain(&format!("{method} --out out.vec --force --learning-rate 900")), 1, "diverged");
     }
     assert_eq!(project.read("out.vec"), "old");
     assert_eq!(fs::read_dir(project.0.path()).unwrap().count(), 2);
@@ -192,7 +204,7 @@ fn mistakes_are_refused_with_a_way_out() {
     assert_eq!(project.vectors("out").index_of("café"), Some(1));
     project.write("text", "a\nb\n".repeat(5));
     for method in ["glove", "fasttext", "brown"] {
-        assert_fails(project.pretrain(&format!("{method} --out out")), 1, "a word a line");
+        assert_fails(project.pretrain(&format!("{method} --out out --force")), 1, "a word a line");
     }
 }
 

@@ -37,7 +37,7 @@ def check(engine: Path, text: Path) -> None:
     def pretrain(method: str, name: str, *options: str) -> str:
         out = str(text.with_name(name))
         command = [str(engine), "pretrain", method, f"--text={text}", f"--out={out}", "--tokenized", "--threads=1"]
-        subprocess.run([*command, *options], check=True, capture_output=True)
+        subprocess.run([*command, "--force", *options], check=True, capture_output=True)
         return out
 
     for level in ("--level=word", "--level=char"):

@@ -108,7 +108,7 @@ struct FastTextArgs {
     /// Characters in the longest n-gram; 0 for none [default: 6 for words, 0 for characters]
     #[arg(long, value_name = "N")]
     max_ngram: Option<usize>,
-    /// Rows that n-grams are hashed into [default: 2000000]
+    /// Rows that n-grams are hashed into [default: four for each n-gram in the text, up to 2000000]
     #[arg(long, value_name = "N")]
     buckets: Option<usize>,
 }
@@ -233,7 +233,7 @@ impl FastTextArgs {
             longest: self.max_ngram.unwrap_or(hashing.longest),
             buckets: self.buckets.unwrap_or(hashing.buckets),
         };
-        let settings = fasttext::Settings {
+        let mut settings = fasttext::Settings {
             descent: self.vectors.over(recipe.descent),
             architecture: if self.cbow { Architecture::Cbow } else { recipe.architecture },
             negatives: self.negatives.unwrap_or(recipe.negatives),
@@ -242,6 +242,9 @@ impl FastTextArgs {
         };
         settings.check().unwrap_or_else(|error| bad_usage(error));
         let text = self.common.read(self.common.level(), min_count, bar)?;
+        if self.buckets.is_none() {
+            settings.ngrams = settings.ngrams.map(|hashing| hashing.fitted_to(text.words().iter().map(|word| &**word)));
+        }
         let (vectors, training) = fasttext::train(&text, &settings, bar)?;
         self.vectors.write(&self.common, &vectors, Some(&training))
     }
