@@ -45,5 +45,5 @@ pub use corpus::{Corpus, ReadOptions};
 pub use device::Device;
 pub use model::{Model, open_gpu};
 pub use score::Report;
-pub use tag::{Document, Entity, Options, Pipeline, Tagged, Tagger};
+pub use tag::{Document, Entity, Id, Options, Pipeline, Tagged, Tagger};
 pub use train::{Event, Existing, Request, Trained, evaluate};

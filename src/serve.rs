@@ -1,5 +1,8 @@
 //! Tagging over HTTP. Requests wait in a bounded queue, and one thread tags all that have arrived as one batch.
 
+mod answer;
+mod connections;
+
 use std::future::Future;
 use std::io;
 use std::sync::Arc;
@@ -12,9 +15,10 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Form, Json, Router};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 
+use self::answer::{Reservation, Room};
 use crate::corpus::Place;
 use crate::html;
 use crate::model::Model;
@@ -24,7 +28,10 @@ use crate::tag::{self, Document, Options, Passage, Pipeline, Tagged};
 const BATCH_TOKENS: usize = 1 << 15;
 /// The most tokens × paths in an answer.
 const MOST_LISTED: usize = 2_000_000;
-/// How long a client has to send its body, and how long open requests have at shutdown.
+/// An answer may be this many times the largest body, or the default one if that is larger.
+const ANSWER_RATIO: usize = 128;
+pub const DEFAULT_BODY_BYTES: usize = 1 << 20;
+/// How long a client has to send its body, and how long a request waits for room for its answer.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug)]
@@ -32,18 +39,28 @@ pub struct Limits {
     pub body_bytes: usize,
     /// Requests that are being read, are waiting or are being tagged.
     pub queue: usize,
+    /// How long a connection may go without a whole request head, or without taking any of its answer.
+    pub idle: Duration,
+}
+
+impl Limits {
+    fn answer_bytes(&self) -> usize {
+        ANSWER_RATIO * self.body_bytes.max(DEFAULT_BODY_BYTES)
+    }
 }
 
 struct Job {
     passages: Vec<Passage>,
     options: Options,
-    answer: oneshot::Sender<Result<Vec<Tagged>, Refusal>>,
+    reservation: Reservation,
+    answer: oneshot::Sender<Result<(Vec<Tagged>, Reservation), Refusal>>,
 }
 
 struct Shared {
     model: Model,
     limits: Limits,
     places: Semaphore,
+    room: Room,
     jobs: mpsc::UnboundedSender<Job>,
 }
 
@@ -52,8 +69,12 @@ struct Refusal(StatusCode, String);
 
 impl From<tag::Error> for Refusal {
     fn from(error: tag::Error) -> Refusal {
-        let is_ours = matches!(error, tag::Error::Model(crate::model::Error::Device(_)));
-        Refusal(if is_ours { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_REQUEST }, error.to_string())
+        let status = match error {
+            tag::Error::Model(crate::model::Error::Device(_)) => StatusCode::INTERNAL_SERVER_ERROR,
+            tag::Error::LargeId { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Refusal(status, error.to_string())
     }
 }
 
@@ -73,25 +94,19 @@ pub async fn serve(
     warn: impl FnMut(String) + Send + 'static,
 ) -> io::Result<()> {
     let (jobs, waiting) = mpsc::unbounded_channel();
-    let shared = Shared { model: pipeline.model().clone(), limits, places: Semaphore::new(limits.queue), jobs };
+    // The largest answer leaves room for usual ones beside it.
+    let room = Room::new(limits.answer_bytes() * 3 / 2);
+    let shared = Shared { model: pipeline.model().clone(), limits, places: Semaphore::new(limits.queue), room, jobs };
     std::thread::spawn(move || work(pipeline, waiting, warn));
     let routes = Router::new()
-        .route("/", get(async || page("", String::new())).post(tag_form))
+        .route("/", get(async || as_html(page("", ""))).post(tag_form))
         .route("/tag", post(tag_json))
         .route("/health", get(health))
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "the routes are POST /tag, GET /health and GET /".into()))
         .layer(DefaultBodyLimit::max(limits.body_bytes))
         .with_state(Arc::new(shared));
-    let (stopping, is_stopping) = oneshot::channel();
-    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
-    let server = axum::serve(listener, routes).with_graceful_shutdown(async {
-        shutdown.await;
-        _ = stopping.send(());
-    });
-    tokio::select! {
-        outcome = server => outcome,
-        () = async { _ = is_stopping.await; tokio::time::sleep(2 * PATIENCE).await } => Ok(()),
-    }
+    connections::accept(listener, routes, limits.idle, shutdown).await;
+    Ok(())
 }
 
 fn work(mut pipeline: Pipeline, mut waiting: mpsc::UnboundedReceiver<Job>, mut warn: impl FnMut(String)) {
@@ -101,7 +116,7 @@ fn work(mut pipeline: Pipeline, mut waiting: mpsc::UnboundedReceiver<Job>, mut w
         while let Some(job) = next {
             if !job.answer.is_closed() {
                 tokens += job.passages.iter().map(|passage| passage.sentence.len()).sum::<usize>();
-                answers.push((job.answer, job.passages.len()));
+                answers.push((job.answer, job.reservation, job.passages.len()));
                 passages.extend(job.passages);
                 options.resize(passages.len(), job.options);
             }
@@ -109,12 +124,13 @@ fn work(mut pipeline: Pipeline, mut waiting: mpsc::UnboundedReceiver<Job>, mut w
         }
         let mut results =
             pipeline.annotate(&mut passages, |number| options[number]).map(Vec::into_iter).map_err(Refusal::from);
-        for (answer, count) in answers {
+        for (answer, reservation, count) in answers {
             let own = results
                 .as_mut()
                 .map(|results| results.take(count).collect::<Vec<_>>())
                 .map_err(|refusal| refusal.clone());
-            _ = answer.send(own.and_then(|own| own.into_iter().map(|result| Ok(result?)).collect()));
+            let tagged = own.and_then(|own| own.into_iter().map(|result| Ok(result?)).collect());
+            _ = answer.send(tagged.map(|tagged| (tagged, reservation)));
         }
         pipeline.warnings().into_iter().for_each(&mut warn);
     }
@@ -147,18 +163,42 @@ impl Shared {
         Ok((place, body.map_err(refuse)?))
     }
 
-    async fn tag(&self, document: Document, options: Options) -> Result<Vec<Tagged>, Refusal> {
+    /// The job that a request asks for, and the most bytes that its answer can have.
+    fn prepare(&self, (document, options): (Document, Options)) -> Result<(Vec<Passage>, Options, usize), Refusal> {
         options.check()?;
         let passages =
             document.passages(&self.model, options.splitting(), &Place { file: "the request".into(), line: 0 })?;
+        let too_large = |cause| Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause));
         if options.n_best * passages.iter().map(|passage| passage.sentence.len()).sum::<usize>() > MOST_LISTED {
-            return Err(Refusal(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("tokens × n_best may be at most {MOST_LISTED}"),
-            ));
+            return too_large(format!("tokens × n_best may be at most {MOST_LISTED}"));
         }
+        let (bytes, limit) = (answer::most_bytes(&passages, options, self.model.tags()), self.limits.answer_bytes());
+        if bytes > limit {
+            let advice = "send the text in parts, or with a shorter id";
+            return too_large(format!("the answer could have {bytes} bytes, and the limit is {limit}; {advice}"));
+        }
+        Ok((passages, options, bytes))
+    }
+
+    /// Tags what `read` gives, once there is room in memory for the answer.
+    async fn tag(
+        &self,
+        read: impl Fn() -> Result<(Document, Options), Refusal>,
+    ) -> Result<(Vec<Tagged>, Reservation), Refusal> {
+        let (mut passages, options, bytes) = self.prepare(read()?)?;
+        let reservation = match self.room.try_reserve(bytes) {
+            Some(reservation) => reservation,
+            None => {
+                // Passages are many times the size of the body, so only that is kept while the request waits.
+                drop(passages);
+                let busy = |_| Refusal(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; try again shortly".into());
+                let reservation = tokio::time::timeout(PATIENCE, self.room.reserve(bytes)).await.map_err(busy)?;
+                passages = self.prepare(read()?)?.0;
+                reservation
+            }
+        };
         let (answer, answered) = oneshot::channel();
-        _ = self.jobs.send(Job { passages, options, answer });
+        _ = self.jobs.send(Job { passages, options, reservation, answer });
         answered
             .await
             .unwrap_or_else(|_| Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, "the tagger has stopped".into())))
@@ -174,14 +214,15 @@ async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, Json<Value>) 
     )
 }
 
-async fn tag_json(State(shared): State<Arc<Shared>>, request: Request) -> Result<Json<Vec<Tagged>>, Refusal> {
+async fn tag_json(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Refusal> {
     let (_place, body): (_, Bytes) = shared.admit(request).await?;
     let unreadable =
         |error| Refusal(StatusCode::BAD_REQUEST, format!("the body must be JSON such as {{\"text\": \"…\"}}: {error}"));
-    let object = Value::Object(serde_json::from_slice::<Map<_, _>>(&body).map_err(unreadable)?);
-    let (document, options) =
-        (Document::deserialize(&object).map_err(unreadable)?, Options::deserialize(object).map_err(unreadable)?);
-    shared.tag(document, options).await.map(Json)
+    let read =
+        || Ok((Document::from_json(&body).map_err(unreadable)?, serde_json::from_slice(&body).map_err(unreadable)?));
+    let (tagged, reservation) = shared.tag(read).await?;
+    let json = serde_json::to_vec(&tagged).expect("sentences are plain data");
+    Ok(([(header::CONTENT_TYPE, "application/json")], reservation.until_sent(json)).into_response())
 }
 
 #[derive(Deserialize)]
@@ -192,25 +233,33 @@ struct Pasted {
 async fn tag_form(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (text, tagged) = match shared.admit(request).await {
         Ok((_place, Form(Pasted { text }))) => {
-            (text.clone(), shared.tag(Document::text(text), Options::default()).await)
+            let tagged = shared.tag(|| Ok((Document::text(&text), Options::default()))).await;
+            (text, tagged)
         }
         Err(refusal) => (String::new(), Err(refusal)),
     };
     match tagged {
-        Ok(tagged) => page(&text, html::fragment(&tagged, shared.model.tags().is_plain())),
+        Ok((tagged, reservation)) => {
+            let results = html::fragment(&tagged, shared.model.tags().is_plain());
+            as_html(reservation.until_sent(page(&text, &results).into_bytes()))
+        }
         Err(Refusal(status, cause)) => {
-            (status, page(&text, format!("<p role=\"alert\">{}</p>\n", html_escape::encode_text(&cause))))
-                .into_response()
+            let alert = format!("<p role=\"alert\">{}</p>\n", html_escape::encode_text(&cause));
+            (status, as_html(page(&text, &alert))).into_response()
         }
     }
 }
 
-fn page(text: &str, results: String) -> Response {
+fn page(text: &str, results: &str) -> String {
     let form = format!(
         "<h1>Nishan</h1>\n<form method=\"post\">\n<label for=\"text\">Text to tag</label>\n\
          <textarea id=\"text\" name=\"text\" rows=\"7\" dir=\"auto\" autofocus>\n{}</textarea>\n<button>Tag</button>\n</form>\n",
         html_escape::encode_text(text)
     );
+    html::page_start("Nishan") + &form + results + html::PAGE_END
+}
+
+fn as_html(page: impl IntoResponse) -> Response {
     let headers = [(header::CONTENT_SECURITY_POLICY, html::POLICY), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    (headers, Html(html::page_start("Nishan") + &form + &results + html::PAGE_END)).into_response()
+    (headers, Html(page)).into_response()
 }

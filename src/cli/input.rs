@@ -65,7 +65,11 @@ impl InputArgs {
     /// Reads gold data for `model`: with the columns that it needs, and for a segmenter as syllables.
     pub fn read_for(&self, model: &Model, paths: &[PathBuf]) -> anyhow::Result<Corpus> {
         let options = ReadOptions { input_columns: model.settings().input_columns(), ..self.options() };
-        Ok(gold_for(model, read_with(paths, &options, "--label-column")?)?)
+        let mut corpus = read_with(paths, &options, "--label-column")?;
+        corpus.warnings.clear();
+        let gold = gold_for(model, corpus)?;
+        warn(&gold.warnings);
+        Ok(gold)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anstream::eprintln;
 use anyhow::Context;
-use nishan::serve::{Limits, serve};
+use nishan::serve::{DEFAULT_BODY_BYTES, Limits, serve};
 use tokio::sync::Notify;
 
 use super::device::PipelineArgs;
@@ -23,18 +24,22 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: IpAddr,
     /// Larger bodies get status 413
-    #[arg(long, value_name = "BYTES", default_value_t = 1 << 20, value_parser = clap::value_parser!(u32).range(1..=1 << 28))]
+    #[arg(long, value_name = "BYTES", default_value_t = DEFAULT_BODY_BYTES as u32, value_parser = clap::value_parser!(u32).range(1..=1 << 28))]
     max_body: u32,
     /// With this many requests open, more get status 503
     #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
     max_queue: u16,
+    /// A connection that sends no request, or takes none of its answer, for this long is closed
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    idle_timeout: u16,
     #[command(flatten)]
     pipeline: PipelineArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (pipeline, limits) =
-        (args.pipeline.open()?, Limits { body_bytes: args.max_body as usize, queue: args.max_queue.into() });
+    let pipeline = args.pipeline.open()?;
+    let idle = Duration::from_secs(args.idle_timeout.into());
+    let limits = Limits { body_bytes: args.max_body as usize, queue: args.max_queue.into(), idle };
     let signalled = Arc::new(Notify::new());
     let signal = signalled.clone();
     super::on_interrupt(move || signal.notify_one())?;

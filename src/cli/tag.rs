@@ -1,5 +1,6 @@
 //! `engine tag`: a model's labels for new input.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
@@ -21,7 +22,7 @@ pub struct Args {
     /// Files or folders to tag; `-` is standard input
     #[arg(value_name = "FILE", default_value = "-")]
     files: Vec<PathBuf>,
-    /// What the input is [default: recognised from its start]
+    /// What the input is [default: text, unless the start of a file shows otherwise]
     #[arg(long = "input", value_enum, ignore_case = true, value_name = "KIND")]
     kind: Option<Kind>,
     /// What to write [default: columns; jsonl for JSON Lines; text for raw text on a terminal]
@@ -74,17 +75,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Kind::Text if io::stdout().is_terminal() && args.least_sure.is_none() => Output::Text,
         _ => Output::Columns,
     });
-    let needs_lattice = !matches!(output, Output::Columns | Output::Words)
-        || kind == Kind::Jsonl
-        || args.threshold > 0.0
-        || args.least_sure.is_some();
+    let needs_lattice =
+        !matches!(output, Output::Columns | Output::Words) || args.threshold > 0.0 || args.least_sure.is_some();
     let passages = std::iter::from_fn(move || {
         let next = passages.next();
         if let (None, (files, warnings)) =
             (&next, if next.is_none() { passages.findings() } else { Default::default() })
         {
             input::describe(files, None, "--label-column");
-            input::warn(&warnings);
+            input::warn(warnings);
         }
         Some(next?.map_err(anyhow::Error::from))
     });
@@ -92,7 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let (mut printer, mut least_sure) =
         (Printer::new(output, model.tags(), args.files.len() > 1 || args.files[0].is_dir())?, Vec::new());
     let tag = |passages: &mut [Passage]| {
-        let results = if needs_lattice {
+        let results = if needs_lattice || passages.iter().any(Passage::has_claims) {
             Results::Whole(pipeline.annotate(passages, |_| options)?)
         } else {
             Results::Tags(pipeline.best_tags(passages)?)
@@ -115,7 +114,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                     least_sure.push((passage.sentence.without_rows(), tagged?));
                 }
                 least_sure.sort_by(|one, other| one.1.probability.total_cmp(&other.1.probability));
-                least_sure.dedup_by(|one, other| one.1.tokens == other.1.tokens);
+                let mut seen = HashSet::new();
+                least_sure.retain(|(sentence, _)| {
+                    !sentence.is_empty() && seen.insert(sentence.words().collect::<Vec<_>>().join("\n"))
+                });
                 least_sure.truncate(count as usize);
             }
         }

@@ -38,6 +38,8 @@ pub enum Error {
 pub enum Problem {
     #[error("cannot read it: {0}")]
     Io(io::Error),
+    #[error("this input is also the file that the output goes to\nhelp: send the output to another file")]
+    OwnOutput,
     #[error("the gzip data is damaged or cut short: {0}\nhelp: copy or compress the file again")]
     Gzip(io::Error),
     #[error(
@@ -145,11 +147,29 @@ pub enum Problem {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Warning {
-    BrokenLabels { count: usize, first: Vec<(Place, String)> },
-    Respelled { from: String, to: String },
-    KeptApart { one: String, other: String },
-    NestedSpans { count: usize, first: Place },
-    EmptyFile { file: String },
+    BrokenLabels {
+        count: usize,
+        first: Vec<(Place, String)>,
+    },
+    Respelled {
+        from: String,
+        to: String,
+    },
+    KeptApart {
+        one: String,
+        other: String,
+    },
+    NestedSpans {
+        count: usize,
+        first: Place,
+    },
+    EmptyFile {
+        file: String,
+    },
+    /// Entity types or plain tags in gold data that a model does not have.
+    UnknownLabels {
+        names: Vec<String>,
+    },
 }
 
 impl fmt::Display for Warning {
@@ -168,6 +188,13 @@ impl fmt::Display for Warning {
                 write!(f, "spans inside another span are left out: {count}, the first at {first}")
             }
             Self::EmptyFile { file } => write!(f, "{file} has no tokens"),
+            Self::UnknownLabels { names } => {
+                write!(
+                    f,
+                    "the model has no {}, so every such label in the gold data counts as missed",
+                    names.join(", ")
+                )
+            }
         }
     }
 }

@@ -28,7 +28,7 @@ pub use label::{Form, Label, Role, Spelling, UNLABELLED};
 pub use names::Names;
 pub use normalize::normalize;
 pub use options::{Boundary, Column, Format, Labels, ReadOptions, Separator};
-pub use read::{Bytes, FileSummary, Lines, Reader, list_files, open, unpack};
+pub use read::{Bytes, FileSummary, Lines, Reader, has_token_rows, list_files, locate, open, unpack};
 pub use scheme::{Scheme, Span, spans, with_adjacency};
 pub use sentence::Sentence;
 pub use syllables::{JOINER, WORD};

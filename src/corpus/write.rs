@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Map, Value, json};
 
 use super::echo::Source;
-use super::read::{Dialect, is_markup, is_reserved_name};
+use super::read::{Dialect, is_markup, is_reserved_name, wrapping};
 use super::sentence::Other;
 use super::{Corpus, Format, Label, Place, Scheme, Sentence, Spelling, UNLABELLED};
 
@@ -98,9 +98,10 @@ impl<'a> Writer<'a> {
             ];
             write_row(out, Dialect::CSV, header.iter().flatten().map(String::as_str))?;
         }
+        let dialect = self.dialect(sentences)?;
         for (sentence, number) in sentences.iter().zip(1..) {
             match self.format {
-                Format::Columns | Format::Csv => self.write_table(out, sentence, number)?,
+                Format::Columns | Format::Csv => self.write_table(out, dialect, sentence, number)?,
                 Format::Conllu => self.write_conllu(out, sentence, number)?,
                 Format::Jsonl => write_json(out, &self.tokens_and_tags(sentence))?,
                 Format::Spans => write_json(out, &text_and_spans(sentence))?,
@@ -146,8 +147,38 @@ impl<'a> Writer<'a> {
         sentence.labels().map(|label| label.map_or_else(unlabelled, spell)).collect()
     }
 
-    fn write_table(&self, out: &mut impl Write, sentence: &Sentence, number: usize) -> Result<(), WriteError> {
-        let dialect = if self.format == Format::Csv { Dialect::CSV } else { Dialect::TABS };
+    /// Between tabs, a token such as `""""` may be read as a spreadsheet's way to write `"`. Between spaces it is not.
+    fn dialect(&self, sentences: &[&Sentence]) -> Result<Dialect, WriteError> {
+        if !matches!(self.format, Format::Columns | Format::Conllu) {
+            return Ok(Dialect::CSV);
+        }
+        let mut cells = Vec::new();
+        for &sentence in sentences {
+            for i in 0..sentence.len() {
+                let others = self.before.iter().chain(&self.after).map(|&place| sentence.other(i, place));
+                let row = [sentence.word(i)].into_iter().chain(others).chain(sentence.label(i));
+                cells.extend(row.filter(|cell| cell.contains(['"', ' '])).map(|cell| (sentence, cell)));
+            }
+        }
+        // One bare quotation mark shows a reader that the file has no quoting.
+        let quoted = cells.iter().filter(|(_, cell)| cell.contains('"'));
+        let mut wrapped = quoted.take_while(|(_, cell)| wrapping(cell).is_some());
+        match wrapped.find(|(_, cell)| wrapping(cell) == Some(true)) {
+            None => Ok(Dialect::TABS),
+            Some(_) if self.format == Format::Columns && !cells.iter().any(|(_, cell)| cell.contains(' ')) => {
+                Ok(Dialect::SPACES)
+            }
+            Some((sentence, cell)) => Err(WriteError::Cell { place: sentence.place(), text: (*cell).to_owned() }),
+        }
+    }
+
+    fn write_table(
+        &self,
+        out: &mut impl Write,
+        dialect: Dialect,
+        sentence: &Sentence,
+        number: usize,
+    ) -> Result<(), WriteError> {
         let id = (self.format == Format::Csv).then(|| number.to_string());
         for (i, label) in self.labels(sentence).iter().enumerate() {
             let other =

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Error, Result};
+use super::claims::{Claim, Claims};
+use super::{Demand, Error, Id, Result};
 use crate::corpus::{self, Place, Sentence, Splitting, normalize, tokenize};
 use crate::model::{Model, limits};
 
@@ -14,15 +15,15 @@ use crate::model::{Model, limits};
 const LONGEST_SENTENCE: usize = 1000;
 /// The most pieces without spaces between them that are tried as one known word.
 const MOST_REJOINED: usize = 6;
-/// The most spans that a document may force or forbid.
-pub const MOST_DEMANDS: usize = 10_000;
+/// The most bytes that a document's id may take in the output, where each sentence repeats it.
+pub const MOST_ID_BYTES: usize = 256 << 20;
 
 /// Raw text, or the tokens of one sentence.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Document {
     /// Given back with each sentence.
-    pub id: Option<Value>,
+    pub id: Option<Id>,
     pub text: Option<String>,
     /// With `text` too, these are looked for in it.
     #[serde(alias = "words")]
@@ -35,30 +36,14 @@ pub struct Document {
     pub forbid: Vec<Demand>,
 }
 
-/// Code points of the text, or of the tokens with a space between each two.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Demand {
-    pub start: usize,
-    pub end: usize,
-    pub label: Option<String>,
-}
-
-/// A checked [`Demand`], whose type has its number.
-#[derive(Clone, Debug)]
-pub(super) struct Claim {
-    pub characters: Range<usize>,
-    pub kind: Option<u32>,
-    pub is_forced: bool,
-}
-
 /// A sentence that is ready to be tagged.
 #[derive(Clone, Debug)]
 pub struct Passage {
     pub sentence: Sentence,
-    pub id: Option<Value>,
+    pub id: Option<Id>,
     /// None for a sentence that came as rows.
     pub(super) source: Option<Source>,
-    pub(super) claims: Vec<Claim>,
+    pub(super) claims: Option<Arc<Claims>>,
 }
 
 /// A sentence as it was typed.
@@ -84,14 +69,11 @@ impl Source {
         source
     }
 
-    /// `words` where they stand in `text`, if they all do, in order and with only spaces between them.
-    fn locating(words: &[String], text: &str) -> Option<Source> {
-        let (mut rest, mut ranges) = (text, Vec::new());
-        for word in words {
-            rest = rest.trim_start().strip_prefix(word.as_str())?;
-            ranges.push(text.len() - rest.len() - word.len()..text.len() - rest.len());
-        }
-        Some(Source { text: text.into(), words: ranges, start: 0, is_raw: false })
+    /// The whole of `text`, with `words` where they stand in it.
+    fn locating(words: &[String], text: &str) -> std::result::Result<Source, String> {
+        let help = "give the tokens in order and spelled as in \"text\", or leave one of the two out";
+        let words = corpus::locate(words, text).map_err(|cause| format!("{cause}\nhelp: {help}"))?;
+        Ok(Source { text: text.into(), words, start: 0, is_raw: false })
     }
 
     /// Each word's code points in the input.
@@ -109,7 +91,22 @@ impl Passage {
     /// Checks that `model` can read `sentence`.
     pub fn new(model: &Model, sentence: Sentence) -> Result<Passage> {
         limits::check_sentence(model.settings(), &sentence)?;
-        Ok(Passage { sentence, id: None, source: None, claims: Vec::new() })
+        Ok(Passage { sentence, id: None, source: None, claims: None })
+    }
+
+    /// Whether its document forces or forbids any span.
+    pub fn has_claims(&self) -> bool {
+        self.claims.is_some()
+    }
+
+    /// The claims on its words, which lie at `offsets`.
+    pub(super) fn claims(&self, offsets: &[[usize; 2]]) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().flat_map(|claims| claims.on(offsets))
+    }
+
+    /// Its text as it was typed, unless it came as rows.
+    pub fn text(&self) -> Option<&str> {
+        self.source.as_ref().map(|source| &*source.text)
     }
 
     /// The sentences of running text, which begins at `place` after `start` code points of the input.
@@ -167,27 +164,44 @@ impl Document {
         Document { tokens: Some(tokens.into_iter().map(Into::into).collect()), ..Document::default() }
     }
 
+    /// Reads a JSON object. Other keys than those of a document are passed over.
+    pub fn from_json(json: &[u8]) -> serde_json::Result<Document> {
+        if !json.trim_ascii_start().starts_with(b"{") {
+            // An array would be taken for the fields in their order.
+            serde_json::from_slice::<serde_json::Map<_, _>>(json)?;
+        }
+        serde_json::from_slice(json)
+    }
+
     /// The document's sentences. `place` names it in messages.
     pub fn passages(&self, model: &Model, splitting: Splitting, place: &Place) -> Result<Vec<Passage>> {
         let invalid = |cause: String| Error::Document { place: place.clone(), cause };
+        let of_tokens = |tokens: &[String]| {
+            let (sentence, source) = self.sentence_of(tokens).map_err(invalid)?;
+            Ok::<_, Error>(Passage { source: Some(source), ..Passage::new(model, sentence.placed(place.clone()))? })
+        };
         let mut passages = match (&self.tokens, &self.text) {
-            (Some(tokens), _) => {
-                let (sentence, source) = self.sentence_of(tokens).map_err(invalid)?;
-                vec![Passage { source: Some(source), ..Passage::new(model, sentence.placed(place.clone()))? }]
-            }
-            (None, Some(text)) => {
-                let mut passages = Passage::split(model, text, splitting, 0, Place { line: 0, ..place.clone() })?;
-                passages.iter_mut().for_each(|passage| passage.sentence.set_line(place.line));
-                passages
-            }
+            (Some(tokens), _) => vec![of_tokens(tokens)?],
+            (None, Some(text)) => Passage::split(model, text, splitting, 0, Place { line: 0, ..place.clone() })?,
             (None, None) => {
                 return Err(invalid(
                     "there is no \"text\" and there are no \"tokens\"\nhelp: write {\"text\": \"…\"}".into(),
                 ));
             }
         };
-        passages.iter_mut().for_each(|passage| passage.id.clone_from(&self.id));
-        self.hand_out_claims(model, &mut passages).map_err(invalid)?;
+        // An id, and the number of a line, need a sentence to come back with.
+        if passages.is_empty() && (self.id.is_some() || place.line > 0) {
+            passages.push(of_tokens(&[])?);
+        }
+        if self.id.as_ref().is_some_and(|id| id.json().len() * passages.len() > MOST_ID_BYTES) {
+            return Err(Error::LargeId { place: place.clone(), sentences: passages.len() });
+        }
+        let claims = self.claims(model, &passages).map_err(invalid)?;
+        for passage in &mut passages {
+            passage.sentence.set_line(place.line);
+            passage.id.clone_from(&self.id);
+            passage.claims.clone_from(&claims);
+        }
         Ok(passages)
     }
 
@@ -204,47 +218,18 @@ impl Document {
                 &values[..],
             ));
         }
-        let located = self.text.as_ref().and_then(|text| Source::locating(tokens, text));
-        Ok((
-            Sentence::with_columns(tokens, [""; 0], &columns),
-            located.unwrap_or_else(|| Source::joining(tokens.iter().map(String::as_str))),
-        ))
+        let source = match &self.text {
+            Some(text) => Source::locating(tokens, text)?,
+            None => Source::joining(tokens.iter().map(String::as_str)),
+        };
+        Ok((Sentence::with_columns(tokens, [""; 0], &columns), source))
     }
 
-    fn hand_out_claims(&self, model: &Model, passages: &mut [Passage]) -> std::result::Result<(), String> {
-        match self.force.len() + self.forbid.len() {
-            0 => return Ok(()),
-            count if count > MOST_DEMANDS => {
-                return Err(format!("at most {MOST_DEMANDS} spans may be forced or forbidden"));
-            }
-            _ => {}
+    fn claims(&self, model: &Model, passages: &[Passage]) -> std::result::Result<Option<Arc<Claims>>, String> {
+        if self.force.is_empty() && self.forbid.is_empty() {
+            return Ok(None);
         }
         let offsets: Vec<_> = passages.iter().flat_map(|passage| &passage.source).map(Source::offsets).collect();
-        let demands =
-            self.force.iter().map(|demand| (demand, true)).chain(self.forbid.iter().map(|demand| (demand, false)));
-        for (&Demand { start, end, ref label }, is_forced) in demands {
-            let known = || model.tags().kinds().join(", ");
-            let find = |label: &String| {
-                model
-                    .tags()
-                    .find_kind(label)
-                    .ok_or_else(|| format!("the model has no label {label:?}\nhelp: it has {}", known()))
-            };
-            let claim = Claim { characters: start..end, kind: label.as_ref().map(find).transpose()?, is_forced };
-            let first = offsets.partition_point(|words| words.last().is_some_and(|last| last[1] <= start));
-            let count = offsets[first..].partition_point(|words| words.first().is_some_and(|word| word[0] < end));
-            let has_edge = |side: usize, at: usize| offsets[first].binary_search_by_key(&at, |word| word[side]).is_ok();
-            if start >= end || count == 0 {
-                return Err(format!("the span from {start} to {end} holds no token"));
-            } else if is_forced && claim.kind.is_none() {
-                return Err(format!("the forced span from {start} to {end} has no \"label\""));
-            } else if is_forced && !(has_edge(0, start) && has_edge(1, end)) {
-                return Err(format!(
-                    "the forced span from {start} to {end} cuts a token or crosses the end of a sentence\nhelp: give \"tokens\" to choose them yourself"
-                ));
-            }
-            passages[first..first + count].iter_mut().for_each(|passage| passage.claims.push(claim.clone()));
-        }
-        Ok(())
+        Ok(Some(Claims::new(&self.force, &self.forbid, model.tags(), &offsets)?.into()))
     }
 }

@@ -1,8 +1,11 @@
 //! Putting a model to work: reading what users give, tagging it, and saying how sure the tags are.
 
 mod analyst;
+mod claims;
 mod document;
+mod id;
 mod input;
+mod kind;
 mod pipeline;
 mod stream;
 mod suspects;
@@ -10,8 +13,11 @@ mod tagger;
 mod worker;
 
 pub use analyst::{Analyst, Chart, Constraint, Scored};
-pub use document::{Demand, Document, MOST_DEMANDS, Passage};
-pub use input::{Kind, Passages};
+pub use claims::{Demand, MOST_DEMANDS};
+pub use document::{Document, Passage};
+pub use id::Id;
+pub use input::Passages;
+pub use kind::Kind;
 pub use pipeline::{Alternative, Entity, MOST_PATHS, Options, Pipeline, Tagged};
 pub use stream::stream;
 pub use suspects::{Suspect, suspects};
@@ -26,6 +32,11 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{place}: {cause}")]
     Document { place: Place, cause: String },
+    #[error(
+        "{place}: the id would be given back with {sentences} sentences, which is over the limit of {} MiB in all\nhelp: use a shorter id",
+        document::MOST_ID_BYTES >> 20
+    )]
+    LargeId { place: Place, sentences: usize },
     #[error("{0}")]
     Option(String),
     #[error(transparent)]

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::document::{Claim, Source};
-use super::{Analyst, Chart, Constraint, Document, Error, Passage, Result, Scored, Tagger};
+use super::claims::{CONTRADICTION, Claim};
+use super::document::Source;
+use super::{Analyst, Chart, Constraint, Document, Error, Id, Passage, Result, Scored, Tagger};
 use crate::corpus::{JOINER, Place, Sentence, Splitting, TagSet, WORD};
 use crate::model::{Model, scripts};
 
@@ -47,7 +47,7 @@ impl Options {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tagged {
     #[serde(skip_serializing_if = "Option::is_none", default)]
-    pub id: Option<Value>,
+    pub id: Option<Id>,
     /// The line of the input on which the sentence begins, where it has lines.
     #[serde(skip_serializing_if = "Option::is_none", default)]
     pub line: Option<u64>,
@@ -225,17 +225,17 @@ fn is_raw(passage: &Passage) -> bool {
 
 /// Makes one word of each run of syllables that the segmenter's `tags` join, except across the edge of a claim.
 fn join_words(passage: &mut Passage, tag_set: &TagSet, tags: &[u32], joiner: char) {
+    let offsets = passage.source.as_ref().map(Source::offsets).unwrap_or_default();
+    let edges: BTreeSet<usize> =
+        passage.claims(&offsets).flat_map(|claim| [claim.characters.start, claim.characters.end]).collect();
     let Some(source) = &mut passage.source else { return };
-    let (offsets, syllables) = (source.offsets(), std::mem::take(&mut source.words));
+    let syllables = std::mem::take(&mut source.words);
     let mut words: Vec<String> = Vec::new();
     for (token, (syllable, bytes)) in passage.sentence.words().zip(syllables).enumerate() {
-        let is_edge = |claim: &Claim| {
-            claim.characters.start == offsets[token][0] || claim.characters.end == offsets[token - 1][1]
-        };
+        let is_edge = || edges.contains(&offsets[token][0]) || edges.contains(&offsets[token - 1][1]);
         match words.last_mut().zip(source.words.last_mut()) {
             Some((word, range))
-                if tag_set.label(tags[token]).continues(&tag_set.label(tags[token - 1]))
-                    && !passage.claims.iter().any(is_edge) =>
+                if tag_set.label(tags[token]).continues(&tag_set.label(tags[token - 1])) && !is_edge() =>
             {
                 word.extend([joiner].into_iter().chain(syllable.chars()));
                 range.end = bytes.end;
@@ -287,8 +287,8 @@ fn describe(
     if passage.sentence.is_empty() {
         return Ok(tagged);
     }
-    let constraints: Vec<Constraint> = passage.claims.iter().map(|claim| constraint(claim, &offsets)).collect();
-    let conflict = || Error::Document { place, cause: "the forced and forbidden spans contradict each other".into() };
+    let constraints: Vec<Constraint> = passage.claims(&offsets).map(|claim| constraint(claim, &offsets)).collect();
+    let conflict = || Error::Document { place, cause: CONTRADICTION.into() };
     let mut chart: Chart = analyst.chart(scored, &constraints).ok_or_else(conflict)?;
     let mut path = if constraints.is_empty() { scored.tags.clone() } else { chart.best_paths(1).swap_remove(0) };
     for span in chart.spans(&path) {

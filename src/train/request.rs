@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use super::{Error, Event, Existing, Job, Progress, Result, evaluate, hold_out, stored_settings, train};
-use crate::corpus::{self, Corpus, Problem, ReadOptions, Scheme, WORD};
+use crate::corpus::{self, Corpus, Names, Problem, ReadOptions, Scheme, WORD, Warning};
 use crate::device::{Cpu, Device};
 use crate::model::{self, Model, PRESETS, Preset, Settings, limits};
 use crate::score::Report;
@@ -66,11 +66,23 @@ fn check_task(is_plain: bool, corpus: &Corpus) -> Result<()> {
 }
 
 /// `corpus` as `model` is scored on it: checked to have its kind of labels, and for a segmenter cut into syllables.
-pub fn gold_for(model: &Model, corpus: Corpus) -> Result<Corpus> {
+/// It gains a warning if it has labels that the model lacks.
+pub fn gold_for(model: &Model, mut corpus: Corpus) -> Result<Corpus> {
     if model.tags().kinds() == [WORD] && corpus.kinds() != [WORD] {
         return Ok(corpus.for_segmenting());
     }
-    check_task(model.tags().is_plain(), &corpus).map(|()| corpus)
+    check_task(model.tags().is_plain(), &corpus)?;
+    warn_of_unknown(&mut corpus, |kind| model.tags().find_kind(kind).is_some());
+    Ok(corpus)
+}
+
+fn warn_of_unknown(gold: &mut Corpus, is_known: impl Fn(&str) -> bool) {
+    let unknown = gold.kinds().into_iter().filter(|kind| !is_known(kind));
+    let names: Vec<String> =
+        unknown.map(|kind| if kind.is_empty() { "untyped entities" } else { kind }.into()).collect();
+    if !names.is_empty() {
+        gold.warnings.push(Warning::UnknownLabels { names });
+    }
 }
 
 impl Request {
@@ -96,15 +108,23 @@ impl Request {
         let init = self.init.as_ref().map(|path| Model::load(path, &Device::Cpu(Cpu::default()))).transpose()?;
         let settings = self.settings(init.as_ref())?;
         let options = ReadOptions { input_columns: settings.input_columns(), ..self.reading.clone() };
-        let mut read = |paths: &[PathBuf]| {
-            let corpus = Corpus::read(paths, &options).map_err(model::Error::from)?;
+        let mut read = |paths: &[PathBuf], learnt: Option<&Names>| {
+            let mut corpus = Corpus::read(paths, &options).map_err(model::Error::from)?;
+            if let Some(learnt) = learnt.filter(|_| !self.segmenter) {
+                warn_of_unknown(&mut corpus, |kind| learnt.find(kind).is_some());
+            }
             observe(Event::Read(&corpus));
             Ok::<_, Error>(if self.segmenter { corpus.for_segmenting() } else { corpus })
         };
-        let all = read(&self.train)?;
+        let all = read(&self.train, None)?;
+        let mut learnt = Names::default();
+        let inherited = init.iter().flat_map(|model| model.tags().kinds()).map(String::as_str);
+        inherited.chain(all.kinds()).for_each(|kind| _ = learnt.add(kind));
         // What would only fail after training is refused now.
         let mut read_scored = |paths: &[PathBuf]| {
-            let Some(corpus) = (!paths.is_empty()).then(|| read(paths)).transpose()? else { return Ok(None) };
+            let Some(corpus) = (!paths.is_empty()).then(|| read(paths, Some(&learnt))).transpose()? else {
+                return Ok(None);
+            };
             check_task(all.scheme == Scheme::Plain, &corpus)?;
             corpus.sentences.iter().try_for_each(|sentence| limits::check_sentence(&settings, sentence))?;
             Ok::<_, Error>(Some(corpus))

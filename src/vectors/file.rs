@@ -118,7 +118,9 @@ impl Vectors {
     pub fn read(path: &Path) -> Result<Self, ReadError> {
         let (file, bytes) = corpus::open(path);
         let unpack_and_read = || read(io::BufReader::with_capacity(1 << 16, corpus::unpack(bytes?, None)?));
-        unpack_and_read().map_err(|problem| ReadError { file, problem })
+        // A forked process inherits Rayon's global pool without its threads, and would wait on it for ever.
+        let threads = rayon::ThreadPoolBuilder::new().build().map_err(|error| io::Error::other(error).into());
+        threads.and_then(|threads| threads.install(unpack_and_read)).map_err(|problem| ReadError { file, problem })
     }
 
     /// Fails with [`io::ErrorKind::InvalidInput`] on a word that other programs would not read back.

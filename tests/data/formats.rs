@@ -210,3 +210,10 @@ fn plain_tags_are_found_before_the_words_and_before_a_constant_column() {
     assert_eq!(shown(&read(rows(|i, tag| format!("{tag}\tw{i}\n")))), expected);
     assert_eq!(shown(&read(rows(|i, tag| format!("w{i}\t{tag}\tchecked\n")))), expected);
 }
+
+#[test]
+fn a_row_after_a_tagged_token_is_no_header() {
+    assert_eq!(shown(&read("The\tDT\nword\tPOS\nis\tVBZ\n\nit\tPRP\n")), "The/DT word/POS is/VBZ | it/PRP");
+    assert_eq!(shown(&read("a n\ntoken tag\nb n\n")), "a/n token/tag b/n");
+    assert_eq!(shown(&read("My corpus\nword POS\nis VBZ\nit PRP\n")), "is/VBZ it/PRP");
+}

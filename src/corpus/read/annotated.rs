@@ -6,7 +6,7 @@ use std::ops::Range;
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use super::json::Json;
-use crate::corpus::{Problem, Splitting, UNLABELLED, limits, tokenize};
+use crate::corpus::{JOINER, Problem, Splitting, UNLABELLED, limits, tokenize};
 
 const SPAN_KEYS: &[&str] = &["spans", "entities", "ents", "label", "labels", "annotations"];
 
@@ -67,7 +67,7 @@ pub fn annotate<'a>(
         .collect::<Result<Vec<_>, _>>()?;
     let nested = keep_outermost(&mut marks)?;
     let ranges = match &tokens {
-        Some(tokens) => locate(tokens, text)?,
+        Some(tokens) => locate(tokens, text).map_err(Problem::Record)?,
         None => split(text, &marks),
     };
     if ranges.len() > limits::SENTENCE_TOKENS {
@@ -163,30 +163,53 @@ fn keep_outermost(marks: &mut Vec<Mark>) -> Result<usize, Problem> {
     Ok(nested)
 }
 
-/// Where each of `tokens` lies in `text`.
-fn locate(tokens: &[Cow<str>], text: &str) -> Result<Vec<Range<usize>>, Problem> {
-    let mut at = 0;
-    let find = |token: &Cow<str>| {
-        let rest = &text[at..];
-        let gap = if rest.strip_prefix(' ').is_some_and(|rest| rest.starts_with(&**token)) {
-            Some(1)
-        } else {
-            rest.find(&**token)
+/// The bytes of `text` at which each of `tokens` lies, in order; or else a message that names one that is missing.
+/// They may leave parts of the text out, and may have `_` where it has a space.
+pub fn locate(tokens: &[impl AsRef<str>], text: &str) -> Result<Vec<Range<usize>>, String> {
+    let tokens = || tokens.iter().map(AsRef::as_ref);
+    let spaced = |text: &str| text.replace(JOINER, " ");
+    let found = find_in_order(tokens(), text, true)
+        .or_else(|_| find_in_order(tokens(), text, false))
+        .or_else(|_| find_in_order(tokens().map(spaced), &spaced(text), false));
+    found.map_err(|missing| {
+        format!("the token {:?} is not in the text", excerpt(tokens().nth(missing).unwrap_or_default()))
+    })
+}
+
+/// With `skips_to_words`, a token that does not come next is not looked for inside a longer word. The error is the
+/// number of the token that is missing.
+fn find_in_order(
+    tokens: impl Iterator<Item = impl AsRef<str>>,
+    text: &str,
+    skips_to_words: bool,
+) -> Result<Vec<Range<usize>>, usize> {
+    let (mut ranges, mut end) = (Vec::new(), 0);
+    for token in tokens {
+        let (token, rest) = (token.as_ref(), &text[end..]);
+        let spaces =
+            rest.len() - rest.trim_start_matches(|any: char| any.is_whitespace() && !token.starts_with(any)).len();
+        let is_whole = |&gap: &usize| is_seam(rest, gap) && is_seam(rest, gap + token.len());
+        let gap = match rest[spaces..].starts_with(token) {
+            true => Some(spaces),
+            false => rest.match_indices(token).map(|(gap, _)| gap).find(|gap| !skips_to_words || is_whole(gap)),
         };
-        let gap = if rest.starts_with(&**token) { Some(0) } else { gap };
-        let start =
-            at + gap.ok_or_else(|| Problem::Record(format!("the token {:?} is not in the text", excerpt(token))))?;
-        at = start + token.len();
-        Ok(start..at)
-    };
-    tokens.iter().map(find).collect()
+        let start = end + gap.ok_or(ranges.len())?;
+        end = start + token.len();
+        ranges.push(start..end);
+    }
+    Ok(ranges)
+}
+
+/// Whether a word could end at this byte of `text`.
+fn is_seam(text: &str, at: usize) -> bool {
+    let is_wordy = |any: char| any.is_alphanumeric() || any.general_category_group() == GeneralCategoryGroup::Mark;
+    !(text[..at].ends_with(is_wordy) && text[at..].starts_with(is_wordy))
 }
 
 /// The words of `text`. One such as `York-based` is split where a span ends at its punctuation.
 fn split(text: &str, marks: &[Mark]) -> Vec<Range<usize>> {
-    let is_wordy = |any: char| any.is_alphanumeric() || any.general_category_group() == GeneralCategoryGroup::Mark;
-    let is_seam = |&at: &usize| !(text[..at].ends_with(is_wordy) && text[at..].starts_with(is_wordy));
-    let mut seams = marks.iter().flat_map(|mark| [mark.bytes.start, mark.bytes.end]).filter(is_seam).peekable();
+    let edges = marks.iter().flat_map(|mark| [mark.bytes.start, mark.bytes.end]);
+    let mut seams = edges.filter(|&at| is_seam(text, at)).peekable();
     let mut words = Vec::new();
     for mut word in tokenize(text, Splitting::Raw).flatten() {
         while let Some(seam) = seams.next_if(|&seam| seam < word.end) {

@@ -29,7 +29,7 @@ pub struct Layout {
     pub header: String,
 }
 
-type Row<'a> = Vec<Cow<'a, str>>;
+pub type Row<'a> = Vec<Cow<'a, str>>;
 
 impl Layout {
     /// Returns `None` for a file that has no rows.
@@ -99,7 +99,7 @@ impl Layout {
 }
 
 /// The lines that are surely rows, with their numbers from 0. Those that start with `# ` count only if there are no others.
-fn candidate_lines(sample: &str) -> Vec<(usize, &str)> {
+pub fn candidate_lines(sample: &str) -> Vec<(usize, &str)> {
     let lines = logical_lines(sample).skip(usize::from(separator_hint(sample).is_some()));
     let rows = lines.filter(|(_, line)| !line.trim().is_empty() && !is_markup(line) && !is_metadata(line));
     let is_header =
@@ -133,7 +133,7 @@ fn logical_lines(sample: &str) -> impl Iterator<Item = (usize, &str)> + Clone {
     })
 }
 
-fn cells(dialect: Dialect, line: &str) -> Row<'_> {
+pub fn cells(dialect: Dialect, line: &str) -> Row<'_> {
     let mut cells = Vec::new();
     dialect.split(line, &mut cells);
     cells.into_iter().map(|cell| dialect.value(&line[cell])).collect()
@@ -182,10 +182,14 @@ fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, opt
 fn has_spreadsheet_quotes(lines: &[(usize, &str)]) -> bool {
     let cells = lines.iter().flat_map(|(_, line)| line.split('\t')).filter(|cell| !cell.is_empty());
     let quoted = cells.clone().filter(|cell| cell.contains('"'));
-    let inner = quoted.clone().filter_map(|cell| cell.strip_prefix('"')?.strip_suffix('"'));
-    let wrapped: Vec<_> = inner.filter(|text| !text.replace("\"\"", "").contains('"')).collect();
-    let needs_quotes = |text: &&str| text.contains('"') || *text == ",";
-    wrapped.len() * 3 > cells.count() * 2 || (wrapped.len() == quoted.count() && wrapped.iter().any(needs_quotes))
+    let wrapped: Vec<bool> = quoted.clone().filter_map(wrapping).collect();
+    wrapped.len() * 3 > cells.count() * 2 || (wrapped.len() == quoted.count() && wrapped.contains(&true))
+}
+
+/// For a cell that is quoted as a spreadsheet would quote it: whether what is inside calls for that.
+pub fn wrapping(cell: &str) -> Option<bool> {
+    let inner = cell.strip_prefix('"')?.strip_suffix('"')?;
+    (!inner.replace("\"\"", "").contains('"')).then(|| inner.contains('"') || inner == ",")
 }
 
 fn find_header(rows: &[(usize, Row)], dialect: Dialect, suggested: Option<Format>) -> Option<usize> {
@@ -202,7 +206,19 @@ fn find_header(rows: &[(usize, Row)], dialect: Dialect, suggested: Option<Format
         let fits = names.len() >= usual && (dialect.separator != Separator::Space || names.len() == usual);
         has(WORD_NAMES) && fits && (has_second || (is_sheet && usual == 1))
     };
-    names.iter().position(names_columns).or_else(|| {
+    // What stands above a header is a title. After a tagged token, "word POS" is one more.
+    let is_capitals = |cell: &str| cell.len() > 1 && cell.bytes().all(|byte| byte.is_ascii_uppercase());
+    let follows_token = |header: usize| {
+        let tags = || rows[header + 1..].iter().filter_map(|(_, row)| row.get(usual - 1));
+        let is_tag = |cell: &Cow<str>| {
+            tags().any(|tag| tag == cell) || (is_capitals(cell) && tags().any(|tag| is_capitals(tag)))
+        };
+        let has_entities = tags().any(|tag| is_sure_label(tag));
+        usual > 1
+            && !has_entities
+            && rows[..header].iter().any(|(_, row)| row.len() == usual && is_tag(&row[usual - 1]))
+    };
+    names.iter().position(names_columns).filter(|&header| !follows_token(header)).or_else(|| {
         // Names that we do not know: the first row is a header if its last cell cannot be one of the labels below it.
         let last = names.first().filter(|names| names.len() == usual && usual > 1)?.last()?;
         let below = || rows[1..].iter().filter_map(|(_, row)| row.get(usual - 1));

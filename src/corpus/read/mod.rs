@@ -6,35 +6,39 @@ mod annotated;
 mod columns;
 mod dialect;
 mod draft;
+mod evidence;
 mod json;
 mod labels;
 mod layout;
 mod lines;
 mod markup;
+mod paths;
 mod records;
 mod summary;
 mod table;
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
 
 use hashbrown::HashMap;
 
+pub use self::annotated::locate;
 use self::columns::Columns;
 pub(super) use self::columns::is_reserved_name;
 pub(super) use self::dialect::Dialect;
+pub use self::evidence::has_token_rows;
 use self::labels::LabelBook;
 use self::layout::Layout;
+pub(super) use self::layout::wrapping;
 pub use self::lines::{Bytes, Lines, unpack};
 pub(super) use self::markup::{is_final_punctuation, is_markup};
+use self::paths::{STANDARD_INPUT, name_of};
+pub use self::paths::{list_files, open};
 use self::records::{Keys, Records, is_json};
 pub use self::summary::FileSummary;
 use self::table::Table;
 use super::{Boundary, Error, Format, Labels, Place, Problem, ReadOptions, Sentence, Spelling, Warning};
-
-const STANDARD_INPUT: &str = "standard input";
 
 /// The sentences of some files, in order. It ends at the first error.
 pub struct Reader {
@@ -43,6 +47,7 @@ pub struct Reader {
     request: String,
     waiting: VecDeque<Input>,
     current: Option<Open>,
+    is_followed: bool,
     book: LabelBook,
     /// The spelling of the files so far (none for plain tags), and whether they surely have entities.
     task: Option<(Option<Spelling>, bool)>,
@@ -78,15 +83,24 @@ impl Reader {
         Self::new(name.to_owned(), [Input::Stream(name.to_owned(), Box::new(bytes))].into(), options)
     }
 
-    /// Goes on to these files afterwards.
-    pub fn followed_by(mut self, files: impl IntoIterator<Item = PathBuf>) -> Self {
-        self.waiting.extend(files.into_iter().map(Input::Path));
-        self
+    /// Says whether the echo of other files will follow that of these, which then has to end its last sentence.
+    pub fn followed(self, is_followed: bool) -> Self {
+        Self { is_followed, ..self }
     }
 
     fn new(request: String, waiting: VecDeque<Input>, options: &ReadOptions) -> Self {
         let (book, options) = (LabelBook::new(options), options.clone());
-        Self { options, request, waiting, current: None, book, task: None, files: Vec::new(), warnings: Vec::new() }
+        Self {
+            options,
+            request,
+            waiting,
+            current: None,
+            is_followed: false,
+            book,
+            task: None,
+            files: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn options(&self) -> &ReadOptions {
@@ -180,7 +194,8 @@ impl Reader {
         summary.separator = Some(layout.dialect.separator);
         summary.header_line = (!layout.header.is_empty()).then_some(layout.skip);
         summary.boundary = layout.boundary;
-        Ok(Some(Parser::Table(Table::new(layout, name, lines, &self.options, live, !self.waiting.is_empty())?)))
+        let is_followed = self.is_followed || !self.waiting.is_empty();
+        Ok(Some(Parser::Table(Table::new(layout, name, lines, &self.options, live, is_followed)?)))
     }
 
     /// Brings a file's labels into line with those of the files before it, and starts its summary.
@@ -227,46 +242,6 @@ impl Iterator for Reader {
     }
 }
 
-/// A file, or standard input for `-`, with its name for messages.
-pub fn open(path: &Path) -> (String, io::Result<Bytes>) {
-    match path == Path::new("-") {
-        true => (name_of(path), Ok(Box::new(io::stdin()))),
-        false => (name_of(path), File::open(path).map(|file| Box::new(file) as Bytes)),
-    }
-}
-
-fn name_of(path: &Path) -> String {
-    if path == Path::new("-") { STANDARD_INPUT.to_owned() } else { path.display().to_string() }
-}
-
 fn at(file: &str, line: u64, problem: Problem) -> Error {
     Error::Input { place: Place { file: file.to_owned(), line }, problem }
-}
-
-/// The files that `paths` stand for. A folder stands for those under it, in order of name, less hidden files and
-/// those that describe a corpus, such as its README and licence.
-pub fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
-    let is_data = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy().to_lowercase();
-        let stem = name.split('.').next().unwrap_or("");
-        let is_about =
-            ["", "readme", "license", "licence", "copying", "citation", "changelog", "__macosx"].contains(&stem);
-        let is_clutter =
-            ["thumbs.db", "desktop.ini"].contains(&&*name) || name.starts_with("~$") || name.ends_with('~');
-        entry.depth() == 0 || !(is_about || is_clutter || name.ends_with(".md"))
-    };
-    let mut files = Vec::new();
-    for path in paths {
-        if !path.is_dir() || path == Path::new("-") {
-            files.push(path.clone());
-            continue;
-        }
-        for entry in
-            walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_data)
-        {
-            let entry = entry.map_err(|error| at(&path.display().to_string(), 0, Problem::Io(error.into())))?;
-            files.extend(entry.file_type().is_file().then(|| entry.into_path()));
-        }
-    }
-    Ok(files)
 }
