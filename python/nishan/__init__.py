@@ -80,7 +80,7 @@ class Sentences(list[Sentence]):
         return [span for sentence in self for span in sentence["spans"]]
 
     def _repr_html_(self) -> str:
-        return _native.render(self, self._has_plain_tags)
+        return _native.render([{**sentence, "id": None} for sentence in self], self._has_plain_tags)
 
 
 class _PlainSentences(Sentences):
@@ -95,6 +95,23 @@ def _document(document: Document) -> Mapping[str, Any]:
     if isinstance(document, str):
         return {"text": document}
     return document if isinstance(document, Mapping) else {"tokens": list(document)}
+
+
+def _with_id(document: Mapping[str, Any], sentences: list[Sentence]) -> list[Sentence]:
+    """Each sentence gets the very object that is the document's id. With no words, an empty sentence carries it."""
+    if document.get("id") is None:
+        return sentences
+    empty = Sentence(
+        text=document.get("text") or "",
+        start=0,
+        tokens=[],
+        offsets=[],
+        tags=[],
+        probabilities=[],
+        probability=1.0,
+        spans=[],
+    )
+    return [{"id": document["id"], **sentence} for sentence in sentences or [empty]]
 
 
 def _warn(messages: Iterable[str]) -> None:
@@ -114,10 +131,20 @@ class Tagger:
         threads: int | None = None,
     ) -> None:
         """`model` is a model file, the folder of a run, or a file's bytes. With no `gpu`, it runs on the CPU."""
-        self._engine = _native.Engine(model, segmenter, gpu, threads)
+        self._engines = {os.getpid(): _native.Engine(model, segmenter, gpu, threads)}
         self._device = {"gpu": gpu, "threads": threads}
         self.labels, has_plain_tags = self._engine.labels()
         self._sentences = _PlainSentences if has_plain_tags else Sentences
+
+    @property
+    def _engine(self) -> _native.Engine:
+        """That of this process. A forked one inherits its parent's engine without the threads, and cannot use it."""
+        if os.getpid() not in self._engines:
+            if self._device["gpu"] is not None:
+                raise NishanError("a GPU cannot be used after a fork\nhelp: start workers with the spawn method")
+            inherited = next(iter(self._engines.values()))
+            self._engines[os.getpid()] = inherited.forked(self._device["threads"])
+        return self._engines[os.getpid()]
 
     def __getstate__(self) -> dict[str, Any]:
         model, segmenter = self._engine.files()
@@ -137,9 +164,10 @@ class Tagger:
         if isinstance(documents, str | Mapping):
             raise TypeError("tag_all takes several documents; give one to tag")
         options = {"threshold": float(threshold), "n_best": n_best, "tokenized": tokenized}
-        tagged, messages = self._engine.tag([_document(document) for document in documents], options)
+        given = [_document(document) for document in documents]
+        tagged, messages = self._engine.tag([{**document, "id": None} for document in given], options)
         _warn(messages)
-        return [self._sentences(sentences) for sentences in tagged]
+        return [self._sentences(_with_id(*pair)) for pair in zip(given, tagged, strict=True)]
 
     def evaluate(self, gold: Path | Iterable[Path]) -> dict[str, Any]:
         """Scores on labelled files, as `engine eval --json` gives them."""

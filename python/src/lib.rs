@@ -50,6 +50,16 @@ struct Engine {
     pipeline: Mutex<Pipeline>,
 }
 
+impl Engine {
+    fn of(model: Model, segmenter: Option<Model>) -> PyResult<Engine> {
+        let mut pipeline = Pipeline::new(&model).map_err(raise)?;
+        if let Some(segmenter) = &segmenter {
+            pipeline = pipeline.with_segmenter(segmenter).map_err(raise)?;
+        }
+        Ok(Engine { model, segmenter, pipeline: pipeline.into() })
+    }
+}
+
 #[pymethods]
 impl Engine {
     #[new]
@@ -62,13 +72,18 @@ impl Engine {
     ) -> PyResult<Engine> {
         python.detach(|| {
             let device = open(gpu, threads)?;
-            let (model, segmenter) =
-                (model.load(&device)?, segmenter.as_ref().map(|source| source.load(&device)).transpose()?);
-            let mut pipeline = Pipeline::new(&model).map_err(raise)?;
-            if let Some(segmenter) = &segmenter {
-                pipeline = pipeline.with_segmenter(segmenter).map_err(raise)?;
-            }
-            Ok(Engine { model, segmenter, pipeline: pipeline.into() })
+            let segmenter = segmenter.as_ref().map(|source| source.load(&device)).transpose()?;
+            Engine::of(model.load(&device)?, segmenter)
+        })
+    }
+
+    /// An engine for a forked process, which has the weights of this one but none of its threads. It does not wait for
+    /// the pipeline, since whichever thread held that is gone too.
+    fn forked(&self, python: Python, threads: Option<usize>) -> PyResult<Engine> {
+        python.detach(|| {
+            let device = open(None, threads)?;
+            let moved = |model: &Model| model.copy_to(&device).map_err(raise);
+            Engine::of(moved(&self.model)?, self.segmenter.as_ref().map(moved).transpose()?)
         })
     }
 
@@ -102,6 +117,8 @@ impl Engine {
     /// The files of the model and of the segmenter.
     fn files(&self, python: Python) -> PyResult<(Vec<u8>, Option<Vec<u8>>)> {
         python.detach(|| {
+            // On a GPU, reading the weights uses the stream on which another thread may be tagging.
+            let _turn = self.pipeline.lock();
             Ok((
                 self.model.to_bytes().map_err(raise)?,
                 self.segmenter.as_ref().map(Model::to_bytes).transpose().map_err(raise)?,

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import pickle
 import threading
 import time
@@ -26,6 +27,37 @@ def test_every_kind_of_document(model):
     plain, forced, empty = nishan.Tagger(model).tag_all(iter([("in", "Karachi"), forced, ""]), n_best=2)
     assert (plain[0]["tags"], forced[0]["tags"], forced[0]["id"], empty) == (["O", "B-LOC"], ["O", "B-ORG"], [1], [])
     assert len(plain[0]["n_best"]) == 2
+
+
+def test_any_id_comes_back_as_it_was_given(model):
+    documents = [{"id": 10**30, "text": "Ali left. He ran."}, {"id": ("a", 1), "text": " "}]
+    long, empty = nishan.Tagger(model).tag_all(documents)
+    assert [sentence["id"] for sentence in long + empty] == [10**30, 10**30, ("a", 1)]
+    assert empty == nishan.Tagger(model).tag({**documents[1], "tokens": []})
+    assert "Ali" in long._repr_html_()
+
+
+def test_a_forked_worker_tags_and_trains(model, tmp_path):
+    (tmp_path / "vectors").write_text("".join(f"w{number} 0.5 -1\n" for number in range(5000)))
+    settings = {"pretrained.words": tmp_path / "vectors", "training.epochs": 1}
+    tagger = nishan.train(SAMPLE / "dev.conll", out=tmp_path / "parent", settings=settings, threads=2).tagger
+    expected = tagger.tag_all([TEXT] * 200)
+
+    def work():
+        assert tagger.tag_all([TEXT] * 200) == expected
+        nishan.train(SAMPLE / "dev.conll", out=tmp_path / "child", settings=settings, threads=2)
+
+    worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    worker.start()
+    # Only a worker that hangs comes near this.
+    worker.join(120)
+    assert worker.exitcode == 0
+
+
+def test_a_gold_type_that_the_model_lacks_is_warned_of(model, tmp_path):
+    (tmp_path / "gold.conll").write_text("we\tO\nran\tB-EVENT\n")
+    with pytest.warns(UserWarning, match="the model has no EVENT"):
+        nishan.Tagger(model).evaluate(tmp_path / "gold.conll")
 
 
 def test_a_pickle_holds_the_model(model, tmp_path):
