@@ -1,10 +1,7 @@
-"""Makes tests/fixtures/torch: a small CaBiLSTM, and the loss and gradients that PyTorch gets with its weights."""
+"""Writes the loss and gradients that PyTorch gets from the CaBiLSTM in tests/fixtures/torch, which has format 1."""
 
 import argparse
 import json
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import torch
@@ -18,10 +15,6 @@ BATCH = [
     [("Shah", "B-PER"), ("Sachal", "B-PER"), ("سنڌ", "B-LOC")],
 ]
 HEADS = 2
-SETTINGS = (
-    "words.size=5 words.hide_singletons=0 characters.size=3 characters.hidden=4 lstm.hidden=6 lstm.dropout=0 "
-    f"attention.dense=14 attention.heads={HEADS} training.learning_rate=0.05"
-)
 
 Weights = dict[str, Tensor]
 
@@ -65,16 +58,11 @@ def crf_loss(scores: Tensor, moves: Tensor, gold: list[int]) -> Tensor:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--engine", default="target/release/engine")
     parser.add_argument("--out", type=Path, default=Path("tests/fixtures/torch"))
     args = parser.parse_args()
     batch, model = args.out / "batch.conll", args.out / "model.safetensors"
     rows = ("".join(f"{word}\t{label}\n" for word, label in sentence) for sentence in BATCH)
     batch.write_text("\n".join(rows), encoding="utf-8")
-    with tempfile.TemporaryDirectory() as run:
-        options = ["--preset=cabilstm", "--epochs=3", *(f"--set={setting}" for setting in SETTINGS.split())]
-        subprocess.run([args.engine, "train", "--train", batch, "--dev", batch, "--out", run, *options], check=True)
-        shutil.copy(Path(run, model.name), model)
 
     stored = load_file(model)
     weights = {name: value.double().requires_grad_() for name, value in stored.items() if value.is_floating_point()}

@@ -61,7 +61,7 @@ def timed() -> Iterator[Timing]:
 
 
 def run_engine(engine: Path, method: str, settings: Settings, out: Path, options: list[str]) -> Timing:
-    command = [str(engine), "pretrain", method, "--tokenized", f"--text={settings.text}", f"--out={out}"]
+    command = [str(engine), "pretrain", method, "--tokenized", f"--text={settings.text}", f"--out={out}", "--force"]
     with timed() as timing:
         done = subprocess.run([*command, f"--threads={settings.threads}", *options], capture_output=True, check=False)
     if done.returncode:
