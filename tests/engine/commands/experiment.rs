@@ -51,6 +51,25 @@ fn a_grid_is_chosen_on_dev_and_is_not_run_twice() {
 }
 
 #[test]
+fn a_run_is_repeated_when_a_file_changes_but_keeps_its_size() {
+    let folder = Folder::new();
+    let file = r#"
+        seeds = [1]
+        corpora.sample = { train = "dev.conll" }
+        pretrain.clusters = ["brown", "--text", "text", "--clusters", "2", "--min-count", "1"]
+        set = { training.epochs = 1, features.gazetteers = ["places"], features.clusters = ["{clusters}"] }
+        rows = [{ preset = "crf" }]"#;
+    folder.write("grid.toml", file);
+    for (places, text, runs) in [("Rome", "a b c", 1), ("Rome", "a b c", 1), ("Oslo", "a b c", 2), ("Oslo", "a b d", 3)]
+    {
+        folder.write("places", places);
+        folder.write("text", text);
+        folder.succeed("experiment grid.toml --out out");
+        assert_eq!(std::fs::read_dir(folder.path("out/runs")).unwrap().count(), runs, "{places} and {text}");
+    }
+}
+
+#[test]
 fn a_random_search_runs_over_folds() {
     let folder = Folder::new();
     folder.write("search.toml", "folds = 3\nsamples = 2\nset.training.epochs = 5\nsearch.training.l2 = { log = [0.01, 1.0] }\n[[rows]]\npreset = 'crf'");

@@ -1,8 +1,12 @@
 //! The real binary, on the sample that ships with it.
 
 mod experiment;
+mod fine_tuning;
 mod pretrained;
+mod recognition;
+mod replacing;
 mod serve;
+mod stored;
 mod tag;
 mod train;
 

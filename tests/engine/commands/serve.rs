@@ -1,10 +1,10 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::Child;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::{TRAINED, json_lines, signal};
+use super::{TRAINED, engine, json_lines, signal};
 
 struct Server {
     child: Child,
@@ -13,7 +13,18 @@ struct Server {
 
 impl Server {
     fn start(options: &str) -> Server {
-        let mut child = TRAINED.command(&format!("serve --model model --port 0 {options}")).spawn().unwrap();
+        Server::of(TRAINED.command(&format!("serve --model model --port 0 {options}")).spawn().unwrap())
+    }
+
+    /// Under a limit such as `-n 32`, as the shell's `ulimit` takes it.
+    fn start_within(limit: &str, options: &str) -> Server {
+        let script = format!("ulimit {limit}; exec \"$0\" serve --model model --port 0 --threads 1 {options}");
+        let mut shell = Command::new("sh");
+        shell.current_dir(&TRAINED.0).arg("-c").arg(script).arg(engine()).stderr(Stdio::piped());
+        Server::of(shell.spawn().unwrap())
+    }
+
+    fn of(mut child: Child) -> Server {
         let first = BufReader::new(child.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
         Server { address: first.strip_prefix("listening on http://").unwrap().into(), child }
     }
@@ -23,7 +34,7 @@ impl Server {
         let agent: ureq::Agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
         let url = format!("http://{}{route}", self.address);
         let mut response = body.map_or_else(|| agent.get(&url).call(), |body| agent.post(&url).send(body)).unwrap();
-        (response.status().as_u16(), serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap())
+        (response.status().as_u16(), serde_json::from_reader(BufReader::new(response.body_mut().as_reader())).unwrap())
     }
 
     /// A request that holds its place in the queue: the server has asked for its body, which has not been sent.
@@ -102,4 +113,84 @@ fn open_requests_are_finished_at_shutdown() {
     open.write_all(body.as_bytes()).and_then(|()| open.read_to_string(&mut answer)).unwrap();
     assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("B-LOC"), "{answer}");
     assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn no_field_costs_more_than_the_request_and_its_answer() {
+    let server = Server::start_within("-v 1000000", "");
+    let (lines, words) = ("a\n".repeat(30_000), vec!["a"; 50_000]);
+    let spans = |span: &dyn Fn(usize) -> Value| (0..10_000).map(span).collect::<Vec<_>>();
+    let nested = spans(&|number| json!({"start": number, "end": 60_000 - number}));
+    let whole = spans(&|_| json!({"start": 0, "end": 99_999, "label": "LOC"}));
+    let columns: serde_json::Map<_, _> = (2..50_000).map(|number| (number.to_string(), json!(["x"]))).collect();
+    for (request, status, sentences) in [
+        (json!({"id": "x".repeat(250_000), "text": lines}), 413, None),
+        (json!({"id": vec![0; 3000], "text": lines}), 413, None),
+        (json!({"id": vec![0; 300_000], "text": "a"}), 200, Some(1)),
+        (json!({"text": lines, "forbid": nested}), 200, Some(30_000)),
+        (json!({"tokens": words, "forbid": whole}), 200, Some(1)),
+        (json!({"tokens": words, "force": whole}), 200, Some(1)),
+        (json!({"tokens": words, "text": "a".repeat(500_000)}), 200, Some(1)),
+        (json!({"tokens": ["a"], "columns": columns}), 200, Some(1)),
+        (json!({"text": lines, "n_best": 100}), 413, None),
+        (json!({"text": "a".repeat(1_000_000)}), 200, Some(1)),
+    ] {
+        let (actual, answer) = server.ask("/tag", Some(&request.to_string()));
+        let keys: Vec<_> = request.as_object().unwrap().keys().collect();
+        assert_eq!((actual, answer.as_array().map(Vec::len)), (status, sentences), "{keys:?}");
+    }
+}
+
+#[test]
+fn large_answers_take_turns_for_memory() {
+    let server = Server::start("");
+    // Each could be over half of the room that answers share.
+    let request = json!({"id": "x".repeat(110_000), "text": "a\n".repeat(1000)}).to_string();
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                let mut stream = server.begin(&request);
+                stream.write_all(request.as_bytes()).unwrap();
+                assert!(std::io::copy(&mut stream, &mut std::io::sink()).unwrap() > 110_000_000);
+            });
+        }
+    });
+}
+
+#[test]
+fn an_id_comes_back_from_a_text_without_words() {
+    let (status, answer) = Server::start("").ask("/tag", Some(r#"{"id": 7, "text": " "}"#));
+    assert_eq!((status, &answer[0]["id"], &answer[0]["spans"]), (200, &json!(7), &json!([])));
+}
+
+#[test]
+#[cfg(unix)]
+fn silent_connections_are_closed_and_their_descriptors_serve_again() {
+    let server = Server::start_within("-n 32", "--idle-timeout 1");
+    let connect = |sent: &str| {
+        let mut stream = TcpStream::connect(&server.address).unwrap();
+        stream.write_all(sent.as_bytes()).unwrap();
+        // Only a server that never closes it comes near this.
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
+        stream
+    };
+    let openings = ["", "POST /tag HTTP/1.1\r\nHo", "GET /health HTTP/1.1\r\nHost: test\r\n\r\n"];
+    let silent: Vec<TcpStream> = openings.into_iter().cycle().take(40).map(connect).collect();
+    for mut stream in &silent {
+        stream.read_to_end(&mut Vec::new()).unwrap();
+    }
+    assert_eq!(server.ask("/health", None).0, 200);
+}
+
+#[test]
+fn a_client_that_takes_no_answer_gives_up_its_room() {
+    let server = Server::start("--idle-timeout 1");
+    let request = json!({"id": "x".repeat(110_000), "text": "a\n".repeat(1000)}).to_string();
+    let [mut stalled, mut next] = [(); 2].map(|()| server.begin(&request));
+    let mut status = [0; 12];
+    for stream in [&mut stalled, &mut next] {
+        stream.write_all(request.as_bytes()).and_then(|()| stream.read_exact(&mut status)).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+    }
 }

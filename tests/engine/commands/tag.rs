@@ -50,6 +50,53 @@ fn the_kind_of_input_is_recognised() {
 }
 
 #[test]
+fn tokens_are_found_in_the_text_that_comes_with_them() {
+    for (text, tokens, offsets) in [
+        ("Ali, Sara", json!(["Ali", "Sara"]), json!([[0, 3], [5, 9]])),
+        (" «Alia» or Ali ", json!(["Ali"]), json!([[11, 14]])),
+        ("ở Hà Nội", json!(["ở", "Hà_Nội"]), json!([[0, 1], [2, 8]])),
+        ("他在北京", json!(["他", "北京"]), json!([[0, 1], [2, 4]])),
+    ] {
+        let record = json!({"text": text, "tokens": tokens}).to_string();
+        let sentence = json_lines(&TRAINED.pipe("tag --model model", record).0).remove(0);
+        assert_eq!((&sentence["text"], &sentence["offsets"]), (&json!(text), &offsets));
+    }
+    let output = TRAINED.run("tag --model model", r#"{"text": "Ali, Sara", "tokens": ["Sara", "Ali"]}"#);
+    assert!(String::from_utf8_lossy(&output.stderr).contains(":1: the token \"Ali\" is not in the text"));
+}
+
+#[test]
+fn every_record_comes_back_with_its_id_as_it_was_written() {
+    let ids = ["123456789012345678901234567890", "1.10", r#"{"n":[1e400]}"#, r#""a""#];
+    let contents = [r#""text":"Ali left""#, r#""text":"""#, r#""text":" ""#, r#""tokens":[]"#];
+    let records: String = ids.iter().zip(contents).map(|(id, rest)| format!("{{\"id\":{id},{rest}}}\n")).collect();
+    let output = TRAINED.pipe("tag --model model", records + r#"{"text":""}"#).0;
+    let lines: Vec<&str> = output.lines().collect();
+    assert_eq!(lines.len(), 5);
+    assert!(lines.iter().zip(ids).all(|(line, id)| line.starts_with(&format!("{{\"id\":{id},"))), "{output}");
+    assert!(lines[2].contains(r#""text":" ""#) && lines[1..].iter().all(|line| line.contains(r#""spans":[]"#)));
+
+    let record = json!({"id": "x".repeat(200_000), "text": "a\n".repeat(30_000)}).to_string();
+    let output = TRAINED.run("tag --model model", record);
+    assert!(output.stdout.is_empty() && String::from_utf8_lossy(&output.stderr).contains("limit of 256 MiB"));
+}
+
+#[test]
+fn overlapping_demands_are_met_or_refused() {
+    let tags = |demands: &str| {
+        let record = format!(r#"{{"text": "She moved to Karachi. He moved to Karachi.", {demands}}}"#);
+        let output = TRAINED.run("tag --model model", record);
+        let sentences = json_lines(&String::from_utf8(output.stdout).unwrap());
+        json!(sentences.iter().map(|sentence| &sentence["tags"][3]).collect::<Vec<_>>())
+    };
+    let org = r#"{"start": 13, "end": 20, "label": "ORG"}"#;
+    assert_eq!(tags(r#""forbid": [{"start": 0, "end": 21}, {"start": 4, "end": 9}]"#), json!(["O", "B-LOC"]));
+    assert_eq!(tags(r#""forbid": [{"start": 0, "end": 9}, {"start": 4, "end": 41}]"#), json!(["O", "O"]));
+    assert_eq!(tags(&format!(r#""force": [{org}, {org}]"#)), json!(["B-ORG", "B-LOC"]));
+    assert_eq!(tags(&format!(r#""force": [{org}, {{"start": 10, "end": 20, "label": "ORG"}}]"#)), json!([]));
+}
+
+#[test]
 fn what_precedes_a_bad_line_is_written() {
     for (input, cause) in [
         (&b"{\"text\": \"Hi\"}\n{\"txt\": 1}\n"[..], "standard input:2: there is no \"text\""),
@@ -128,6 +175,9 @@ fn the_least_sure_sentences_come_first() {
     let mut all = probabilities("");
     all.sort_by(f64::total_cmp);
     assert_eq!(probabilities("--least-sure 3"), all[..3]);
+    // The model knows neither sign, so all four are equally likely.
+    let repeated = "Ali paid me € today .\nAli paid me £ today .\n".repeat(2);
+    assert_eq!(TRAINED.pipe("tag --model model --least-sure 4 --output text", repeated).0.lines().count(), 2);
 }
 
 #[test]

@@ -116,28 +116,37 @@ fn a_loss_that_is_not_finite_stops_the_run() {
 }
 
 #[test]
-fn fine_tuning_adds_words_and_labels() {
+fn a_dev_set_must_have_something_to_find() {
     let folder = Folder::new();
-    folder.succeed("train --train train.conll --preset crf --epochs 30 --out first");
-    folder.write("more.conll", "They\tO\nkept\tO\nNowruz\tB-EVENT\n.\tO\n\n".repeat(4));
-    let stderr = folder.succeed("train --train more.conll --init first --set training.l1=0 --set training.l2=0.001 --epochs 20 --out second").1;
-    assert!(stderr.contains("a tenth of the training data"));
-    assert!(folder.pipe("tag --model second --output text", "They kept Nowruz.").0.contains("[Nowruz EVENT]"));
-    folder.refuse(
-        "train --train more.conll --init first --set features.window=3 --out third",
-        "has features.window = 5, not 3",
-    );
+    let quiet = "We\tO\nran\tO\n\n";
+    for dev in [quiet, "We\tO\nkept\tO\nEid\tB-EVENT\n"] {
+        folder.write("empty.conll", dev);
+        folder.refuse("train --train test.conll --dev empty.conll --out refused", "the dev set has no entities");
+        assert!(!folder.path("refused/model.safetensors").exists());
+    }
+    let named = "in\tO\nSindh\tB-LOC\n\n";
+    folder.write("sparse.conll", named.repeat(2) + &quiet.repeat(40));
+    for seed in 1..=5 {
+        folder.succeed(&format!("train --train sparse.conll --preset crf --seed {seed} --out run --overwrite"));
+        assert!(json_lines(&folder.text("run/log.jsonl")).iter().any(|epoch| epoch["dev_f1"] == 100.0), "{seed}");
+    }
+    folder.write("single.conll", named.to_owned() + &quiet.repeat(40));
+    folder.refuse("train --train single.conll --out refused", "takes two sentences with entities");
 }
 
 #[test]
-fn fine_tuning_refuses_data_without_a_label() {
+fn gold_labels_that_the_model_lacks_are_warned_of_once() {
     let folder = Folder::new();
-    folder.write("unlabelled.conll", "Ali\t_\nleft\t_\n\nWe\t_\nran\t_\n");
-    for options in [SMALL, "--train train.conll --preset crf"] {
-        folder.succeed(&format!("train {options} --epochs 1 --out first --overwrite"));
-        folder.refuse("train --train unlabelled.conll --init first --out second", "no entities or tags to learn");
-        folder.refuse("train --train unlabelled.conll --dev dev.conll --init first --out second", "help: ");
+    folder.write("events.conll", "we\tO\nran\tB-EVENT\n\nEid\tB-EVENT\nin\tO\nRome\tB-loc\n");
+    for command in [
+        "train --train dev.conll --test events.conll --preset crf --epochs 2 --out run",
+        "eval --model run --gold events.conll",
+        "suspects --model run events.conll",
+    ] {
+        let stderr = folder.succeed(command).1;
+        assert_eq!(stderr.matches("warning: the model has no EVENT, so").count(), 1, "{command}: {stderr}");
     }
+    assert!(!folder.succeed("eval --model run --gold test.conll").1.contains("warning"));
 }
 
 #[test]
@@ -158,38 +167,4 @@ fn mistakes_in_settings_are_named() {
         folder.refuse(&format!("train --train train.conll --out run {options}"), expected);
     }
     assert_eq!(folder.run("train --out run", "").status.code(), Some(2));
-}
-
-/// These files were written by the first release of format 1, and must never be made again.
-#[test]
-fn stored_files_of_format_1_open_whole() {
-    let folder = Folder::new();
-    let stored = repository("tests/fixtures/format-1");
-    std::fs::create_dir(folder.path("run")).unwrap();
-    for name in [
-        "run/checkpoint.safetensors",
-        "run/settings.toml",
-        "small.safetensors",
-        "text.lm",
-        "data.conll",
-        "tagged.jsonl",
-    ] {
-        std::fs::copy(stored.join(name), folder.path(name)).unwrap();
-    }
-    let stderr = folder.succeed("train --train data.conll --dev data.conll --out run --resume").1;
-    assert!(stderr.contains("resuming after 20 epochs"), "{stderr}");
-    let expected = json_lines(&folder.text("tagged.jsonl"));
-    for (model, tolerance) in [("run", 1e-3), ("small.safetensors", 0.05)] {
-        let actual = json_lines(&folder.succeed(&format!("tag --model {model} data.conll --output jsonl")).0);
-        assert_eq!(actual.len(), expected.len());
-        for (actual, expected) in actual.iter().zip(&expected) {
-            assert_eq!(actual["tags"], expected["tags"]);
-            assert!(
-                (actual["probability"].as_f64().unwrap() / expected["probability"].as_f64().unwrap() - 1.0).abs()
-                    < tolerance
-            );
-        }
-    }
-    folder.succeed("train --train data.conll --dev data.conll --out run --resume --epochs 21");
-    folder.succeed("train --train data.conll --out other --epochs 1 --set pretrained.char_lm=text.lm");
 }

@@ -26,6 +26,34 @@ fn every_model_comes_back_whole_and_holds_no_path() {
 }
 
 #[test]
+fn a_file_holds_no_word_and_tells_nothing_of_their_order() {
+    let corpus = corpus();
+    let mut reversed = corpus.clone();
+    reversed.sentences.reverse();
+    for description in descriptions() {
+        let file = |corpus| Model::new(&settings(description), corpus).unwrap().to_bytes().unwrap();
+        let bytes = file(&corpus);
+        assert!(bytes == file(&reversed), "{description}");
+        let text = String::from_utf8_lossy(&bytes).to_lowercase();
+        for word in ["shah", "latif", "bhit", "sindh", "court", "karachi", "huế", "سنڌ"] {
+            assert!(!text.contains(word), "{description}: {word}");
+        }
+    }
+}
+
+#[test]
+fn two_models_have_other_hashes_for_a_word() {
+    let hashes = |words: [&str; 2]| {
+        let corpus = nishan::Corpus::from_sentences(vec![Sentence::labelled(words, ["B-PER", "O"])]);
+        let bytes = Model::new(&settings("default"), &corpus).unwrap().to_bytes().unwrap();
+        let file = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+        file.tensor("hashes.words").unwrap().data().as_chunks::<8>().0.to_vec()
+    };
+    let (one, other) = (hashes(["Shah", "sang"]), hashes(["Shah", "left"]));
+    assert!(one.len() == 2 && one.iter().all(|hash| !other.contains(hash)));
+}
+
+#[test]
 fn a_cut_changed_or_newer_file_is_an_error() {
     let bytes = random_model(&settings("default"), &corpus()).to_bytes().unwrap();
     for length in (0..bytes.len()).step_by(37) {

@@ -1,10 +1,12 @@
 use std::collections::BTreeMap;
 
 use nishan::corpus::Sentence;
+use nishan::device::Batch;
 use nishan::{Corpus, Device, Model, ReadOptions};
+use safetensors::SafeTensors;
 
 use super::{corpus, descriptions, random_model, settings, step};
-use crate::devices::{assert_close, on_every_device};
+use crate::devices::{assert_close, cpu, on_every_device};
 use crate::ops::check_gradients;
 use crate::repository;
 
@@ -65,11 +67,26 @@ fn every_model_agrees_with_the_reference_on_every_device() {
     }
 }
 
-/// `tools/make_torch_fixture.py` made these files.
+/// `tools/make_torch_fixture.py` computed the gradients.
 #[test]
 fn cabilstm_agrees_with_pytorch() {
     let path = |name: &str| repository("tests/fixtures/torch").join(name);
-    let expected = serde_json::from_slice(&std::fs::read(path("gradients.json")).unwrap()).unwrap();
+    let mut expected: BTreeMap<String, Vec<f32>> =
+        serde_json::from_slice(&std::fs::read(path("gradients.json")).unwrap()).unwrap();
+    // The file has format 1, whose tables are sorted as it opens. Each row is known by its weights.
+    let file = std::fs::read(path("model.safetensors")).unwrap();
+    let model = Model::from_bytes(&file, &cpu(1)).unwrap();
+    let file = SafeTensors::deserialize(&file).unwrap();
+    for name in ["words.table", "characters.table"] {
+        let (table, stored) = (&model.weights()[name], file.tensor(name).unwrap());
+        let (size, stored) = (table.columns(), bytemuck::pod_collect_to_vec::<u8, f32>(stored.data()));
+        let slopes = |row: &[f32]| {
+            let place = stored.chunks(size).position(|stored| stored == row).unwrap();
+            expected[name][place * size..][..size].to_vec()
+        };
+        let sorted = table.read(&Batch::default()).chunks(size).flat_map(slopes).collect();
+        expected.insert(name.into(), sorted);
+    }
     let sentences = Corpus::read(&[path("batch.conll")], &ReadOptions::default()).unwrap().sentences;
     let check = |device: &Device| {
         let model = Model::load(&path("model.safetensors"), device).unwrap();

@@ -1,6 +1,7 @@
 //! Whole models through the library: every preset and every kind of layer, at small sizes.
 
 mod file;
+mod frozen;
 mod gpu;
 mod gradients;
 mod probabilities;
