@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::folder::Folder;
+use super::frozen::{self, Frozen};
 use super::saving::{Best, Results, Saver};
 use super::task::{Spawner, Task};
 use super::validation::{Evaluation, Validator};
@@ -68,9 +69,10 @@ impl<'a> Run<'a> {
         best: Option<Model>,
         progress: Progress,
     ) -> Result<Run<'a>> {
+        let frozen = Frozen::of(job, &progress)?;
         let learner: Box<dyn Learner> = match job.settings.training.optimizer {
-            Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples)?),
-            _ => Box::new(descent::Descent::new(model, examples)?),
+            Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples, frozen.as_ref())?),
+            _ => frozen::around(descent::Descent::new(model, examples)?, model, frozen),
         };
         let validator = Validator::new(job, learner.candidate())?;
         let tokens = examples.iter().map(|example| job.train.sentences[example.number as usize].len()).sum();
@@ -174,7 +176,7 @@ impl<Observer: FnMut(Event)> Epochs<'_, '_, Observer> {
         if is_best {
             // The old one goes first, so that both are never held at once.
             results.best = None;
-            let scored = model.settings().decoder.calibrate.then_some(scored);
+            let scored = self.run.job.settings.decoder.calibrate.then_some(scored);
             let is_shared = matches!(self.run.job.device, Device::Cpu(_));
             let model = if is_shared { model.copy_to(&Device::Cpu(Cpu::default()))? } else { model };
             results.best = Some(Best::new(model, scored));

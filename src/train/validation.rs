@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Job, Result, calibrate};
 use crate::corpus::Sentence;
 use crate::device::{Cpu, Device};
+use crate::model::settings::Decoder;
 use crate::model::{Calibration, Model};
 use crate::score::{self, Mode, Report};
 use crate::tag::{Scored, Tagger};
@@ -15,6 +16,7 @@ const SAMPLE_TOKENS: usize = 3000;
 /// Serves every epoch of a run, so that its memory and its graphs are made once.
 pub struct Validator<'a> {
     tagger: Tagger,
+    decoder: &'a Decoder,
     dev: &'a [Sentence],
     /// Of the training data.
     sample: Arc<[Sentence]>,
@@ -41,33 +43,38 @@ impl<'a> Validator<'a> {
     pub fn new(job: &Job<'a>, candidate: &Model) -> Result<Validator<'a>> {
         let stride = job.train.tokens().div_ceil(SAMPLE_TOKENS);
         let sample = job.train.sentences.iter().step_by(stride).cloned().collect();
-        Ok(Validator { tagger: Tagger::new(candidate)?, dev: &job.dev.sentences, sample })
+        Ok(Validator {
+            tagger: Tagger::new(candidate)?,
+            decoder: &job.settings.decoder,
+            dev: &job.dev.sentences,
+            sample,
+        })
     }
 
     /// The device's part. What it returns is the host's, which needs the device no more.
     pub fn start(&mut self) -> Result<impl FnOnce() -> Result<Evaluation> + Send + use<'a>> {
         self.tagger.refresh()?;
-        let decoder = &self.tagger.model().settings().decoder;
-        let needs_scores = decoder.balance || decoder.calibrate;
+        let is_balanced = self.decoder.balance && !self.tagger.model().tags().is_plain();
+        let needs_scores = is_balanced || self.decoder.calibrate;
         let sentences: Vec<&Sentence> = self.dev.iter().chain(self.sample.iter()).collect();
         let mut dev = self.tagger.run(&sentences, needs_scores)?;
         let sample = dev.split_off(self.dev.len());
         let predictions = Predictions { model: self.tagger.model().to(&Device::Cpu(Cpu::default()))?, dev, sample };
         let (dev_gold, sample_gold) = (self.dev, self.sample.clone());
-        Ok(move || predictions.evaluate(dev_gold, &sample_gold))
+        Ok(move || predictions.evaluate(dev_gold, &sample_gold, is_balanced))
     }
 }
 
 impl Predictions {
-    fn evaluate(self, dev_gold: &[Sentence], sample_gold: &[Sentence]) -> Result<Evaluation> {
+    fn evaluate(self, dev_gold: &[Sentence], sample_gold: &[Sentence], is_balanced: bool) -> Result<Evaluation> {
         let Predictions { model, dev: scored, sample } = self;
-        let (outside_penalty, dev) = if model.settings().decoder.balance && !model.tags().is_plain() {
+        let (outside_penalty, dev) = if is_balanced {
             calibrate::balance(&model, dev_gold, &scored)?
         } else {
-            (0.0, report(&model, dev_gold, &scored)?)
+            (model.calibration().outside_penalty, report(&model, dev_gold, &scored)?)
         };
         let train_accuracy = report(&model, sample_gold, &sample)?.accuracy;
-        let model = model.calibrated(Calibration { outside_penalty, ..Calibration::default() });
+        let model = model.calibrated(Calibration { outside_penalty, ..model.calibration() });
         Ok(Evaluation { dev, train_accuracy, model, scored })
     }
 }

@@ -108,7 +108,7 @@ struct FastTextArgs {
     /// Characters in the longest n-gram; 0 for none [default: 6 for words, 0 for characters]
     #[arg(long, value_name = "N")]
     max_ngram: Option<usize>,
-    /// Rows that n-grams are hashed into [default: 2000000]
+    /// Rows that n-grams are hashed into [default: four for each n-gram in the text, up to 2000000]
     #[arg(long, value_name = "N")]
     buckets: Option<usize>,
 }
@@ -154,23 +154,40 @@ struct CharLmArgs {
     precision: Option<nishan::device::Precision>,
 }
 
+impl Args {
+    /// The arguments of the command that has `options` and writes `out`.
+    fn parse(options: &[String], out: PathBuf) -> anyhow::Result<Args> {
+        let words = ["pretrain".into()].into_iter().chain(options.iter().map(OsString::from));
+        let command = <Args as clap::Args>::augment_args(clap::Command::new("pretrain"));
+        let matches = command.try_get_matches_from(words.chain(["--out".into(), out.into()]))?;
+        Ok(clap::FromArgMatches::from_arg_matches(&matches)?)
+    }
+
+    fn common(&self) -> &Common {
+        let (Method::Glove(GloveArgs { common, .. })
+        | Method::Fasttext(FastTextArgs { common, .. })
+        | Method::CharLm(CharLmArgs { common, .. })
+        | Method::Brown(BrownArgs { common, .. })) = &*self.method;
+        common
+    }
+}
+
+/// The files and folders that the command with `options` reads.
+pub fn inputs_of(options: &[String]) -> anyhow::Result<Vec<PathBuf>> {
+    Ok(Args::parse(options, "-".into())?.common().inputs())
+}
+
 /// Runs the command with `options` as its arguments. A language model goes on from its checkpoint, if it has one.
-pub fn run_with(options: Vec<String>, out: PathBuf) -> anyhow::Result<()> {
-    let resume = options.first().is_some_and(|method| method == "char-lm").then_some("--resume".into());
-    let words = ["pretrain".into()]
-        .into_iter()
-        .chain(options.into_iter().map(OsString::from))
-        .chain(["--out".into(), out.into()]);
-    let matches =
-        <Args as clap::Args>::augment_args(clap::Command::new("pretrain")).try_get_matches_from(words.chain(resume))?;
-    run(clap::FromArgMatches::from_arg_matches(&matches)?)
+pub fn run_with(options: &[String], out: PathBuf) -> anyhow::Result<()> {
+    let mut args = Args::parse(options, out)?;
+    if let Method::CharLm(args) = &mut *args.method {
+        args.resume = true;
+    }
+    run(args)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (Method::Glove(GloveArgs { common, .. })
-    | Method::Fasttext(FastTextArgs { common, .. })
-    | Method::CharLm(CharLmArgs { common, .. })
-    | Method::Brown(BrownArgs { common, .. })) = &*args.method;
+    let common = args.common();
     let threads = rayon::ThreadPoolBuilder::new().num_threads(common.threads.map_or(0, usize::from)).build()?;
     let (started, bar) = (Instant::now(), Bar::new());
     threads.install(|| match &*args.method {
@@ -216,7 +233,7 @@ impl FastTextArgs {
             longest: self.max_ngram.unwrap_or(hashing.longest),
             buckets: self.buckets.unwrap_or(hashing.buckets),
         };
-        let settings = fasttext::Settings {
+        let mut settings = fasttext::Settings {
             descent: self.vectors.over(recipe.descent),
             architecture: if self.cbow { Architecture::Cbow } else { recipe.architecture },
             negatives: self.negatives.unwrap_or(recipe.negatives),
@@ -225,6 +242,9 @@ impl FastTextArgs {
         };
         settings.check().unwrap_or_else(|error| bad_usage(error));
         let text = self.common.read(self.common.level(), min_count, bar)?;
+        if self.buckets.is_none() {
+            settings.ngrams = settings.ngrams.map(|hashing| hashing.fitted_to(text.words().iter().map(|word| &**word)));
+        }
         let (vectors, training) = fasttext::train(&text, &settings, bar)?;
         self.vectors.write(&self.common, &vectors, Some(&training))
     }

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod driver;
 mod file;
+mod frozen;
 mod gpu;
 mod gradients;
 mod probabilities;
