@@ -5,7 +5,7 @@ mod connections;
 
 use std::future::Future;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -56,12 +56,16 @@ struct Job {
     answer: oneshot::Sender<Result<(Vec<Tagged>, Reservation), Refusal>>,
 }
 
+/// Why the GPU can tag no more. Only a new process can use it again.
+type Failure = Arc<OnceLock<String>>;
+
 struct Shared {
     model: Model,
     limits: Limits,
     places: Semaphore,
     room: Room,
     jobs: mpsc::UnboundedSender<Job>,
+    failure: Failure,
 }
 
 #[derive(Clone)]
@@ -96,8 +100,10 @@ pub async fn serve(
     let (jobs, waiting) = mpsc::unbounded_channel();
     // The largest answer leaves room for usual ones beside it.
     let room = Room::new(limits.answer_bytes() * 3 / 2);
-    let shared = Shared { model: pipeline.model().clone(), limits, places: Semaphore::new(limits.queue), room, jobs };
-    std::thread::spawn(move || work(pipeline, waiting, warn));
+    let failure = Failure::default();
+    let places = Semaphore::new(limits.queue);
+    let shared = Shared { model: pipeline.model().clone(), limits, places, room, jobs, failure: failure.clone() };
+    std::thread::spawn(move || work(pipeline, waiting, failure, warn));
     let routes = Router::new()
         .route("/", get(async || as_html(page("", ""))).post(tag_form))
         .route("/tag", post(tag_json))
@@ -109,7 +115,12 @@ pub async fn serve(
     Ok(())
 }
 
-fn work(mut pipeline: Pipeline, mut waiting: mpsc::UnboundedReceiver<Job>, mut warn: impl FnMut(String)) {
+fn work(
+    mut pipeline: Pipeline,
+    mut waiting: mpsc::UnboundedReceiver<Job>,
+    failure: Failure,
+    mut warn: impl FnMut(String),
+) {
     while let Some(first) = waiting.blocking_recv() {
         let (mut passages, mut options, mut answers, mut tokens) = (Vec::new(), Vec::new(), Vec::new(), 0);
         let mut next = Some(first);
@@ -124,6 +135,13 @@ fn work(mut pipeline: Pipeline, mut waiting: mpsc::UnboundedReceiver<Job>, mut w
         }
         let mut results =
             pipeline.annotate(&mut passages, |number| options[number]).map(Vec::into_iter).map_err(Refusal::from);
+        // After a fatal error, every call to the driver fails.
+        if results.is_err()
+            && let Err(error) = pipeline.model().device().synchronize()
+            && failure.set(error.to_string()).is_ok()
+        {
+            warn(format!("{error}; restart the server"));
+        }
         for (answer, reservation, count) in answers {
             let own = results
                 .as_mut()
@@ -206,12 +224,16 @@ impl Shared {
 }
 
 async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, Json<Value>) {
-    let (status, word) =
-        if shared.jobs.is_closed() { (StatusCode::INTERNAL_SERVER_ERROR, "stopped") } else { (StatusCode::OK, "ok") };
-    (
-        status,
-        Json(json!({"status": word, "labels": shared.model.tags().kinds(), "device": shared.model.device().name()})),
-    )
+    let mut body =
+        json!({"status": "ok", "labels": shared.model.tags().kinds(), "device": shared.model.device().name()});
+    if let Some(cause) = shared.failure.get() {
+        body["status"] = "failed".into();
+        body["error"] = cause.as_str().into();
+    } else if shared.jobs.is_closed() {
+        body["status"] = "stopped".into();
+    }
+    let status = if body["status"] == "ok" { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR };
+    (status, Json(body))
 }
 
 async fn tag_json(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Refusal> {

@@ -6,7 +6,9 @@ use std::time::Duration;
 use nishan::bench::{Outcome, tune};
 use nishan::device::{Gpu, Image, Precision, Variants};
 use nishan::model::check_gpu;
-use nishan::{Corpus, Device};
+use nishan::serve::{Limits, serve};
+use nishan::{Corpus, Device, Pipeline};
+use serde_json::Value;
 
 use super::gpu::{card, fresh};
 use super::{corpus, random_model, settings};
@@ -53,6 +55,39 @@ fn a_forked_process_is_told_to_spawn() {
     };
     assert_eq!(status, 0);
     device.synchronize().unwrap();
+}
+
+#[test]
+fn a_server_whose_card_has_failed_is_not_healthy() {
+    const ILLEGAL_ADDRESS: c_int = 700;
+    if has_card() {
+        return;
+    }
+    let device = gpu();
+    let model = random_model(&settings("default"), &corpus()).to(&device).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = listener.local_addr().unwrap();
+    let limits = Limits { body_bytes: 1000, queue: 4, idle: Duration::from_secs(30) };
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let server = serve(listener, Pipeline::new(&model).unwrap(), limits, async { _ = stopped.await }, |_| {});
+    let serving = std::thread::spawn(move || runtime.block_on(server).unwrap());
+
+    let agent: ureq::Agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+    let tag = || agent.post(format!("http://{address}/tag")).send(r#"{"text": "to Bhit"}"#).unwrap().status().as_u16();
+    let health = || {
+        let mut response = agent.get(format!("http://{address}/health")).call().unwrap();
+        let body: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap();
+        (response.status().as_u16(), body)
+    };
+    assert_eq!((tag(), health().0), (200, 200));
+    let _failure = Override::new("harness_failure", ILLEGAL_ADDRESS);
+    assert_eq!(tag(), 500);
+    let (status, body) = health();
+    assert_eq!((status, &body["status"]), (500, &"failed".into()));
+    assert!(body["error"].as_str().unwrap().contains("ILLEGAL_ADDRESS"), "{body}");
+    drop(stop);
+    serving.join().unwrap();
 }
 
 #[test]
