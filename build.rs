@@ -76,7 +76,8 @@ fn compile(nvcc: &Path, out: &Path, image: &Path) {
     let listing = Command::new(nvcc).arg("--list-gpu-code").output();
     let listing = listing.unwrap_or_else(|error| panic!("cannot run {}: {error}", nvcc.display())).stdout;
     let known = String::from_utf8_lossy(&listing);
-    let wanted = variable("NISHAN_CUDA_ARCHS").unwrap_or(GENERATIONS.into());
+    let chosen = variable("NISHAN_CUDA_ARCHS");
+    let wanted = chosen.as_deref().unwrap_or(GENERATIONS);
     let is_known = |generation: &&str| known.split_whitespace().any(|code| code == format!("sm_{generation}"));
     let generations: Vec<&str> = wanted.split(',').filter(is_known).collect();
     assert!(!generations.is_empty(), "{} builds none of the generations {wanted}", nvcc.display());
@@ -86,7 +87,9 @@ fn compile(nvcc: &Path, out: &Path, image: &Path) {
     fs::write(&unit, includes).expect("OUT_DIR is writable");
 
     let mut command = Command::new(nvcc);
-    command.args(["-fatbin", "-O3", "-std=c++17", "-lineinfo", "-Ikernels", "--threads=0"]);
+    command.args(["-fatbin", "-O3", "-std=c++17", "-Ikernels", "--threads=0"]);
+    // Line numbers help checkers, but nearly triple the size of an image for every generation.
+    command.args(chosen.is_some().then_some("-lineinfo"));
     command.args(["-Xfatbin=-compress-all", "-Wno-deprecated-gpu-targets"]).arg(unit).arg("-o").arg(image);
     for &generation in &generations {
         command.arg(format!("-gencode=arch=compute_{generation},code=sm_{generation}"));

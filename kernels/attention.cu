@@ -95,7 +95,7 @@ DEVICE int2 visible_from(const AttentionArgs& a, int top, int length) {
     return make_int2(max(top - a.reach, 0) / a.tile * a.tile, min(top + a.tile + a.reach, length));
 }
 
-KERNEL(attention_forward, BLOCK, AttentionArgs) {
+KERNEL_FOR(4, attention_forward, BLOCK, AttentionArgs) {
     OwnTile own(a);
     if (own.sentence < 0) return;
     Head head(a, own.sentence);
@@ -143,7 +143,7 @@ KERNEL(attention_forward, BLOCK, AttentionArgs) {
 // With p the softmax and u the upstream gradient: dvalue = p' u;  dscore = scale * p * (u . value - u . out).
 // A block writes only its own tile's gradients. It pairs that tile with itself, then its queries with the other tiles'
 // keys, and then its keys with their queries.
-KERNEL(attention_backward, BLOCK, AttentionArgs) {
+KERNEL_FOR(4, attention_backward, BLOCK, AttentionArgs) {
     OwnTile own(a);
     if (own.sentence < 0) return;
     Head head(a, own.sentence);

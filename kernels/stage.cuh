@@ -133,8 +133,11 @@ struct StageCopy {
                 run_at(own + Stage::at(i, k)) = held[n];
             }
         }
-        // The depth may end within a run, which has then brought the padding of its row along.
-        if (!Source::IS_ALONG_DEPTH || whole_stages > 0 || depth % 4 == 0) return;
+        if (Source::IS_ALONG_DEPTH && whole_stages <= 0 && depth % 4 != 0) clear_padding(own);
+    }
+
+    // Where the depth ends within a run, that has brought the padding of its row along.
+    DEVICE void clear_padding(float* own) const {
         for (int n = 0; n < FLOATS / 4; n++) {
             auto [i, k] = place<4>(0, n);
             for (int past = max(k, depth); past < k + 4; past++) own[Stage::at(i, past)] = 0.0f;
