@@ -160,9 +160,11 @@ impl<'a> Writer<'a> {
                 cells.extend(row.filter(|cell| cell.contains(['"', ' '])).map(|cell| (sentence, cell)));
             }
         }
-        // One bare quotation mark shows a reader that the file has no quoting.
+        // One bare quotation mark shows a reader that the file has no quoting, as does one in CoNLL-U's `# text`.
+        let is_in_comment =
+            |sentence: &Sentence| self.format == Format::Conllu && sentence.words().any(|word| word.contains('"'));
         let quoted = cells.iter().filter(|(_, cell)| cell.contains('"'));
-        let mut wrapped = quoted.take_while(|(_, cell)| wrapping(cell).is_some());
+        let mut wrapped = quoted.take_while(|(sentence, cell)| wrapping(cell).is_some() && !is_in_comment(sentence));
         match wrapped.find(|(_, cell)| wrapping(cell) == Some(true)) {
             None => Ok(Dialect::TABS),
             Some(_) if self.format == Format::Columns && !cells.iter().any(|(_, cell)| cell.contains(' ')) => {

@@ -2,7 +2,7 @@
 
 use super::Model;
 use super::renumbering::Renumbering;
-use crate::corpus::Sentence;
+use super::settings::Unit;
 use crate::device::{Batch, Tensor};
 
 /// How much less than `O` a new tag scores at first.
@@ -22,11 +22,15 @@ impl Model {
         Some((0..before).flat_map(|from| (0..side).map(move |to| [from, to])).collect())
     }
 
-    /// The rows of `words.table` that the known words of `sentence` have to themselves.
-    pub(crate) fn word_rows(&self, sentence: &Sentence) -> Vec<usize> {
-        let view = self.settings.view(sentence);
-        let rows = view.words().map(|word| self.lexicon.words.row(&self.settings.word_key(word)) as usize);
-        rows.filter(|&row| row > 0).collect()
+    /// The rows that `word` has to itself, each with the name of its weight.
+    pub(crate) fn rows_of_word(&self, word: &str) -> Vec<(&'static str, usize)> {
+        if self.settings.words.unit == Unit::Character {
+            return Vec::new();
+        }
+        let word = self.settings.words.arabic.apply(word);
+        let embedding = self.lexicon.words.find(&self.settings.word_key(&word));
+        let embedding = embedding.map(|number| ("words.table", number as usize + 1));
+        embedding.into_iter().chain(self.features().rows_of_word(&word).map(|row| ("features.table", row))).collect()
     }
 
     /// Makes this model, which has just grown from `old`, tag as that does. New words start as the unknown word, and

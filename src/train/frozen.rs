@@ -1,19 +1,20 @@
 //! Training that leaves alone all that a model's kept entity types depend on.
 //!
-//! Only the scores of the other types change, and the embeddings of the words in their entities.
+//! What changes is the scores of the new types, and the weights that belong to the words in the data's own entities.
+//! The scores of an old type that the data labels change only if the kept types are mentioned often enough to hold
+//! their ground against it.
+
+use indexmap::IndexMap;
 
 use super::{Job, Learner, Progress, Result};
-use crate::corpus::Sentence;
 use crate::device::{Batch, Tensor};
 use crate::model::Model;
 
 pub struct Frozen {
     /// The model at the first step, on the CPU.
     pub origin: Model,
-    /// For each tag, and then for the edge of the sentence: whether its scores are trained.
-    is_trained: Vec<bool>,
-    /// For each row of the word embeddings.
-    is_word_trained: Vec<bool>,
+    /// For each weight that is not wholly frozen: whether each of its elements is trained.
+    pub trained: IndexMap<String, Vec<bool>>,
 }
 
 impl Frozen {
@@ -22,22 +23,34 @@ impl Frozen {
         let Some(kept) = progress.kept_types.as_ref().filter(|kept| kept.is_frozen) else { return Ok(None) };
         let origin = kept.starting_model(job)?;
         let tags = origin.tags();
-        let is_trained = |tag: u32| tags.kind(tag).is_some_and(|kind| !kept.has(&tags.kinds()[kind as usize]));
-        let is_trained = (0..tags.len() as u32).map(is_trained).chain([false]).collect();
-        let mut is_word_trained = vec![false; origin.weights().get("words.table").map_or(0, Tensor::height)];
-        for sentence in &job.train.sentences {
-            for span in sentence.spans().filter(|span| !kept.has(span.kind)) {
-                let mention = Sentence::from_words((span.start..span.end).map(|token| sentence.word(token)));
-                origin.word_rows(&mention).into_iter().for_each(|row| is_word_trained[row] = true);
+        let old_tags = job.init.map_or(0, |init| init.tags().len());
+        // The number after the last tag stands for the edge of the sentence.
+        let is_labelled = |tag: usize| {
+            tag < tags.len() && tags.kind(tag as u32).is_some_and(|kind| !kept.has(&tags.kinds()[kind as usize]))
+        };
+        let is_trained = |tag: usize| is_labelled(tag) && (tag >= old_tags || kept.are_mentioned_often);
+
+        let mut trained = IndexMap::new();
+        for (name, weight) in origin.weights() {
+            let length = weight.height() * weight.columns();
+            if let Some(block) = origin.scored_tags(name) {
+                let block: Vec<bool> = block.into_iter().map(|[from, to]| is_trained(from) || is_trained(to)).collect();
+                trained.insert(name.clone(), block.repeat(length / block.len()));
+            } else if name == "words.table" {
+                trained.insert(name.clone(), vec![false; length]);
             }
         }
-        Ok(Some(Frozen { origin, is_trained, is_word_trained }))
-    }
-
-    /// For a weight that scores tags: whether each of its elements is trained. The list repeats to cover the weight.
-    pub fn trained_elements(&self, weight: &str) -> Option<Vec<bool>> {
-        let block = self.origin.scored_tags(weight)?;
-        Some(block.into_iter().map(|[from, to]| self.is_trained[from] || self.is_trained[to]).collect())
+        let own_words = job.train.sentences.iter().flat_map(|sentence| {
+            let spans = sentence.spans().filter(|span| !kept.has(span.kind));
+            spans.flat_map(|span| span.start..span.end).map(|token| sentence.word(token))
+        });
+        for (name, row) in own_words.flat_map(|word| origin.rows_of_word(word)) {
+            let size = origin.weights()[name].columns();
+            for (column, is_trained) in trained[name][row * size..][..size].iter_mut().enumerate() {
+                *is_trained = name == "words.table" || is_labelled(column);
+            }
+        }
+        Ok(Some(Frozen { origin, trained }))
     }
 
     /// Puts the frozen weights of `model` back as they were.
@@ -45,29 +58,17 @@ impl Frozen {
         let batch = Batch::default();
         for (name, weight) in model.weights() {
             let origin = self.origin.weights()[name].read(&batch);
-            let mut floats;
-            if let Some(is_trained) = self.trained_elements(name) {
-                floats = weight.download(&batch)?;
-                restore_runs(&mut floats, &origin, 1, &is_trained);
-            } else if name == "words.table" {
-                floats = weight.download(&batch)?;
-                restore_runs(&mut floats, &origin, weight.columns(), &self.is_word_trained);
-            } else {
-                floats = origin.to_vec();
+            let Some(is_trained) = self.trained.get(name) else {
+                weight.upload(&origin)?;
+                continue;
+            };
+            let mut floats = weight.download(&batch)?;
+            for ((value, &first), &is_trained) in floats.iter_mut().zip(&*origin).zip(is_trained) {
+                *value = if is_trained { *value } else { first };
             }
             weight.upload(&floats)?;
         }
         Ok(())
-    }
-}
-
-/// Copies `origin` to `floats` in runs of `length`, except where `is_trained`, which repeats, says otherwise.
-fn restore_runs(floats: &mut [f32], origin: &[f32], length: usize, is_trained: &[bool]) {
-    let runs = floats.chunks_exact_mut(length).zip(origin.chunks_exact(length));
-    for ((run, origin), &is_trained) in runs.zip(is_trained.iter().cycle()) {
-        if !is_trained {
-            run.copy_from_slice(origin);
-        }
     }
 }
 

@@ -19,7 +19,9 @@ const ENOUGH_MENTIONS: usize = 100;
 pub struct KeptTypes {
     /// The types of the old model that the data never labels.
     pub names: Vec<String>,
-    /// Whether only word embeddings and the scores of the labelled types are trained.
+    /// Whether the old model finds enough of each of them in the data to keep it in practice.
+    pub are_mentioned_often: bool,
+    /// Whether the weights that they depend on are left as they are.
     pub is_frozen: bool,
     /// The checksum of the old model.
     init: u32,
@@ -52,17 +54,17 @@ pub fn complete(job: &Job) -> Result<Option<Completed>> {
 
     let mentions =
         |name: &str| train.sentences.iter().flat_map(Sentence::spans).filter(|span| span.kind == name).count();
-    let is_rehearsed = names.iter().all(|name| mentions(name) >= ENOUGH_MENTIONS);
+    let are_mentioned_often = names.iter().all(|name| mentions(name) >= ENOUGH_MENTIONS);
     let only_adds_types = names.len() == tags.kinds().len();
     // A feature model shares no weights among its types, so freezing costs it nothing.
-    let is_frozen = only_adds_types || !is_rehearsed || !job.settings.is_neural();
+    let is_frozen = only_adds_types || !are_mentioned_often || !job.settings.is_neural();
     if is_frozen && job.settings.is_neural() {
         let supplied: usize = names.iter().map(|name| mentions(name)).sum();
         let count = ENOUGH_MENTIONS.saturating_sub(supplied);
         let decoys = Corpus::from_sentences(decoys(&job.train.sentences, count, job.settings.training.seed));
         train.sentences.extend(supply(&mut tagger, &decoys, tags.kinds())?.sentences);
     }
-    let kept = KeptTypes { names, is_frozen, init: checksum(init)? };
+    let kept = KeptTypes { names, are_mentioned_often, is_frozen, init: checksum(init)? };
     Ok(Some(Completed { kept, train, dev }))
 }
 

@@ -122,10 +122,11 @@ impl Likelihood {
 
     /// Leaves the frozen weights out of training.
     pub fn freeze(&mut self, frozen: &Frozen) {
-        let trained = |weight| frozen.trained_elements(weight).expect("both weights score tags");
-        let is_tag_trained = trained("features.table");
-        self.pairs.retain(|at| is_tag_trained[at % self.width]);
-        self.anchor = Some(Anchor { weights: self.weights_of(&frozen.origin), is_move_trained: trained("crf.moves") });
+        let is_trained = &frozen.trained["features.table"];
+        let tags = self.model.tags().len();
+        self.pairs.retain(|at| is_trained[at / self.width * tags + at % self.width]);
+        let is_move_trained = frozen.trained.get("crf.moves").cloned().unwrap_or_default();
+        self.anchor = Some(Anchor { weights: self.weights_of(&frozen.origin), is_move_trained });
     }
 
     /// The weights of the pairs, and then the moves if there are any.

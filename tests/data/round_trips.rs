@@ -98,9 +98,11 @@ fn a_word_that_a_table_cannot_hold_is_refused() {
 fn a_token_that_looks_quoted_survives_or_is_refused() {
     for file in ["\"\"\"\" O\nAli B-PER\n", "\",\" O\n\"a\" O\nAli B-PER\n"] {
         let records = read(written(&read(file), Format::Jsonl, None));
-        assert_eq!(shown(&read(written(&records, Format::Columns, None))), shown(&read(file)));
-        let sentences: Vec<_> = records.sentences.iter().collect();
-        let refusal = Writer::new(&records, Format::Conllu, None).unwrap().write(&mut Vec::new(), &sentences);
-        assert!(refusal.unwrap_err().to_string().contains("would not be read back"));
+        for format in [Format::Columns, Format::Conllu, Format::Csv] {
+            assert_eq!(shown(&read(written(&records, format, None))), shown(&read(file)), "{format:?}");
+        }
     }
+    let spaced = Corpus::from_sentences(vec![Sentence::labelled(["\"\"\"\"", "Hà Nội"], ["O", "B-LOC"])]);
+    let refusal = Writer::new(&spaced, Format::Columns, None).unwrap().write(&mut Vec::new(), &[&spaced.sentences[0]]);
+    assert!(refusal.unwrap_err().to_string().contains("would not be read back"));
 }

@@ -174,7 +174,10 @@ fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, opt
         _ => Separator::Space,
     });
     let is_sheet = options.format.or(suggested) == Some(Format::Csv);
-    let quoted = separator.is_csv() || ((separator == Separator::Tab || is_sheet) && has_spreadsheet_quotes(lines));
+    // A spreadsheet would have wrapped a comment such as CoNLL-U's `# text = "Hi"` too.
+    let has_bare_comment = || sample.lines().any(|line| is_metadata(line) && line.contains('"'));
+    let may_be_saved = separator == Separator::Tab || is_sheet;
+    let quoted = separator.is_csv() || (may_be_saved && has_spreadsheet_quotes(lines) && !has_bare_comment());
     Dialect { separator, quoted }
 }
 

@@ -176,7 +176,13 @@ impl Features {
 
     /// Whether `word` was in the training data, in any letter case.
     pub fn knows(&self, word: &str) -> bool {
-        self.rows > 0 && self.first_row(&format!("W:{}", word.to_lowercase())).is_some()
+        !self.rows_of_word(word).is_empty()
+    }
+
+    /// The rows of the attribute that is `word` itself.
+    pub fn rows_of_word(&self, word: &str) -> Range<usize> {
+        let first = (self.rows > 0).then(|| self.first_row(&format!("W:{}", word.to_lowercase()))).flatten();
+        first.map_or(0..0, |first| first as usize..first as usize + self.window)
     }
 
     pub fn gazetteers(&self) -> usize {

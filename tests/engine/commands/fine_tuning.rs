@@ -32,14 +32,19 @@ fn types_that_the_new_data_never_labels_are_kept() {
         "people.conll",
         labelled(&["I spoke to * today .", "* will not come ."], &["Zubair", "Oksana", "Tendai"], "PER"),
     );
+    let goods = ["Corolla", "Kindle", "Xbox", "Linux", "Fanta", "Walkman", "Pixel"];
+    let frames =
+        ["I bought a new * today .", "* sells well .", "We switched to * .", "It runs on * .", "Ask about * ."];
+    folder.write("goods.conll", labelled(&frames, &goods, "GOOD"));
     for (old, options) in [("neural", "--epochs 8"), ("crf", "--preset crf")] {
         folder.succeed(&format!("train --train train.conll --dev dev.conll --threads 1 {options} --out {old}"));
         for (data, kept, text, expected) in [
             ("days.conll", &["LOC", "ORG", "PER"][..], "The bank is shut on Friday.", "[Friday DATE]"),
             ("days.conll --dev dev.conll", &["LOC", "ORG", "PER"], "The bank is shut on Friday.", "[Friday DATE]"),
-            ("people.conll", &["LOC", "ORG"], "I wrote to Tendai today.", "[Tendai PER]"),
+            ("goods.conll", &["LOC", "ORG", "PER"], "We switched to Linux.", "[Linux GOOD]"),
+            ("people.conll", &["LOC", "ORG", "PER"], "I wrote to Tendai today.", "[Tendai PER]"),
         ] {
-            folder.succeed(&format!("train --train {data} --init {old} --threads 1 --out new --overwrite"));
+            folder.succeed(&format!("train --train {data} --init {old} --epochs 25 --threads 1 --out new --overwrite"));
             let (before, after) = (f1(&folder, old, kept), f1(&folder, "new", kept));
             assert!(before > 65.0 && after > before - 2.0, "{old} on {data}: {before} to {after}");
             assert!(folder.pipe("tag --model new --output text", text).0.contains(expected), "{old} on {data}");
