@@ -1,5 +1,7 @@
 //! Adding entity types to a model without changing what it says of those that it has.
 
+use std::sync::Arc;
+
 use super::Model;
 use super::renumbering::Renumbering;
 use super::settings::Unit;
@@ -31,6 +33,13 @@ impl Model {
         let embedding = self.lexicon.words.find(&self.settings.word_key(&word));
         let embedding = embedding.map(|number| ("words.table", number as usize + 1));
         embedding.into_iter().chain(self.features().rows_of_word(&word).map(|row| ("features.table", row))).collect()
+    }
+
+    /// This model, with the same weights, but with another share of its loss for predicting words.
+    pub(crate) fn with_language_model_weight(&self, weight: f64) -> Model {
+        let mut model = self.clone();
+        Arc::make_mut(&mut model.settings).language_model.weight = weight;
+        model
     }
 
     /// Makes this model, which has just grown from `old`, tag as that does. New words start as the unknown word, and

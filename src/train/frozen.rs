@@ -10,6 +10,9 @@ use super::{Job, Learner, Progress, Result};
 use crate::device::{Batch, Tensor};
 use crate::model::Model;
 
+/// Word embeddings learn this many times as fast as usual, since in a frozen network they have most of the work to do.
+const EMBEDDING_RATE: f32 = 10.0;
+
 pub struct Frozen {
     /// The model at the first step, on the CPU.
     pub origin: Model,
@@ -72,12 +75,16 @@ impl Frozen {
     }
 }
 
-/// `learner`, which trains `model`, with its changes to any frozen weights undone after each step.
-pub fn around<'a>(learner: impl Learner + 'a, model: &'a Model, frozen: Option<Frozen>) -> Box<dyn Learner + 'a> {
-    match frozen {
-        Some(frozen) => Box::new(Projected { learner, model, frozen }),
-        None => Box::new(learner),
-    }
+/// The learner that `new` makes for `model`, with its changes to any frozen weights undone after each step.
+pub fn around<'a, L: Learner + 'a>(
+    model: &'a Model,
+    frozen: Option<Frozen>,
+    new: impl FnOnce(&Model) -> Result<L>,
+) -> Result<Box<dyn Learner + 'a>> {
+    let Some(frozen) = frozen else { return Ok(Box::new(new(model)?)) };
+    // The loss of predicting words would steer the few embeddings that are trained, and cannot improve the rest.
+    let learner = new(&model.with_language_model_weight(0.0))?;
+    Ok(Box::new(Projected { learner, model, frozen }))
 }
 
 struct Projected<'a, L> {
@@ -92,7 +99,15 @@ impl<L: Learner> Learner for Projected<'_, L> {
     }
 
     fn step(&mut self, progress: &mut Progress) -> Result<()> {
+        let embeddings = self.model.weights().get("words.table");
+        let before = embeddings.map(|table| table.download(&Batch::default())).transpose()?;
         self.learner.step(progress)?;
+        if let Some((table, mut floats)) = embeddings.zip(before) {
+            table.inspect(&Batch::default(), |after| {
+                floats.iter_mut().zip(after).for_each(|(value, after)| *value += EMBEDDING_RATE * (after - *value));
+            })?;
+            table.upload(&floats)?;
+        }
         Ok(self.frozen.restore(self.model)?)
     }
 
@@ -104,7 +119,7 @@ impl<L: Learner> Learner for Projected<'_, L> {
     fn candidate(&self) -> Result<Model> {
         let candidate = self.learner.candidate()?;
         self.frozen.restore(&candidate)?;
-        Ok(candidate)
+        Ok(candidate.with_language_model_weight(self.model.settings().language_model.weight))
     }
 
     fn state(&self) -> Vec<Tensor> {

@@ -58,7 +58,7 @@ impl<'a> Run<'a> {
         let frozen = super::frozen::Frozen::of(job, &progress)?;
         let learner: Box<dyn Learner> = match job.settings.training.optimizer {
             Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples, frozen.as_ref())?),
-            _ => super::frozen::around(descent::Descent::new(model, examples)?, model, frozen),
+            _ => super::frozen::around(model, frozen, |model| descent::Descent::new(model, examples))?,
         };
         let stride = job.train.tokens().div_ceil(SAMPLE_TOKENS);
         let sample = job.train.sentences.iter().step_by(stride).cloned().collect();

@@ -28,10 +28,9 @@ fn f1(folder: &Folder, model: &str, kinds: &[&str]) -> f64 {
 fn types_that_the_new_data_never_labels_are_kept() {
     let folder = Folder::new();
     folder.write("days.conll", labelled(&FRAMES, &DAYS, "DATE"));
-    folder.write(
-        "people.conll",
-        labelled(&["I spoke to * today .", "* will not come ."], &["Zubair", "Oksana", "Tendai"], "PER"),
-    );
+    let people = ["Zubair", "Oksana", "Tendai", "Bilal", "Marta", "Kwame", "Lars"];
+    let frames = ["I spoke to * today .", "* will not come .", "We met * there .", "It belongs to * .", "Ask * now ."];
+    folder.write("people.conll", labelled(&frames, &people, "PER"));
     let goods = ["Corolla", "Kindle", "Xbox", "Linux", "Fanta", "Walkman", "Pixel"];
     let frames =
         ["I bought a new * today .", "* sells well .", "We switched to * .", "It runs on * .", "Ask about * ."];

@@ -26,6 +26,8 @@ fn short_or_regular_lines_are_text() {
         "price tag\nAyesha Khan\nvisit Karachi\n",
         "# Ayesha Khan\n# World Bank\n",
         "Ali has type O\n",
+        "plan B\nvitamin E\n",
+        "send e-mail\ncheck e-mail\n",
         "我住在北京。\n他来了。\n",
     ] {
         let as_text = TRAINED.pipe("tag --model model --output jsonl --input text", text).0;
