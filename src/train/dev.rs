@@ -3,6 +3,8 @@
 //! With nothing to find in it, every model would score zero, and the temperature would rise until none is sure of
 //! anything.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Error, Result};
 use crate::corpus::{Corpus, Sentence, TagSet};
 use crate::model;
@@ -17,14 +19,20 @@ fn findable(sentence: &Sentence) -> impl Iterator<Item = &str> {
     plain.chain(entities.map(|span| span.kind))
 }
 
-/// The data to learn from, and a dev set. Each has something to find.
+/// The data to learn from, and a dev set. Both have the type, or the tag, that is in the most sentences.
 pub fn hold_out(all: Corpus, seed: u64) -> Result<(Corpus, Corpus)> {
-    let has_findable = |sentence: &Sentence| findable(sentence).next().is_some();
-    match all.sentences.iter().filter(|sentence| has_findable(sentence)).count() {
-        _ if all.kinds().is_empty() => Err(model::Error::NoLabels.into()),
-        0 | 1 => Err(Error::OneSentence),
-        _ => Ok(all.hold_out(HELD_OUT, seed, has_findable)),
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for sentence in &all.sentences {
+        for kind in findable(sentence).collect::<BTreeSet<_>>() {
+            *counts.entry(kind).or_default() += 1;
+        }
     }
+    let commonest = match counts.into_iter().max_by_key(|&(_, count)| count) {
+        _ if all.kinds().is_empty() => return Err(model::Error::NoLabels.into()),
+        Some((kind, 2..)) => kind.to_owned(),
+        _ => return Err(Error::OneSentence),
+    };
+    Ok(all.hold_out(HELD_OUT, seed, |sentence| findable(sentence).any(|kind| kind == commonest)))
 }
 
 /// Refuses a dev set in which a model with these tags could find nothing.

@@ -168,7 +168,7 @@ pub enum Error {
     #[error("{file} has {found}, but the model is for {wanted}\nhelp: see --label-column")]
     OtherTask { file: String, found: &'static str, wanted: &'static str },
     #[error(
-        "holding out a dev set takes two sentences with entities or tags, one to train on and one to score\nhelp: add more, or give --dev"
+        "holding out a dev set takes two sentences with the same entity type or tag, one to train on and one to score\nhelp: add more, or give --dev"
     )]
     OneSentence,
     #[error(

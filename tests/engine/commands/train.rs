@@ -125,13 +125,16 @@ fn a_dev_set_must_have_something_to_find() {
         assert!(!folder.path("refused/model.safetensors").exists());
     }
     let named = "in\tO\nSindh\tB-LOC\n\n";
-    folder.write("sparse.conll", named.repeat(2) + &quiet.repeat(40));
+    folder.write("sparse.conll", named.repeat(2) + "on\tO\nEid\tB-EVENT\n\n" + &quiet.repeat(40));
     for seed in 1..=5 {
         folder.succeed(&format!("train --train sparse.conll --preset crf --seed {seed} --out run --overwrite"));
-        assert!(json_lines(&folder.text("run/log.jsonl")).iter().any(|epoch| epoch["dev_f1"] == 100.0), "{seed}");
+        assert!(
+            json_lines(&folder.text("run/log.jsonl")).iter().any(|epoch| epoch["dev_f1"].as_f64() > Some(60.0)),
+            "{seed}"
+        );
     }
     folder.write("single.conll", named.to_owned() + &quiet.repeat(40));
-    folder.refuse("train --train single.conll --out refused", "takes two sentences with entities");
+    folder.refuse("train --train single.conll --out refused", "takes two sentences with the same entity type");
 }
 
 #[test]
