@@ -10,14 +10,16 @@ use super::{Job, Learner, Progress, Result};
 use crate::device::{Batch, Tensor};
 use crate::model::Model;
 
-/// Word embeddings learn this many times as fast as usual, since in a frozen network they have most of the work to do.
-const EMBEDDING_RATE: f32 = 10.0;
+/// Where the kept types are seldom mentioned, word embeddings learn this many times as fast as usual. The words of the
+/// data are then learnt before the scores of a new type have grown to fit other names too.
+const EMBEDDING_RATE: f32 = 30.0;
 
 pub struct Frozen {
     /// The model at the first step, on the CPU.
     pub origin: Model,
     /// For each weight that is not wholly frozen: whether each of its elements is trained.
     pub trained: IndexMap<String, Vec<bool>>,
+    has_fast_embeddings: bool,
 }
 
 impl Frozen {
@@ -53,7 +55,7 @@ impl Frozen {
                 *is_trained = name == "words.table" || is_labelled(column);
             }
         }
-        Ok(Some(Frozen { origin, trained }))
+        Ok(Some(Frozen { origin, trained, has_fast_embeddings: !kept.are_mentioned_often }))
     }
 
     /// Puts the frozen weights of `model` back as they were.
@@ -99,7 +101,7 @@ impl<L: Learner> Learner for Projected<'_, L> {
     }
 
     fn step(&mut self, progress: &mut Progress) -> Result<()> {
-        let embeddings = self.model.weights().get("words.table");
+        let embeddings = self.model.weights().get("words.table").filter(|_| self.frozen.has_fast_embeddings);
         let before = embeddings.map(|table| table.download(&Batch::default())).transpose()?;
         self.learner.step(progress)?;
         if let Some((table, mut floats)) = embeddings.zip(before) {
