@@ -1,8 +1,10 @@
 //! Adding entity types to a model without changing what it says of those that it has.
 
+use std::sync::Arc;
+
 use super::Model;
 use super::renumbering::Renumbering;
-use crate::corpus::Sentence;
+use super::settings::Unit;
 use crate::device::{Batch, Tensor};
 
 /// How much less than `O` a new tag scores at first.
@@ -22,11 +24,22 @@ impl Model {
         Some((0..before).flat_map(|from| (0..side).map(move |to| [from, to])).collect())
     }
 
-    /// The rows of `words.table` that the known words of `sentence` have to themselves.
-    pub(crate) fn word_rows(&self, sentence: &Sentence) -> Vec<usize> {
-        let view = self.settings.view(sentence);
-        let rows = view.words().map(|word| self.lexicon.words.row(&self.settings.word_key(word)) as usize);
-        rows.filter(|&row| row > 0).collect()
+    /// The rows that `word` has to itself, each with the name of its weight.
+    pub(crate) fn rows_of_word(&self, word: &str) -> Vec<(&'static str, usize)> {
+        if self.settings.words.unit == Unit::Character {
+            return Vec::new();
+        }
+        let word = self.settings.words.arabic.apply(word);
+        let embedding = self.lexicon.words.find(&self.settings.word_key(&word));
+        let embedding = embedding.map(|number| ("words.table", number as usize + 1));
+        embedding.into_iter().chain(self.features().rows_of_word(&word).map(|row| ("features.table", row))).collect()
+    }
+
+    /// This model, with the same weights, but with another share of its loss for predicting words.
+    pub(crate) fn with_language_model_weight(&self, weight: f64) -> Model {
+        let mut model = self.clone();
+        Arc::make_mut(&mut model.settings).language_model.weight = weight;
+        model
     }
 
     /// Makes this model, which has just grown from `old`, tag as that does. New words start as the unknown word, and
