@@ -92,7 +92,9 @@ fn compile(nvcc: &Path, out: &Path, image: &Path) {
     command.args(chosen.is_some().then_some("-lineinfo"));
     command.args(["-Xfatbin=-compress-all", "-Wno-deprecated-gpu-targets"]).arg(unit).arg("-o").arg(image);
     for &generation in &generations {
-        command.arg(format!("-gencode=arch=compute_{generation},code=sm_{generation}"));
+        // Hopper's own instructions need the target that runs on Hopper alone.
+        let target = if generation == "90" { "90a" } else { generation };
+        command.arg(format!("-gencode=arch=compute_{target},code=sm_{target}"));
         if generation == generations[0] || generation == NEWEST_PTX {
             command.arg(format!("-gencode=arch=compute_{generation},code=compute_{generation}"));
         }

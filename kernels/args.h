@@ -63,6 +63,31 @@ struct GemmArgs {
     int is_out_aligned;  // and addend
 };
 
+// See panels.cuh.
+constexpr int PANEL_ROWS = 64;
+constexpr int PANEL_FLOATS = 2048;
+// The dynamic shared memory of a tile: twelve panels, and their barriers.
+constexpr int PANEL_TILE_FLOATS = 24592;
+// What a block packs at a time.
+constexpr int PACKED_ROWS = 128;
+constexpr int PACKED_COLUMNS = 32;
+
+struct Packed {
+    const float* matrix;
+    float* panels;
+    float* transposed_panels;
+    float* column_sums;  // a bias's gradient
+    Size rows;
+    int columns;
+    int is_aligned;
+    int accumulate_sums;
+};
+
+struct PackArgs {
+    Packed matrices[2];
+    Split split;  // of column_sums, which only one matrix may have
+};
+
 struct Dropout {
     const unsigned* keys;  // [rows]
     unsigned salt;
@@ -120,9 +145,9 @@ struct LstmArgs {
     float* previous;        // [rows, D, pitch]: the state that each row starts from
     float* cells;           // [rows, D, pitch]
     float* gates;           // [rows, D, 4H], after their activations
-    float* gate_gradients;  // [rows, D, 4H], before them; may be gates
+    float* gate_gradients;  // [rows, D, 4H], before them
     float* carries;         // [count, D, pitch]: the cell's gradient from the later step
-    unsigned* arrivals;     // a barrier for each direction and group, zero at the start
+    unsigned* arrivals;     // a barrier for each direction and group
     Size count;
     int hidden;
     int pitch;  // H, rounded up to whole sectors of memory
@@ -222,6 +247,8 @@ struct TotalArgs {
 };
 
 constexpr int MOST_SLOTS = 48;
+// The weights that a thread updates at a time.
+constexpr int UPDATED_AT_ONCE = 4;
 
 struct Slot {
     float* values;
@@ -235,10 +262,10 @@ struct Slot {
 
 struct UpdateArgs {
     Slot slots[MOST_SLOTS];
-    const float* rates;  // the step size, and 1 / sqrt of the second moment's bias correction
-    float* squares;      // partial sums of squared gradients
-    float* norms;        // running sum of gradient norms
-    int slot_count;
+    int end_blocks[MOST_SLOTS];  // where each slot's blocks end
+    const float* rates;          // the step size, and 1 / sqrt of the second moment's bias correction
+    float* squares;              // partial sums of squared gradients
+    float* norms;                // running sum of gradient norms
     int square_count;
     int is_adam;
     float clip;

@@ -8,6 +8,8 @@
 constexpr unsigned ALL_LANES = 0xffffffffu;
 #define MINUS_INFINITY (-INFINITY)
 
+enum class Precision { F32, TF32, BF16 };
+
 DEVICE int resolve(Size size) { return size.count ? min(max(*size.count - size.skip, 0), size.limit) : size.limit; }
 
 DEVICE int global_thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
@@ -58,6 +60,15 @@ DEVICE float warp_reduce(float value, Combine combine) {
         value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
     }
     return value;
+}
+
+// Sums four values over the four lanes that are 8 apart. A lane of quarter q of the warp gets the sum of values[q].
+DEVICE float sum_over_quarters(const float (&values)[4]) {
+    bool is_upper = threadIdx.x & 16;
+    bool is_odd = threadIdx.x & 8;
+    float even = (is_upper ? values[2] : values[0]) + __shfl_xor_sync(ALL_LANES, is_upper ? values[0] : values[2], 16);
+    float odd = (is_upper ? values[3] : values[1]) + __shfl_xor_sync(ALL_LANES, is_upper ? values[1] : values[3], 16);
+    return (is_odd ? odd : even) + __shfl_xor_sync(ALL_LANES, is_odd ? even : odd, 8);
 }
 
 // Every thread of a block of BLOCK gets the result. The first barrier protects an earlier call's reads.

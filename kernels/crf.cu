@@ -134,18 +134,9 @@ DEVICE void sum_move_gradients(const CrfArgs& a) {
         int row = from == K ? a.offsets[sentence] : a.offsets[sentence + 1] - 1;
         sum += a.upstream[sentence] * lattice.tag_slope(row, min(from, to));
     }
-    sum = sum_over_warps(sum);
-
-    if (shares > 1) {
-        if (warp == 0) a.split.partials[blockIdx.x * 32 + lane] = sum;
-        if (!is_last_to_arrive(a.split, task, shares)) return;
-        sum = 0.0f;
-        for (int share = warp; share < shares; share += WARPS) {
-            sum += __ldcg(a.split.partials + (task * shares + share) * 32 + lane);
-        }
-        sum = sum_over_warps(sum);
+    if (sum_over_shares(a.split, task, blockIdx.x % shares, shares, sum) && from <= K) {
+        write_or_add(a.move_gradient + pair, sum, a.accumulate_moves);
     }
-    if (warp == 0 && from <= K) write_or_add(a.move_gradient + pair, sum, a.accumulate_moves);
 }
 
 // The first move_blocks blocks are for the moves.

@@ -14,9 +14,21 @@ __device__ __forceinline__ float* shared_floats() {
     return reinterpret_cast<float*>(dynamic_shared);
 }
 
-__device__ __forceinline__ void wait_until(const unsigned* counter, unsigned target) {
-    while (*static_cast<const volatile unsigned*>(counter) < target) {}
+// For numbers that blocks exchange within a launch.
+__device__ __forceinline__ float4 load_volatile(const float* from) {
+    float4 run;
+    asm volatile("ld.volatile.global.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(run.x), "=f"(run.y), "=f"(run.z), "=f"(run.w)
+                 : "l"(from));
+    return run;
 }
+
+__device__ __forceinline__ void store_volatile(float* to, float value) {
+    asm volatile("st.volatile.global.f32 [%0], %1;" ::"l"(to), "f"(value));
+}
+
+// In each turn of a loop that waits for another block. A card runs the others anyway.
+__device__ __forceinline__ void let_others_run() {}
 
 // The same value, which the compiler must then keep. It would otherwise compute it anew from its parts at each use.
 template <class T>

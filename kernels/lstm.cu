@@ -1,39 +1,109 @@
 // The LSTM recurrence (lstm_cell.cuh) for all steps and both directions in one launch, for up to 32 * CHUNKS units.
 // A block owns 16 units of one direction (blockIdx.x, .z) and keeps their weights in registers. The blocks of a group
-// (blockIdx.y) take every gridDim.y-th tile of 8 sequences. In a tile, a thread owns one unit of one sequence; for the
-// product it owns a slice of the weights instead, and partial sums change hands in shared memory.
+// (blockIdx.y) take tiles of up to 8 sequences, each from its first step to its last. A thread fetches a part of one
+// sequence's state, and may own one of its units; for the product it owns a slice of the weights instead, and partial
+// sums change hands in shared memory.
 // Shared memory: the tile's states (backwards, gate gradients), then the partial sums.
-// Two block barriers a tile separate the writing of each from its reading. After each step the group's blocks, which
-// exchange states through global memory, wait for each other; the launch is cooperative.
+// Two block barriers a step separate the writing of each from its reading. A group's blocks exchange their results
+// through global memory, reading until no number is pending (lstm_cell.cuh), so the launch is cooperative.
 #include "lstm_cell.cuh"
 
-DEVICE void group_barrier(const LstmArgs& a, unsigned passed) {
+// How a group's sequences are shared out. Tiles are as small as the groups allow, which shortens each step.
+struct Tiles {
+    int count;
+    int size = 2;
+    int threads_each;
+    int member;  // this thread's sequence in a tile
+    int own;     // its place among that sequence's threads
+    int unit;
+
+    DEVICE explicit Tiles(const LstmArgs& a) : count(resolve(a.count)) {
+        while (size < LSTM_TILE && size * gridDim.y < count) size *= 2;
+        threads_each = LSTM_THREADS / size;
+        member = threadIdx.x / threads_each;
+        own = threadIdx.x % threads_each;
+        unit = blockIdx.x * LSTM_UNITS + own;
+    }
+
+    // The first sequence of this group's tile. The longest come first, so the groups take turns back and forth.
+    DEVICE int first(int round) const {
+        return (round * gridDim.y + (round % 2 == 0 ? blockIdx.y : gridDim.y - 1 - blockIdx.y)) * size;
+    }
+
+    // Copies `runs` runs to shared memory, once the group's blocks have written them. It reads AT_ONCE at a time.
+    template <int AT_ONCE>
+    DEVICE void fetch(float4* to, const float* from, int runs) const {
+        for (int start = own; start < runs; start += AT_ONCE * threads_each) {
+            float4 fetched[AT_ONCE];
+            bool is_pending;
+            do {
+                let_others_run();
+                is_pending = false;
+#pragma unroll
+                for (int n = 0; n < AT_ONCE; n++) {
+                    fetched[n] = load_volatile(from + 4 * min(start + n * threads_each, runs - 1));
+                }
+#pragma unroll
+                for (int n = 0; n < AT_ONCE; n++) is_pending |= has_pending(fetched[n]);
+            } while (is_pending);
+#pragma unroll
+            for (int n = 0; n < AT_ONCE; n++) {
+                if (start + n * threads_each < runs) to[start + n * threads_each] = fetched[n];
+            }
+        }
+    }
+};
+
+// The counter goes once through each of its two halves in turn, so it never has to be cleared.
+DEVICE void wait_for_group(const LstmArgs& a) {
     __syncthreads();
-    if (gridDim.x == 1) return;
     if (threadIdx.x == 0) {
-        unsigned* arrivals = a.arrivals + blockIdx.y * gridDim.z + blockIdx.z;
+        volatile unsigned* arrivals = a.arrivals + blockIdx.y * gridDim.z + blockIdx.z;
         __threadfence();
-        atomicAdd(arrivals, 1u);
-        wait_until(arrivals, (passed + 1) * gridDim.x);
+        bool is_low = atomicInc(const_cast<unsigned*>(arrivals), 2 * gridDim.x - 1) < gridDim.x;
+        while ((*arrivals < gridDim.x) == is_low) let_others_run();
         __threadfence();
     }
     __syncthreads();
+}
+
+DEVICE void clear_shared(float4* runs, int count) {
+    for (int i = threadIdx.x; i < count; i += LSTM_THREADS) runs[i] = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
 }
 
 DEVICE float dot(float4 a, float4 b, float sum) {
     return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
 }
 
+// sums[s][n] = the vector of the pair's sequence s . weights[n], over this thread's runs, which are `gap` apart.
+// Two sequences at a time give eight independent chains of multiply-adds.
+template <int CHUNKS>
+DEVICE void multiply_pair(float (&sums)[2][4], const float4* vectors, int gap, const float4 (&weights)[4][CHUNKS]) {
+#pragma unroll
+    for (int chunk = 0; chunk < CHUNKS; chunk++) {
+#pragma unroll
+        for (int s = 0; s < 2; s++) {
+            float4 vector = vectors[(s * CHUNKS + chunk) * gap];
+#pragma unroll
+            for (int n = 0; n < 4; n++) sums[s][n] = dot(vector, weights[n][chunk], sums[s][n]);
+        }
+    }
+}
+
+// For the product, a thread owns one unit, and every 8th run of 4 of the H weights of each of its gates.
 template <int CHUNKS>
 DEVICE void lstm_forward(const LstmArgs& a) {
-    constexpr int STRIDE = 32 * CHUNKS + 16;  // the two sequences of a warp are written to different banks
-    float* states = shared_floats();
-    float4* partials = reinterpret_cast<float4*>(states + LSTM_TILE * STRIDE);  // [sequence][slice][unit] of 4 gates
-    int H = a.hidden, direction = blockIdx.z, count = resolve(a.count), thread = threadIdx.x;
-    int steps = sequence_at(a, blockIdx.y * LSTM_TILE, count).length;
-    if (steps == 0) return;
+    constexpr int RUNS = 8 * CHUNKS;
+    float4* states = reinterpret_cast<float4*>(shared_floats());
+    float4* partials = states + LSTM_TILE * RUNS;  // [sequence][slice][unit] of 4 gates
+    int H = a.hidden;
+    int direction = blockIdx.z;
+    Tiles tiles(a);
+    if (tiles.first(0) >= tiles.count) return;
+    bool has_unit = tiles.own < LSTM_UNITS && tiles.unit < H;
 
-    int slice = thread / LSTM_UNITS, weighted_unit = blockIdx.x * LSTM_UNITS + thread % LSTM_UNITS;
+    int slice = threadIdx.x / LSTM_UNITS;
+    int weighted_unit = blockIdx.x * LSTM_UNITS + threadIdx.x % LSTM_UNITS;
     float4 weights[4][CHUNKS];
 #pragma unroll
     for (int gate = 0; gate < 4; gate++) {
@@ -48,137 +118,111 @@ DEVICE void lstm_forward(const LstmArgs& a) {
         }
     }
 
-    int member = thread / LSTM_UNITS, own = thread % LSTM_UNITS, unit = blockIdx.x * LSTM_UNITS + own;
-    Sequence first = sequence_at(a, blockIdx.y * LSTM_TILE + member, count);
-    for (int step = 0; step < steps; step++) {
-        for (int tile = blockIdx.y; tile * LSTM_TILE < count; tile += gridDim.y) {
-            Sequence sequence = tile == blockIdx.y ? first : sequence_at(a, tile * LSTM_TILE + member, count);
+    clear_shared(states, LSTM_TILE * RUNS);
+    for (int round = 0; tiles.first(round) < tiles.count && tiles.own < LSTM_UNITS && tiles.unit < a.pitch; round++) {
+        Sequence sequence = sequence_at(a, tiles.first(round) + tiles.member, tiles.count);
+        for (int row = sequence.first; row < sequence.first + sequence.length; row++) {
+            a.previous[(row * a.directions + direction) * a.pitch + tiles.unit] = has_unit ? pending() : 0.0f;
+        }
+    }
+    wait_for_group(a);
+
+    for (int round = 0; tiles.first(round) < tiles.count; round++) {
+        Sequence sequence = sequence_at(a, tiles.first(round) + tiles.member, tiles.count);
+        int steps = sequence_at(a, tiles.first(round), tiles.count).length;
+        for (int step = 0; step < steps; step++) {
             Position position(a, sequence, direction, step);
             bool is_live = step < sequence.length;
             CellForward cell;
-            if (is_live && unit < H) cell.read(a, position, direction, unit);
-#pragma unroll
-            for (int n = 0; n < 2 * CHUNKS; n++) {
-                int k = 16 * n + own;
-                states[member * STRIDE + k] =
-                    is_live && step > 0 && k < H ? __ldcg(a.previous + position.lane * a.pitch + k) : 0.0f;
-            }
-            int live = __syncthreads_count(is_live) / LSTM_UNITS;
-            if (live == 0) break;
-
-            // Two sequences at a time give eight independent chains of multiply-adds.
-            for (int pair = 0; step > 0 && pair < live; pair += 2) {
-                float sums[2][4] = {};
-#pragma unroll
-                for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            if (is_live && has_unit) cell.read(a, position, direction, tiles.unit);
+            float4 product = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
+            if (step > 0) {
+                __syncwarp();
+                const float* state = a.previous + position.lane * a.pitch;
+                tiles.fetch<(CHUNKS + 1) / 2>(states + tiles.member * RUNS, state, is_live ? a.pitch / 4 : 0);
+                int live = __syncthreads_count(is_live && tiles.own == 0);
+                for (int pair = 0; pair < live; pair += 2) {
+                    float sums[2][4] = {};
+                    multiply_pair(sums, states + pair * RUNS + slice, 8, weights);
 #pragma unroll
                     for (int s = 0; s < 2; s++) {
-                        float4 state =
-                            *reinterpret_cast<const float4*>(states + (pair + s) * STRIDE + 32 * chunk + 4 * slice);
-#pragma unroll
-                        for (int gate = 0; gate < 4; gate++) {
-                            sums[s][gate] = dot(state, weights[gate][chunk], sums[s][gate]);
-                        }
+                        partials[(pair + s) * LSTM_THREADS + threadIdx.x] =
+                            make_float4(sums[s][0], sums[s][1], sums[s][2], sums[s][3]);
                     }
                 }
+                __syncthreads();
 #pragma unroll
-                for (int s = 0; s < 2; s++) {
-                    partials[(pair + s) * LSTM_THREADS + thread] =
-                        make_float4(sums[s][0], sums[s][1], sums[s][2], sums[s][3]);
+                for (int n = 0; n < 8 && is_live && has_unit; n++) {
+                    float4 part = partials[tiles.member * LSTM_THREADS + n * LSTM_UNITS + tiles.own];
+                    product.x += part.x, product.y += part.y, product.z += part.z, product.w += part.w;
                 }
             }
-            __syncthreads();
-
-            if (is_live && unit < H) {
-                float4 product = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
-                if (step > 0) {
-#pragma unroll
-                    for (int n = 0; n < 8; n++) {
-                        float4 part = partials[member * LSTM_THREADS + n * LSTM_UNITS + own];
-                        product.x += part.x, product.y += part.y, product.z += part.z, product.w += part.w;
-                    }
-                }
-                cell.finish(a, position, unit, product);
-            }
+            if (is_live && has_unit) cell.finish(a, position, tiles.unit, product);
         }
-        if (step + 1 < steps) group_barrier(a, step);
     }
 }
 
 // For the product, a warp owns 4 units, and a lane owns every 32nd run of 4 of their 4H weights.
 template <int CHUNKS>
 DEVICE void lstm_backward(const LstmArgs& a) {
-    constexpr int STRIDE = 32 * CHUNKS;
+    constexpr int RUNS = 32 * CHUNKS;
     float4* gradients = reinterpret_cast<float4*>(shared_floats());
-    float* partials = shared_floats() + 4 * LSTM_TILE * STRIDE;  // [sequence][unit][8]
-    int H = a.hidden, direction = blockIdx.z, count = resolve(a.count), thread = threadIdx.x, lane = thread % 32;
-    int steps = sequence_at(a, blockIdx.y * LSTM_TILE, count).length;
-    if (steps == 0) return;
+    float* partials = shared_floats() + 4 * LSTM_TILE * RUNS;  // [sequence][unit][8]
+    int H = a.hidden;
+    int direction = blockIdx.z;
+    int lane = threadIdx.x % 32;
+    Tiles tiles(a);
+    if (tiles.first(0) >= tiles.count) return;
+    bool has_unit = tiles.own < LSTM_UNITS && tiles.unit < H;
 
     const float4 zeros = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
     float4 weights[4][CHUNKS];
 #pragma unroll
     for (int n = 0; n < 4; n++) {
-        int weighted_unit = blockIdx.x * LSTM_UNITS + thread / 32 * 4 + n;
+        int weighted_unit = blockIdx.x * LSTM_UNITS + threadIdx.x / 32 * 4 + n;
         const float4* row = reinterpret_cast<const float4*>(a.weights) + (direction * H + weighted_unit) * H;
 #pragma unroll
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
             weights[n][chunk] = weighted_unit < H && 32 * chunk + lane < H ? __ldg(row + 32 * chunk + lane) : zeros;
         }
     }
+    clear_shared(gradients, LSTM_TILE * RUNS);
+    __syncthreads();
 
-    int member = thread / LSTM_UNITS, own = thread % LSTM_UNITS, unit = blockIdx.x * LSTM_UNITS + own;
-    Sequence first = sequence_at(a, blockIdx.y * LSTM_TILE + member, count);
-    for (int step = steps - 1; step >= 0; step--) {
-        for (int tile = blockIdx.y; tile * LSTM_TILE < count; tile += gridDim.y) {
-            Sequence sequence = tile == blockIdx.y ? first : sequence_at(a, tile * LSTM_TILE + member, count);
+    for (int round = 0; tiles.first(round) < tiles.count; round++) {
+        Sequence sequence = sequence_at(a, tiles.first(round) + tiles.member, tiles.count);
+        int steps = sequence_at(a, tiles.first(round), tiles.count).length;
+        for (int step = steps - 1; step >= 0; step--) {
             Position position(a, sequence, direction, step);
-            bool is_live = step < sequence.length, has_later = step + 1 < sequence.length;
+            bool is_live = step < sequence.length;
+            bool has_later = step + 1 < sequence.length;
             CellBackward cell;
-            if (is_live && unit < H) cell.read(a, position, unit);
-            const float4* later =
-                reinterpret_cast<const float4*>(a.gate_gradients) + (position.lane + position.to_next) * H;
-#pragma unroll(CHUNKS > 7 ? CHUNKS / 2 : CHUNKS)
-            for (int n = 0; n < 2 * CHUNKS; n++) {
-                int k = 16 * n + own;
-                gradients[member * STRIDE + k] = has_later && k < H ? __ldcg(later + k) : zeros;
-            }
-            int live = __syncthreads_count(is_live) / LSTM_UNITS;
-            if (live == 0) break;
-
-            for (int pair = 0; pair < live; pair += 2) {
-                float sums[2][4] = {};
-#pragma unroll
-                for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            if (is_live && has_unit) cell.read(a, position, tiles.unit);
+            float product = 0.0f;
+            if (step + 1 < steps) {
+                __syncwarp();
+                const float* later = a.gate_gradients + (position.lane + position.to_next) * 4 * H;
+                tiles.fetch<(CHUNKS > 7 ? CHUNKS / 2 : CHUNKS)>(gradients + tiles.member * RUNS, later,
+                                                                has_later ? H : 0);
+                int live = __syncthreads_count(has_later && tiles.own == 0);
+                for (int pair = 0; pair < live; pair += 2) {
+                    float sums[2][4] = {};
+                    multiply_pair(sums, gradients + pair * RUNS + lane, 32, weights);
 #pragma unroll
                     for (int s = 0; s < 2; s++) {
-                        float4 gradient = gradients[(pair + s) * STRIDE + 32 * chunk + lane];
-#pragma unroll
-                        for (int n = 0; n < 4; n++) sums[s][n] = dot(gradient, weights[n][chunk], sums[s][n]);
+                        partials[(pair + s) * LSTM_THREADS + threadIdx.x] = sum_over_quarters(sums[s]);
                     }
                 }
-                // Two exchanges leave each quarter of the warp with the partial sums of one unit.
-#pragma unroll
-                for (int s = 0; s < 2; s++) {
-                    bool upper = lane & 16, odd = lane & 8;
-                    float low = (upper ? sums[s][2] : sums[s][0]) +
-                                __shfl_xor_sync(ALL_LANES, upper ? sums[s][0] : sums[s][2], 16);
-                    float high = (upper ? sums[s][3] : sums[s][1]) +
-                                 __shfl_xor_sync(ALL_LANES, upper ? sums[s][1] : sums[s][3], 16);
-                    partials[(pair + s) * LSTM_THREADS + thread] =
-                        (odd ? high : low) + __shfl_xor_sync(ALL_LANES, odd ? low : high, 8);
+                __syncthreads();
+                if (has_later && has_unit) {
+                    const float* own = partials + tiles.member * LSTM_THREADS + tiles.own * 8;
+                    Run run = run_at(own);
+                    run += run_at(own + 4);
+                    product = (run.at[0] + run.at[1]) + (run.at[2] + run.at[3]);
                 }
             }
-            __syncthreads();
-
-            if (is_live && unit < H) {
-                float product = 0.0f;
-#pragma unroll
-                for (int n = 0; n < 8; n++) product += partials[thread * 8 + (n + own / 4 + member % 2 * 4) % 8];
-                cell.finish(a, position, unit, product);
-            }
+            if (is_live && has_unit) cell.finish(a, position, tiles.unit, product);
         }
-        if (step > 0) group_barrier(a, steps - 1 - step);
     }
 }
 

@@ -4,6 +4,16 @@
 #pragma once
 #include "common.cuh"
 
+// Marks a state or a gradient that another block has yet to compute. It is a NaN that no arithmetic gives.
+constexpr unsigned PENDING_BITS = 0xffffffffu;
+
+DEVICE float pending() { return __uint_as_float(PENDING_BITS); }
+
+DEVICE bool has_pending(float4 run) {
+    return max(max(__float_as_uint(run.x), __float_as_uint(run.y)),
+               max(__float_as_uint(run.z), __float_as_uint(run.w))) == PENDING_BITS;
+}
+
 struct Sequence {
     int first, length, number;
 };
@@ -44,13 +54,15 @@ struct CellForward {
         float i = sigmoid(x[0] + product.x), f = sigmoid(x[1] + product.y);
         float g = fast_tanh(x[2] + product.z), o = sigmoid(x[3] + product.w);
         float c = f * cell + i * g, h = o * fast_tanh(c);
-        if (!p.is_last) a.previous[(p.lane + p.to_next) * a.pitch + unit] = h;
+        if (!p.is_last) store_volatile(a.previous + (p.lane + p.to_next) * a.pitch + unit, h);
         if (p.is_first) a.previous[p.lane * a.pitch + unit] = 0.0f;
         a.cells[p.lane * a.pitch + unit] = c;
         if (!a.ends_only || p.is_last) a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] = h;
         if (a.gates) {
             float* gates = a.gates + p.lane * 4 * H + unit;
             gates[0] = i, gates[H] = f, gates[2 * H] = g, gates[3 * H] = o;
+#pragma unroll
+            for (int gate = 0; gate < 4; gate++) a.gate_gradients[(p.lane * 4 + gate) * H + unit] = pending();
         }
     }
 };
@@ -74,10 +86,10 @@ struct CellBackward {
         float dh = upstream + product, squashed = fast_tanh(cell);
         float dc = carry + dh * o * (1.0f - squashed * squashed);
         float* gradients = a.gate_gradients + p.lane * 4 * H + unit;
-        gradients[0] = dc * g * i * (1.0f - i);
-        gradients[H] = dc * previous_cell * f * (1.0f - f);
-        gradients[2 * H] = dc * i * (1.0f - g * g);
-        gradients[3 * H] = dh * squashed * o * (1.0f - o);
+        store_volatile(gradients, dc * g * i * (1.0f - i));
+        store_volatile(gradients + H, dc * previous_cell * f * (1.0f - f));
+        store_volatile(gradients + 2 * H, dc * i * (1.0f - g * g));
+        store_volatile(gradients + 3 * H, dh * squashed * o * (1.0f - o));
         a.carries[p.end_lane * a.pitch + unit] = dc * f;
     }
 };

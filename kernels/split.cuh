@@ -20,3 +20,20 @@ DEVICE bool is_last_to_arrive(const Split& split, int task, int shares) {
     }
     return __syncthreads_count(is_last);
 }
+
+// Sums each lane's value over all warps of a task's blocks, which have BLOCK threads. Returns whether this thread has
+// been given the result.
+DEVICE bool sum_over_shares(const Split& split, int task, int share, int shares, float& sum) {
+    int lane = threadIdx.x % 32;
+    int warp = threadIdx.x / 32;
+    sum = sum_over_warps(sum);
+    if (shares > 1) {
+        float* partials = split.partials + task * shares * 32 + lane;
+        if (warp == 0) partials[share * 32] = sum;
+        if (!is_last_to_arrive(split, task, shares)) return false;
+        sum = 0.0f;
+        for (int other = warp; other < shares; other += BLOCK / 32) sum += __ldcg(partials + other * 32);
+        sum = sum_over_warps(sum);
+    }
+    return warp == 0;
+}

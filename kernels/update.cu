@@ -1,42 +1,86 @@
-// Gradient clipping and the optimiser for all parameters, in two launches. The grid strides over each parameter.
-// Every block of the second launch adds up the first's partial sums itself, in the same order.
+// Gradient clipping and the optimiser for all parameters, in two launches. Each parameter has blocks of its own, which
+// stride over it. Every block of the second launch adds up the first's partial sums itself, in the same order.
 #include "common.cuh"
 
-KERNEL(gradient_squares, BLOCK, UpdateArgs) {
-    float sum = 0.0f;
-    for (int slot = 0; slot < a.slot_count; slot++) {
-        const float* gradient = a.slots[slot].gradient;
-        int end = resolve(a.slots[slot].rows) * a.slots[slot].columns;
-#pragma unroll 4
-        for (int i = global_thread(); i < end; i += gridDim.x * BLOCK) sum += gradient[i] * gradient[i];
+// A thread's elements of one parameter's gradient.
+struct Elements {
+    Slot slot;
+    int first;
+    int stride;
+    int end;
+
+    DEVICE explicit Elements(const UpdateArgs& a) {
+        int number = 0;
+        while (blockIdx.x >= a.end_blocks[number]) number++;
+        int first_block = number > 0 ? a.end_blocks[number - 1] : 0;
+        slot = a.slots[number];
+        first = (blockIdx.x - first_block) * BLOCK + threadIdx.x;
+        stride = (a.end_blocks[number] - first_block) * BLOCK;
+        end = resolve(slot.rows) * slot.columns;
     }
+};
+
+KERNEL(gradient_squares, BLOCK, UpdateArgs) {
+    Elements own(a);
+    float sum = 0.0f;
+#pragma unroll 4
+    for (int i = own.first; i < own.end; i += own.stride) sum += own.slot.gradient[i] * own.slot.gradient[i];
     sum = block_reduce(sum, Sum());
     if (threadIdx.x == 0) a.squares[blockIdx.x] = sum;
 }
 
-KERNEL(update_weights, BLOCK, UpdateArgs) {
+// One weight with its moments. Reading is apart from writing, so that several can be on their way at once.
+struct Weight {
+    int at;
+    float value;
+    float gradient;
+    float first;
+    float second;
+
+    DEVICE void read(const UpdateArgs& a, const Slot& slot, int i) {
+        at = slot.ids ? slot.ids[i / slot.columns] * slot.columns + i % slot.columns : i;
+        value = slot.values[at];
+        gradient = slot.gradient[i];
+        if (a.is_adam || !slot.ids) first = slot.first[at];
+        if (a.is_adam) second = slot.second[at];
+    }
+
+    DEVICE void write(const UpdateArgs& a, const Slot& slot, float scale, float rate, float correction) {
+        float change;
+        gradient *= scale;
+        if (a.is_adam) {
+            slot.first[at] = first = a.first_decay * first + (1.0f - a.first_decay) * gradient;
+            slot.second[at] = second = a.second_decay * second + (1.0f - a.second_decay) * gradient * gradient;
+            change = first / (sqrtf(second) * correction + a.epsilon);
+        } else if (slot.ids) {
+            change = gradient / (1.0f - a.first_decay);
+        } else {
+            change = slot.first[at] = a.first_decay * first + gradient;
+        }
+        slot.values[at] = value - rate * change;
+    }
+};
+
+KERNEL_FOR(4, update_weights, BLOCK, UpdateArgs) {
+    Elements own(a);
+    float rate = a.rates[0];
+    float correction = a.rates[1];
     float sum = 0.0f;
+#pragma unroll 4
     for (int i = threadIdx.x; i < a.square_count; i += BLOCK) sum += a.squares[i];
     float norm = sqrtf(block_reduce(sum, Sum()));
     if (a.norms && global_thread() == 0) *a.norms += norm;
     if (!(norm < INFINITY)) return;
-    float scale = fminf(1.0f, a.clip / (norm + 1e-6f)), rate = a.rates[0], correction = a.rates[1];
-    for (int slot = 0; slot < a.slot_count; slot++) {
-        Slot s = a.slots[slot];
-        for (int i = global_thread(), end = resolve(s.rows) * s.columns; i < end; i += gridDim.x * BLOCK) {
-            int at = s.ids ? s.ids[i / s.columns] * s.columns + i % s.columns : i;
-            float gradient = s.gradient[i] * scale, change;
-            if (a.is_adam) {
-                float first = s.first[at] = a.first_decay * s.first[at] + (1.0f - a.first_decay) * gradient;
-                float second = a.second_decay * s.second[at] + (1.0f - a.second_decay) * gradient * gradient;
-                s.second[at] = second;
-                change = first / (sqrtf(second) * correction + a.epsilon);
-            } else if (s.ids) {
-                change = gradient / (1.0f - a.first_decay);
-            } else {
-                change = s.first[at] = a.first_decay * s.first[at] + gradient;
-            }
-            s.values[at] -= rate * change;
+    float scale = fminf(1.0f, a.clip / (norm + 1e-6f));
+    for (int i = own.first; i < own.end; i += UPDATED_AT_ONCE * own.stride) {
+        Weight weights[UPDATED_AT_ONCE];
+#pragma unroll
+        for (int n = 0; n < UPDATED_AT_ONCE; n++) {
+            if (i + n * own.stride < own.end) weights[n].read(a, own.slot, i + n * own.stride);
+        }
+#pragma unroll
+        for (int n = 0; n < UPDATED_AT_ONCE; n++) {
+            if (i + n * own.stride < own.end) weights[n].write(a, own.slot, scale, rate, correction);
         }
     }
 }

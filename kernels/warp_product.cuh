@@ -4,8 +4,6 @@
 #pragma once
 #include "stage.cuh"
 
-enum class Precision { F32, TF32, BF16 };
-
 // Multiply-adds in f32, with the lanes in 4 rows of 8. Every read of shared memory takes four floats.
 template <int ROWS, int COLUMNS, class Left, class Right>
 struct FloatProduct {

@@ -188,12 +188,16 @@ impl Tape {
 
     /// A tensor that the tape keeps large enough for each batch.
     pub fn tensor(&mut self, rows: Rows, columns: usize) -> Result<Tensor> {
-        let tensor = Tensor::zeros(&self.device, rows, columns)?;
-        if let Rows::Varying(_) = rows {
+        Ok(self.adopt(Tensor::zeros(&self.device, rows, columns)?))
+    }
+
+    /// Keeps `tensor`, which is on the tape's device, large enough for each batch.
+    pub fn adopt(&mut self, tensor: Tensor) -> Tensor {
+        if let Rows::Varying(_) = tensor.rows() {
             self.varying.push(tensor.clone());
             self.is_reserved = false;
         }
-        Ok(tensor)
+        tensor
     }
 
     /// A tensor that only an op's kernels use. On other devices it takes no memory.

@@ -60,7 +60,7 @@ impl Gpu {
         if precision != Precision::F32 && !card.has_tensor_cores() {
             return Err(Error::NoTensorCores { card: card.name.clone(), precision });
         }
-        if precision != Precision::F32 && !self.0.handles.module.has_tensor_kernels() {
+        if precision != Precision::F32 && !self.has_kernel(&format!("gemm_nn_{}_32", precision.name())) {
             return Err(Error::NoTensorKernels { card: card.name.clone(), precision });
         }
         Ok(Gpu(self.0.clone(), variants.into()))
@@ -109,6 +109,11 @@ impl Gpu {
 
     pub(super) fn side_stream(&self) -> &Arc<CudaStream> {
         &self.0.handles.side_stream
+    }
+
+    /// Some kernels are built only for some generations of cards.
+    pub fn has_kernel(&self, name: &str) -> bool {
+        self.0.handles.module.has(name)
     }
 
     pub(super) fn function(&self, name: &str) -> sys::CUfunction {

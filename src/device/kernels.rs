@@ -6,7 +6,7 @@ use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use foldhash::HashMap;
 
-use super::args::TENSOR_TILE_FLOATS;
+use super::args::{PANEL_TILE_FLOATS, TENSOR_TILE_FLOATS};
 use super::driver::{self, While};
 use super::{Card, Error, Precision, Result};
 
@@ -65,8 +65,8 @@ impl Module {
         }
         for &name in KERNEL_NAMES.iter().filter(|name| needs_tensor_cores(name) && card.has_tensor_cores()) {
             match module.load_kernel(name) {
-                // The card runs code that was built for an older generation.
-                Err(DriverError(CUresult::CUDA_ERROR_NOT_FOUND)) => break,
+                // The card runs code that was built for another generation than this kernel's.
+                Err(DriverError(CUresult::CUDA_ERROR_NOT_FOUND)) => {}
                 loaded => loaded.while_(format_args!("loading the kernel {name}"))?,
             }
         }
@@ -79,15 +79,16 @@ impl Module {
         let function = unsafe { result::module::get_function(self.handle, symbol) }?;
         if needs_tensor_cores(name) {
             let attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            let floats = if name.contains("panels") { PANEL_TILE_FLOATS } else { TENSOR_TILE_FLOATS };
             // SAFETY: the driver has just handed out `function`.
-            unsafe { result::function::set_function_attribute(function, attribute, 4 * TENSOR_TILE_FLOATS as i32) }?;
+            unsafe { result::function::set_function_attribute(function, attribute, 4 * floats as i32) }?;
         }
         self.functions.insert(name, function);
         Ok(())
     }
 
-    pub fn has_tensor_kernels(&self) -> bool {
-        self.functions.len() == KERNEL_NAMES.len()
+    pub fn has(&self, kernel: &str) -> bool {
+        self.functions.contains_key(kernel)
     }
 
     pub fn function(&self, name: &str) -> sys::CUfunction {

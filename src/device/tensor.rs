@@ -16,6 +16,8 @@ pub struct Tensor(Arc<Shared>);
 struct Shared {
     rows: Rows,
     columns: usize,
+    /// It has room for a multiple of so many rows.
+    row_multiple: usize,
     storage: RwLock<Storage>,
     packing: RwLock<Packing>,
 }
@@ -51,8 +53,15 @@ impl Storage {
 impl Tensor {
     /// A tensor of zeros. With varying rows it has no room until [`Tensor::reserve`].
     pub fn zeros(device: &Device, rows: Rows, columns: usize) -> Result<Tensor> {
-        let storage = RwLock::new(Storage::zeros(device, Batch::default().size(rows) * columns)?);
-        Ok(Tensor(Arc::new(Shared { rows, columns, storage, packing: RwLock::default() })))
+        Tensor::padded(device, rows, 1, columns)
+    }
+
+    /// As [`Tensor::zeros`], with room for a multiple of `row_multiple` rows.
+    pub fn padded(device: &Device, rows: Rows, row_multiple: usize, columns: usize) -> Result<Tensor> {
+        let storage = RwLock::new(Storage::Reference(Vec::new()));
+        let tensor = Tensor(Arc::new(Shared { rows, columns, row_multiple, storage, packing: RwLock::default() }));
+        tensor.reserve(device, &Batch::default())?;
+        Ok(tensor)
     }
 
     pub fn from_floats(device: &Device, columns: usize, floats: &[f32]) -> Result<Tensor> {
@@ -119,7 +128,8 @@ impl Tensor {
         let mut storage = self.storage_mut();
         // The old memory goes first, so that both are never held at once.
         *storage = Storage::Reference(Vec::new());
-        *storage = Storage::zeros(device, self.length(capacity))?;
+        let rows = capacity.size(self.rows()).next_multiple_of(self.0.row_multiple);
+        *storage = Storage::zeros(device, rows * self.columns())?;
         Ok(())
     }
 

@@ -101,18 +101,6 @@ int arrive(Barrier& barrier, size_t parties, int vote) {
     return barrier.result;
 }
 
-float as_float(unsigned bits) {
-    float value;
-    memcpy(&value, &bits, 4);
-    return value;
-}
-
-unsigned as_bits(float value) {
-    unsigned bits;
-    memcpy(&bits, &value, 4);
-    return bits;
-}
-
 // Shows the warp some words of this lane, and returns those of all its lanes.
 Words* exchange_words(const void* words, size_t count) {
     unsigned lane = threadIdx.x % 32;
@@ -153,39 +141,49 @@ float __shfl_xor_sync(unsigned, float value, int distance) {
 float4 load_matrices(const float* row) {
     unsigned lane = threadIdx.x % 32;
     Words* lanes = exchange_words(row, 4);
-    auto element = [&](int matrix) { return as_float(lanes[8 * matrix + lane / 4][lane % 4]); };
+    auto element = [&](int matrix) { return __uint_as_float(lanes[8 * matrix + lane / 4][lane % 4]); };
     return {element(0), element(1), element(2), element(3)};
 }
 
 unsigned pack_bfloat16(float low, float high) {
     auto round = [](float value) {
-        unsigned bits = as_bits(value);
+        unsigned bits = __float_as_uint(value);
         return isnan(value) ? 0x7fffu : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     };
     return round(low) | round(high) << 16;
 }
 
-unsigned round_to_tf32(float value) { return isnan(value) ? 0x7fffe000u : (as_bits(value) + 0x1000) & ~0x1fffu; }
+unsigned round_to_tf32(float value) {
+    return isnan(value) ? 0x7fffe000u : (__float_as_uint(value) + 0x1000) & ~0x1fffu;
+}
 
 void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
     multiply_fragments({&c0, &c1, &c2, &c3}, l, r, [](unsigned left, unsigned right) {
-        return as_float(left << 16) * as_float(right << 16) + as_float(left >> 16 << 16) * as_float(right >> 16 << 16);
+        return __uint_as_float(left << 16) * __uint_as_float(right << 16) +
+               __uint_as_float(left >> 16 << 16) * __uint_as_float(right >> 16 << 16);
     });
 }
 
 void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
     multiply_fragments({&c0, &c1, &c2, &c3}, l, r,
-                       [](unsigned left, unsigned right) { return as_float(left) * as_float(right); });
+                       [](unsigned left, unsigned right) { return __uint_as_float(left) * __uint_as_float(right); });
 }
 
 float* shared_floats() { return reinterpret_cast<float*>(current->block->shared.data()); }
 
-void wait_until(const unsigned* counter, unsigned target) {
-    while (*counter < target) {
-        if (++idle_turns > 1000000) fail("a block waits for one that never arrives");
-        ready.push_back(current);
-        suspend();
-    }
+// The card finds an element's address from a descriptor, and then swizzles that.
+float panel_element(const float* start, int i, int k, bool is_bf16, bool is_across) {
+    size_t address = 4 * (start - shared_floats());
+    address += is_across ? i / 64 * 4 * PANEL_FLOATS + k * 128 + i % 64 * 2 : i * 128 + k * (is_bf16 ? 2 : 4);
+    address ^= address >> 3 & 0x70;
+    unsigned word = __float_as_uint(shared_floats()[address / 4]);
+    return __uint_as_float(is_bf16 ? word >> address % 4 * 8 << 16 : word);
+}
+
+void let_others_run() {
+    if (++idle_turns > 1000000) fail("a block waits for one that never arrives");
+    ready.push_back(current);
+    suspend();
 }
 
 void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes,

@@ -1,17 +1,47 @@
+use super::panels::LayerPanels;
 use super::{Gemm, Linear, Operand};
 use crate::device::{Launcher, Result};
 use crate::ops::join::Scatter;
 use crate::tape::{OnGpu, Var};
 
+/// With fewer multiply-adds in a usual batch, the launches that pack cost more than they save.
+const LEAST_PACKED_WORK: usize = 400_000_000;
+
+impl Linear {
+    /// The panels, if this step uses them. Tagging does at any size, so that a sentence's rounding is always the same.
+    fn used_panels(&self, gpu: &Launcher) -> Option<&LayerPanels> {
+        let panels = self.panels.as_ref()?;
+        let (inputs, outputs) = (self.input.columns(), self.output.columns());
+        let pays = !gpu.may_split() || gpu.usual(self.input.rows()) * inputs * outputs >= LEAST_PACKED_WORK;
+        (gpu.choose(format!("panels {inputs} x {outputs}"), &[0, 1], pays.into()) == 1).then_some(panels)
+    }
+
+    fn factors(&self, gpu: &Launcher) -> (Operand, Operand) {
+        let (input, weight) = (&self.input.value, &self.weight.value);
+        match self.used_panels(gpu) {
+            Some(panels) => panels.factors(gpu, input, weight),
+            None => (Operand::of(gpu, input), Operand::of(gpu, weight)),
+        }
+    }
+}
+
 impl OnGpu for Linear {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
-        let (out, input) = (Operand::of(gpu, &self.output.value), Operand::of(gpu, &self.input.value));
-        Gemm::forward(gpu, out, input, &self.weight, [self.bias.as_ref(), self.addend.as_ref()])
+        if let Some(panels) = self.used_panels(gpu) {
+            panels.pack_factors(gpu, &self.input.value, &self.weight.value)?;
+        }
+        let (input, weight) = self.factors(gpu);
+        let extras = [self.bias.as_ref(), self.addend.as_ref()];
+        Gemm::forward(gpu, Operand::of(gpu, &self.output.value), input, weight, extras)
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
-        let (upstream, input) = (Operand::of(gpu, self.output.upstream()), Operand::of(gpu, &self.input.value));
-        let weights = || Gemm::weight_gradients(gpu, input, upstream, &self.weight, self.bias.as_ref());
+        let (input, weight) = self.factors(gpu);
+        let (upstream, unsummed_bias) = match self.used_panels(gpu) {
+            Some(panels) => (panels.pack_upstream(gpu, self.output.upstream(), self.bias.as_ref())?, None),
+            None => (Operand::of(gpu, self.output.upstream()), self.bias.as_ref()),
+        };
+        let weights = || Gemm::weight_gradients(gpu, input, upstream, &self.weight, unsummed_bias);
         match self.weight.is_leaf() && self.bias.iter().all(Var::is_leaf) {
             true => gpu.aside(weights)?,
             false => weights()?,
@@ -20,6 +50,6 @@ impl OnGpu for Linear {
             Scatter::whole(self.output.upstream()).launch(gpu, addend)?;
         }
         let Some(sink) = self.input.sink() else { return Ok(()) };
-        Gemm::input_gradient(gpu, Operand::of(gpu, sink.tensor), upstream, &self.weight, sink.accumulate)
+        Gemm::input_gradient(gpu, Operand::of(gpu, sink.tensor), upstream, weight, sink.accumulate)
     }
 }

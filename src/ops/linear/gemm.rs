@@ -2,7 +2,8 @@
 
 use bytemuck::Zeroable;
 
-use super::tiling::{Plan, Shape, TILES, tile_grid};
+use super::panels::Place;
+use super::tiling::{Family, Plan, Shape};
 use crate::device::args::{GemmArgs, SUMMED_COLUMNS, Size};
 use crate::device::{Descriptor, Launcher, Result, Rows, Tensor};
 use crate::tape::Var;
@@ -18,6 +19,9 @@ pub struct Operand {
     pub stride: usize,
     /// Floats to the same operand of the next product, when several run in one launch.
     pub step: usize,
+    /// Its panels, for sums along its rows and for sums across them.
+    pub along_rows: Option<Place>,
+    pub across_rows: Option<Place>,
 }
 
 impl Operand {
@@ -30,6 +34,8 @@ impl Operand {
             columns,
             stride: columns,
             step: 0,
+            along_rows: None,
+            across_rows: None,
         }
     }
 
@@ -48,6 +54,10 @@ impl Operand {
     /// Whether a kernel may take its rows four floats at a time.
     fn is_aligned(&self) -> bool {
         self.address.is_multiple_of(16) && self.stride.is_multiple_of(4) && self.step.is_multiple_of(4)
+    }
+
+    fn at(self, place: Place) -> Operand {
+        Operand { address: place.address, stride: place.stride, ..self }
     }
 
     /// Equal runs of columns, one for each product.
@@ -71,6 +81,7 @@ impl Depth {
 /// One launch of `kernels/gemm.cu`.
 pub struct Gemm {
     transposition: &'static str,
+    has_panels: bool,
     /// In a typical batch.
     usual_rows: usize,
     usual_depth: usize,
@@ -79,6 +90,12 @@ pub struct Gemm {
 
 impl Gemm {
     fn new(transposition: &'static str, out: Operand, left: Operand, right: Operand, depth: Depth) -> Gemm {
+        let places = match transposition {
+            "nn" => left.along_rows.zip(right.across_rows),
+            "nt" => left.along_rows.zip(right.along_rows),
+            _ => left.across_rows.zip(right.across_rows),
+        };
+        let (left, right) = places.map_or((left, right), |places| (left.at(places.0), right.at(places.1)));
         let arguments = GemmArgs {
             left: left.address,
             right: right.address,
@@ -98,7 +115,13 @@ impl Gemm {
             is_out_aligned: out.is_aligned().into(),
             ..GemmArgs::zeroed()
         };
-        Gemm { transposition, usual_rows: out.usual_rows, usual_depth: depth.usual, arguments }
+        Gemm {
+            transposition,
+            has_panels: places.is_some(),
+            usual_rows: out.usual_rows,
+            usual_depth: depth.usual,
+            arguments,
+        }
     }
 
     /// `out = input × weight + bias + addend`
@@ -106,10 +129,9 @@ impl Gemm {
         gpu: &Launcher,
         out: Operand,
         input: Operand,
-        weight: &Var,
+        weight: Operand,
         extras: [Option<&Var>; 2],
     ) -> Result<()> {
-        let weight = Operand::of(gpu, &weight.value);
         let mut gemm = Gemm::new("nn", out, input, weight, Depth::rows_of(weight));
         [gemm.arguments.bias, gemm.arguments.addend] = extras.map(|extra| extra.map_or(0, |var| var.value.address()));
         gemm.launch(gpu, false)
@@ -120,11 +142,11 @@ impl Gemm {
         gpu: &Launcher,
         gradient: Operand,
         upstream: Operand,
-        weight: &Var,
+        weight: Operand,
         accumulate: bool,
     ) -> Result<()> {
         let depth = Depth { size: gpu.size(Rows::Fixed(upstream.columns)), usual: upstream.columns };
-        Gemm::new("nt", gradient, upstream, Operand::of(gpu, &weight.value), depth).launch(gpu, accumulate)
+        Gemm::new("nt", gradient, upstream, weight, depth).launch(gpu, accumulate)
     }
 
     /// The weight's gradient is `inputᵀ × upstream`, and the bias's is the sum of the rows of `upstream`.
@@ -163,23 +185,25 @@ impl Gemm {
 
         let [shown_m, shown_k] =
             [m, k].map(|size| if size.count == 0 { size.limit.to_string() } else { "rows".into() });
+        let family = if self.has_panels { Family::panels(gpu.precision()) } else { Family::plain(gpu.precision()) };
         let site = format!("gemm {} {shown_m} x {shown_k} x {n}", self.transposition);
+        let site = if self.has_panels { format!("{site} in panels") } else { site };
         let untuned = match gpu.may_split() || m.count == 0 {
-            true => usual.quickest_plan(gpu.card().multiprocessors, gpu.may_split(), m.count != 0),
-            false => Plan { tile: usual.tile_for_any_rows(), blocks_each: 0 },
+            true => family.quickest_plan(usual, gpu.card().multiprocessors, gpu.may_split(), m.count != 0),
+            false => Plan { tile: family.tile_for_any_rows(columns), blocks_each: 0 },
         };
-        let tile = gpu.choose(site.clone(), &TILES, untuned.tile);
+        let tile = gpu.choose(site.clone(), &family.tile_sizes(), untuned.tile);
         if gpu.may_split() {
             let options: Vec<usize> = (0..=Descriptor::SPLIT_BLOCKS_EACH).collect();
             let blocks_each = gpu.choose(format!("split {site}"), &options, untuned.blocks_each);
             self.arguments.split = gpu.split(blocks_each.min(Plan::most_blocks_each(tile)));
         }
 
-        let mut blocks = self.arguments.split.most_blocks(largest.tiles(tile), largest.slices());
+        let mut blocks = self.arguments.split.most_blocks(largest.tiles(tile), family.slices(largest));
         if column_sums != 0 {
             blocks += columns.div_ceil(SUMMED_COLUMNS);
         }
-        let kernel = format!("gemm_{}_{}_{tile}", self.transposition, gpu.precision().name());
-        gpu.launch(&kernel, tile_grid([blocks, 1, 1], gpu.precision()), self.arguments)
+        let kernel = format!("gemm_{}_{}_{tile}", self.transposition, family.name);
+        gpu.launch(&kernel, family.grid([blocks, 1, 1]), self.arguments)
     }
 }

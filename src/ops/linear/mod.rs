@@ -3,12 +3,13 @@
 mod cpu;
 mod cuda;
 mod gemm;
+mod panels;
 mod reference;
 mod tiling;
 
 pub(super) use cpu::weight_gradients as cpu_weight_gradients;
 pub(super) use gemm::{Gemm, Operand};
-pub(super) use tiling::tile_grid;
+pub(super) use tiling::Family;
 
 use crate::device::Result;
 use crate::tape::{Tape, Var};
@@ -19,6 +20,7 @@ struct Linear {
     bias: Option<Var>,
     addend: Option<Var>,
     output: Var,
+    panels: Option<panels::LayerPanels>,
 }
 
 pub fn linear(tape: &mut Tape, input: &Var, weight: &Var, bias: Option<&Var>, addend: Option<&Var>) -> Result<Var> {
@@ -29,6 +31,7 @@ pub fn linear(tape: &mut Tape, input: &Var, weight: &Var, bias: Option<&Var>, ad
     let output = tape.result(input.rows(), weight.columns())?;
     let (bias, addend) = (bias.cloned(), addend.cloned());
     tape.count(&[input.rows()], input.columns() * weight.columns());
-    tape.record(Linear { input: input.clone(), weight: weight.clone(), bias, addend, output: output.clone() });
+    let panels = panels::LayerPanels::new(tape, input, weight, &output)?;
+    tape.record(Linear { input: input.clone(), weight: weight.clone(), bias, addend, output: output.clone(), panels });
     Ok(output)
 }

@@ -1,21 +1,25 @@
 use bytemuck::Zeroable;
 
-use super::{Directions, Lstm};
+use super::{Directions, Lstm, Recurrence};
 use crate::device::args::{LSTM_STEP_TILE, LSTM_THREADS, LSTM_TILE, LSTM_UNITS, LstmArgs};
-use crate::device::{Grid, Launcher, Result, Rows, Segments, Tensor};
+use crate::device::{Grid, Launcher, Result, Rows, Tensor};
 use crate::ops::join::Scatter;
-use crate::ops::linear::{Gemm, Operand, tile_grid};
-use crate::tape::{OnGpu, Tape};
+use crate::ops::linear::{Family, Gemm, Operand};
+use crate::tape::{OnGpu, Tape, Var};
 
 /// The numbers of units for which `kernels/lstm.cu` holds the weights in registers.
 const ON_CHIP_SIZES: [usize; 6] = [32, 64, 128, 160, 224, 320];
 const MOST_GROUPS: usize = 256;
+/// Those kernels multiply two sequences at a time.
+const LEAST_TILE: usize = 2;
 
 /// See `LstmArgs`.
 pub struct Saved {
     previous: Tensor,
     cells: Tensor,
     gates: Tensor,
+    /// Without a look-up, these are the gradients of the input, and are written there at once.
+    gate_gradients: Tensor,
     carries: Tensor,
     arrivals: Tensor,
 }
@@ -26,12 +30,18 @@ fn pitch(hidden: usize) -> usize {
 }
 
 impl Saved {
-    pub fn new(tape: &mut Tape, sequences: Segments, directions: usize, hidden: usize) -> Result<Saved> {
+    pub fn new(tape: &mut Tape, input: &Var, over: Recurrence, hidden: usize) -> Result<Saved> {
+        let (sequences, directions) = (over.sequences, over.directions.count());
         let (width, trained) = (directions * pitch(hidden), usize::from(tape.is_training()));
+        let gate_gradients = match &input.gradient {
+            Some(gradient) if over.lookup.is_none() => gradient.tensor.clone(),
+            _ => tape.gpu_tensor(sequences.rows, trained * input.columns())?,
+        };
         Ok(Saved {
             previous: tape.gpu_tensor(sequences.rows, width)?,
             cells: tape.gpu_tensor(sequences.rows, width)?,
-            gates: tape.gpu_tensor(sequences.rows, trained * directions * 4 * hidden)?,
+            gates: tape.gpu_tensor(sequences.rows, trained * input.columns())?,
+            gate_gradients,
             carries: tape.gpu_tensor(sequences.count, trained * width)?,
             arrivals: tape.gpu_tensor(Rows::Fixed(MOST_GROUPS), 2)?,
         })
@@ -55,6 +65,7 @@ impl Lstm {
             previous: self.gpu.previous.address(),
             cells: self.gpu.cells.address(),
             gates: if self.output.gradient.is_some() { self.gpu.gates.address() } else { 0 },
+            gate_gradients: self.gpu.gate_gradients.address(),
             carries: self.gpu.carries.address(),
             arrivals: self.gpu.arrivals.address(),
             count: gpu.size(self.over.sequences.count),
@@ -73,7 +84,7 @@ impl Lstm {
             return Ok(None);
         };
         let (kernel, shared) = match pass {
-            Pass::Forward => (format!("lstm_forward_{size}"), LSTM_TILE * (size + 16 + 4 * LSTM_THREADS)),
+            Pass::Forward => (format!("lstm_forward_{size}"), LSTM_TILE * (size + 4 * LSTM_THREADS)),
             Pass::Backward => (format!("lstm_backward_{size}"), LSTM_TILE * (4 * size + LSTM_THREADS)),
         };
         let (blocks, directions) = (self.hidden.div_ceil(LSTM_UNITS), self.over.directions.count());
@@ -83,14 +94,13 @@ impl Lstm {
         let site = format!("lstm {pass:?} {directions} x {}", self.hidden).to_lowercase();
         let sharing = gpu.choose(site, &(0..=most.min(3)).chain((most > 3).then_some(most)).collect::<Vec<_>>(), most);
         let room = sharing * gpu.card().multiprocessors / (blocks * directions);
-        let groups = gpu.capacity(self.over.sequences.count).div_ceil(LSTM_TILE).min(room).min(MOST_GROUPS);
+        let groups = gpu.capacity(self.over.sequences.count).div_ceil(LEAST_TILE).min(room).min(MOST_GROUPS);
         let grid = Grid { cooperative: true, ..Grid::new([blocks, groups, directions], LSTM_THREADS).sharing(shared) };
         Ok((groups > 0).then_some((kernel, grid)))
     }
 
     fn recur(&self, gpu: &Launcher, pass: Pass, arguments: LstmArgs) -> Result<()> {
         if let Some((kernel, grid)) = self.on_chip(gpu, pass)? {
-            gpu.clear(&self.gpu.arrivals)?;
             return gpu.launch(&kernel, grid, arguments);
         }
         let (count, steps) = (gpu.capacity(self.over.sequences.count), gpu.capacity(self.over.sequences.longest));
@@ -100,7 +110,7 @@ impl Lstm {
         };
         let kernel = &format!("{kernel}_{}", gpu.precision().name());
         let blocks = [count.div_ceil(LSTM_STEP_TILE), columns.div_ceil(LSTM_STEP_TILE), self.over.directions.count()];
-        let grid = tile_grid(blocks, gpu.precision());
+        let grid = Family::plain(gpu.precision()).grid(blocks);
         (0..steps).try_for_each(|step| {
             let step = if pass == Pass::Forward { step } else { steps - 1 - step };
             gpu.launch(kernel, grid, LstmArgs { step: step as i32, ..arguments })
@@ -114,12 +124,10 @@ impl OnGpu for Lstm {
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
-        // Without a look-up, the gradients of the gates' sums are those of the input, and are written there at once.
         let direct = if self.over.lookup.is_none() { self.input.sink() } else { None };
-        assert!(direct.as_ref().is_none_or(|sink| !sink.accumulate), "lstm: the input has another use");
-        let gradients = direct.map_or(&self.gpu.gates, |sink| sink.tensor);
-        let out = self.output.upstream().address();
-        self.recur(gpu, Pass::Backward, LstmArgs { out, gate_gradients: gradients.address(), ..self.arguments(gpu) })?;
+        assert!(direct.is_none_or(|sink| !sink.accumulate), "lstm: the input has another use");
+        let gradients = &self.gpu.gate_gradients;
+        self.recur(gpu, Pass::Backward, LstmArgs { out: self.output.upstream().address(), ..self.arguments(gpu) })?;
 
         let by_direction = |tensor| Operand::of(gpu, tensor).side_by_side(self.over.directions.count());
         let (previous, upstream) =

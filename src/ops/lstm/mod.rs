@@ -73,8 +73,7 @@ pub fn lstm(tape: &mut Tape, input: &Var, weight: &Var, over: Recurrence) -> Res
     let width = over.directions.count() * hidden;
     assert_eq!((input.columns(), weight.value.height()), (4 * width, width), "lstm: input columns and weight rows");
     let output = tape.result(if over.ends_only { over.sequences.count } else { over.sequences.rows }, width)?;
-    let (cpu, gpu) =
-        (cpu::Workspace::default(), cuda::Saved::new(tape, over.sequences, over.directions.count(), hidden)?);
+    let (cpu, gpu) = (cpu::Workspace::default(), cuda::Saved::new(tape, input, over, hidden)?);
     tape.count(&[over.sequences.rows], 4 * hidden * width);
     tape.record(Lstm { input: input.clone(), weight: weight.clone(), over, hidden, output: output.clone(), cpu, gpu });
     Ok(output)

@@ -31,7 +31,7 @@ impl SoftmaxLoss {
 
     fn launch_chunk(&self, gpu: &Launcher, first: usize) -> Result<()> {
         let (input, scores) = self.operands(gpu, first);
-        Gemm::forward(gpu, scores, input, &self.weight, [Some(&self.bias), None])?;
+        Gemm::forward(gpu, scores, input, Operand::of(gpu, &self.weight.value), [Some(&self.bias), None])?;
         let grid = Grid::new([scores.rows.limit as usize, 1, 1], BLOCK);
         gpu.launch("softmax_forward", grid, self.arguments(gpu, first, &self.losses.value))
     }
@@ -54,7 +54,7 @@ impl OnGpu for SoftmaxLoss {
             Gemm::weight_gradients(gpu, input, slopes, &self.weight, Some(&self.bias))?;
             if let Some(sink) = &sink {
                 let gradient = Operand::of(gpu, sink.tensor).slice(first, self.chunk.height());
-                Gemm::input_gradient(gpu, gradient, slopes, &self.weight, sink.accumulate)?;
+                Gemm::input_gradient(gpu, gradient, slopes, Operand::of(gpu, &self.weight.value), sink.accumulate)?;
             }
         }
         Ok(())

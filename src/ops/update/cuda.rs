@@ -1,20 +1,48 @@
 use bytemuck::Zeroable;
 
 use super::{ADAM_DECAYS, ADAM_EPSILON, Optimizer, Rule};
-use crate::device::args::{BLOCK, MOST_SLOTS, Slot, UpdateArgs};
+use crate::device::args::{BLOCK, MOST_SLOTS, Slot, UPDATED_AT_ONCE, UpdateArgs};
 use crate::device::{Grid, Launcher, Result};
-use crate::tape::OnGpu;
+use crate::tape::{OnGpu, Var};
 
+/// For one parameter.
 pub const MOST_BLOCKS: usize = 1024;
+/// What the parameters share for each multiprocessor, so that all blocks are on the card at once.
+const BLOCKS_EACH: usize = 4;
+
+impl Optimizer {
+    fn arguments(&self, gpu: &Launcher) -> UpdateArgs {
+        UpdateArgs {
+            rates: gpu.field(self.rates),
+            squares: self.squares.address(),
+            is_adam: matches!(self.rule, Rule::Adam).into(),
+            clip: self.clip as f32,
+            first_decay: self.rule.first_decay() as f32,
+            second_decay: ADAM_DECAYS[1] as f32,
+            epsilon: ADAM_EPSILON as f32,
+            ..UpdateArgs::zeroed()
+        }
+    }
+}
 
 impl OnGpu for Optimizer {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
-        let largest = self.slots.iter().map(|(var, _)| var.value.height() * var.columns()).max().unwrap_or(1);
-        let blocks = largest.div_ceil(BLOCK).min(6 * gpu.card().multiprocessors).min(MOST_BLOCKS);
+        // The blocks set the order of the norm's sum, so they must not depend on the capacity.
+        let elements = |var: &Var| gpu.usual(var.upstream().rows()) * var.columns();
+        let all: usize = self.slots.iter().map(|(var, _)| elements(var)).sum();
+        let of_block = all.div_ceil(BLOCKS_EACH * gpu.card().multiprocessors).max(1);
+        let of_block = of_block.next_multiple_of(UPDATED_AT_ONCE * BLOCK);
+
         // A launch's arguments hold only so many slots. Few models need a second group.
-        let groups = self.slots.chunks(MOST_SLOTS).map(|group| UpdateArgs {
-            slots: std::array::from_fn(|i| {
-                group.get(i).map_or(Slot::zeroed(), |(var, [first, second])| Slot {
+        let mut groups = Vec::new();
+        let mut square_count = 0;
+        for group in self.slots.chunks(MOST_SLOTS) {
+            let mut arguments = self.arguments(gpu);
+            let mut blocks = 0;
+            for (number, (var, [first, second])) in group.iter().enumerate() {
+                blocks += elements(var).div_ceil(of_block).clamp(1, MOST_BLOCKS);
+                arguments.end_blocks[number] = blocks as i32;
+                arguments.slots[number] = Slot {
                     values: var.value.address(),
                     gradient: var.upstream().address(),
                     first: first.address(),
@@ -22,27 +50,17 @@ impl OnGpu for Optimizer {
                     ids: var.touched().map_or(0, |touched| gpu.field(touched.ids)),
                     rows: gpu.size(var.upstream().rows()),
                     columns: var.columns() as i32,
-                })
-            }),
-            rates: gpu.field(self.rates),
-            squares: self.squares.address(),
-            norms: 0,
-            slot_count: group.len() as i32,
-            square_count: (blocks * self.slots.len().div_ceil(MOST_SLOTS)) as i32,
-            is_adam: matches!(self.rule, Rule::Adam).into(),
-            clip: self.clip as f32,
-            first_decay: self.rule.first_decay() as f32,
-            second_decay: ADAM_DECAYS[1] as f32,
-            epsilon: ADAM_EPSILON as f32,
-        });
-        let grid = Grid::new([blocks, 1, 1], BLOCK);
-        for (number, arguments) in groups.clone().enumerate() {
-            let squares = arguments.squares + 4 * (number * blocks) as u64;
+                };
+            }
+            let grid = Grid::new([blocks, 1, 1], BLOCK);
+            let squares = arguments.squares + 4 * square_count as u64;
             gpu.launch("gradient_squares", grid, UpdateArgs { squares, ..arguments })?;
+            square_count += blocks as i32;
+            groups.push((grid, arguments));
         }
-        groups.enumerate().try_for_each(|(number, arguments)| {
+        groups.into_iter().enumerate().try_for_each(|(number, (grid, arguments))| {
             let norms = if number == 0 { self.norms.address() } else { 0 };
-            gpu.launch("update_weights", grid, UpdateArgs { norms, ..arguments })
+            gpu.launch("update_weights", grid, UpdateArgs { norms, square_count, ..arguments })
         })
     }
 }

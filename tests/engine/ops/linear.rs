@@ -1,4 +1,6 @@
-use nishan::device::{Device, Precision, Tensor, Variants};
+use std::collections::BTreeMap;
+
+use nishan::device::{Device, Gpu, Precision, Tensor, Variants};
 use nishan::ops;
 use nishan::tape::{Mode, Var};
 
@@ -71,33 +73,46 @@ fn exact_layer(device: &Device, inputs: usize, outputs: usize) -> ([Vec<f32>; 4]
 }
 
 /// Such operands lose nothing on tensor cores, so each kernel must match the reference closely.
+fn check_tiles(gpu: &Gpu, [inputs, outputs]: [usize; 2], precisions: &[Precision], tiles: &[usize], in_panels: bool) {
+    let expected = exact_layer(&Device::Reference, inputs, outputs).0;
+    let forms = [
+        format!("nn rows x {inputs} x {outputs}"),
+        format!("nt rows x {outputs} x {inputs}"),
+        format!("tn {inputs} x rows x {outputs}"),
+    ];
+    for (&precision, &tile) in precisions.iter().flat_map(|one| tiles.iter().map(move |tile| (one, tile))) {
+        for blocks_each in [0, 4] {
+            let mut variants = Variants { precision, ..Variants::default() };
+            let mut choose =
+                |site: String, option| variants.chosen.insert(format!("{site} {}", precision.name()), option);
+            for form in &forms {
+                let site = format!("gemm {form}{}", if in_panels { " in panels" } else { "" });
+                choose(format!("split {site}"), blocks_each);
+                choose(site, tile);
+            }
+            if in_panels {
+                choose(format!("panels {inputs} x {outputs}"), 1);
+            }
+            let device = Device::Gpu(gpu.with_variants(variants.clone()).unwrap());
+            let (actual, choices) = exact_layer(&device, inputs, outputs);
+            assert_eq!(BTreeMap::from_iter(choices), variants.chosen);
+            for (actual, expected) in actual.iter().zip(&expected) {
+                assert_close(actual, expected, 1e-5, &format!("{variants:?}"));
+            }
+        }
+    }
+}
+
 #[test]
 fn every_tile_in_every_precision_whole_and_split() {
     let device = gpu();
     let Device::Gpu(gpu) = &*device else { unreachable!() };
-    let precisions = Precision::ALL.into_iter().filter(|&one| one == Precision::F32 || gpu.card().has_tensor_cores());
+    let precisions = if gpu.card().has_tensor_cores() { &Precision::ALL[..] } else { &[Precision::F32] };
     // Only the second shape's rows can be read four floats at a time.
-    for (inputs, outputs) in [(70, 133), (36, 132)] {
-        let expected = exact_layer(&Device::Reference, inputs, outputs).0;
-        let forms = [
-            format!("nn rows x {inputs} x {outputs}"),
-            format!("nt rows x {outputs} x {inputs}"),
-            format!("tn {inputs} x rows x {outputs}"),
-        ];
-        for (precision, tile) in precisions.clone().flat_map(|one| [32, 64, 128].map(|tile| (one, tile))) {
-            for blocks_each in [0, 4] {
-                let mut variants = Variants { precision, ..Variants::default() };
-                for form in &forms {
-                    variants.chosen.insert(format!("gemm {form} {}", precision.name()), tile);
-                    variants.chosen.insert(format!("split gemm {form} {}", precision.name()), blocks_each);
-                }
-                let device = Device::Gpu(gpu.with_variants(variants.clone()).unwrap());
-                let (actual, choices) = exact_layer(&device, inputs, outputs);
-                assert!(choices.len() == 6 && choices.iter().all(|(site, taken)| variants.chosen[site] == *taken));
-                for (actual, expected) in actual.iter().zip(&expected) {
-                    assert_close(actual, expected, 1e-5, &format!("{choices:?}"));
-                }
-            }
-        }
+    for shape in [[70, 133], [36, 132]] {
+        check_tiles(gpu, shape, precisions, &[32, 64, 128], false);
+    }
+    if gpu.has_kernel("pack_panels_bf16") {
+        check_tiles(gpu, [260, 453], &[Precision::Tf32, Precision::Bf16], &[64, 128], true);
     }
 }

@@ -1,0 +1,133 @@
+//! A layer's matrices, rounded and laid out for Hopper's tensor cores as `kernels/panels.cuh` describes.
+//!
+//! Each of the three is packed once a step, and serves two products.
+
+use bytemuck::Zeroable;
+
+use super::Operand;
+use crate::device::args::{BLOCK, PACKED_COLUMNS, PACKED_ROWS, PANEL_FLOATS, PANEL_ROWS, PackArgs, Packed};
+use crate::device::{Descriptor, Device, Grid, Launcher, Precision, Result, Tensor};
+use crate::tape::{Tape, Var};
+
+/// For a narrower weight, packing costs more than the quicker products save.
+const LEAST_SIDE: usize = 256;
+
+/// Where a product finds an operand's panels.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub address: u64,
+    /// Floats from one row of panels to the next.
+    pub stride: usize,
+}
+
+/// One matrix. TF32 has other panels for sums across its rows than for sums along them.
+struct Panels {
+    plain: Option<Tensor>,
+    transposed: Option<Tensor>,
+}
+
+pub struct LayerPanels {
+    input: Panels,
+    weight: Panels,
+    upstream: Panels,
+}
+
+/// The sums that products will take over a matrix.
+#[derive(Clone, Copy)]
+struct Sums {
+    along_rows: bool,
+    across_rows: bool,
+}
+
+fn kernel(precision: Precision) -> String {
+    format!("pack_panels_{}", precision.name())
+}
+
+impl Panels {
+    fn new(tape: &mut Tape, precision: Precision, matrix: &Tensor, sums: Sums) -> Result<Panels> {
+        let is_halved = precision == Precision::Bf16;
+        let floats = matrix.columns().next_multiple_of(PANEL_ROWS) / if is_halved { 2 } else { 1 };
+        let mut room = |is_needed: bool| -> Result<_> {
+            let tensor = is_needed.then(|| Tensor::padded(tape.device(), matrix.rows(), PANEL_ROWS, floats));
+            Ok(tensor.transpose()?.map(|tensor| tape.adopt(tensor)))
+        };
+        Ok(Panels {
+            plain: room(sums.along_rows || (sums.across_rows && is_halved))?,
+            transposed: room(sums.across_rows && !is_halved)?,
+        })
+    }
+
+    fn operand(&self, gpu: &Launcher, matrix: &Tensor) -> Operand {
+        let along_rows =
+            self.plain.as_ref().map(|plain| Place { address: plain.address(), stride: plain.columns() * PANEL_ROWS });
+        let transposed = self.transposed.as_ref().map(|transposed| Place {
+            address: transposed.address(),
+            stride: transposed.columns() / PANEL_ROWS * PANEL_FLOATS,
+        });
+        Operand { along_rows, across_rows: transposed.or(along_rows), ..Operand::of(gpu, matrix) }
+    }
+
+    fn arguments(&self, gpu: &Launcher, matrix: &Tensor) -> Packed {
+        Packed {
+            matrix: matrix.address(),
+            panels: self.plain.as_ref().map_or(0, Tensor::address),
+            transposed_panels: self.transposed.as_ref().map_or(0, Tensor::address),
+            rows: gpu.size(matrix.rows()),
+            columns: matrix.columns() as i32,
+            is_aligned: matrix.columns().is_multiple_of(4).into(),
+            ..Packed::zeroed()
+        }
+    }
+}
+
+fn pack(gpu: &Launcher, matrices: &[Packed]) -> Result<()> {
+    let mut arguments = PackArgs { split: gpu.split(Descriptor::SPLIT_BLOCKS_EACH), ..PackArgs::zeroed() };
+    arguments.matrices[..matrices.len()].copy_from_slice(matrices);
+    let blocks = matrices.iter().map(|matrix| {
+        let tasks = (matrix.columns as usize).next_multiple_of(PANEL_ROWS) / PACKED_COLUMNS;
+        let pieces = (matrix.rows.limit as usize).div_ceil(PACKED_ROWS);
+        if matrix.column_sums == 0 { tasks * pieces } else { arguments.split.most_blocks(tasks, pieces) }
+    });
+    let grid = Grid::new([blocks.max().unwrap_or(0), matrices.len(), 1], BLOCK);
+    gpu.launch(&kernel(gpu.precision()), grid, arguments)
+}
+
+impl LayerPanels {
+    /// `None` where the device has no use for them.
+    pub fn new(tape: &mut Tape, input: &Var, weight: &Var, output: &Var) -> Result<Option<LayerPanels>> {
+        let Device::Gpu(gpu) = tape.device() else { return Ok(None) };
+        let precision = gpu.variants().precision;
+        if !gpu.has_kernel(&kernel(precision)) || input.columns().min(output.columns()) < LEAST_SIDE {
+            return Ok(None);
+        }
+        let (to_input, to_weight) = (input.gradient.is_some(), weight.gradient.is_some());
+        let mut panels = |matrix: &Var, along_rows, across_rows| {
+            Panels::new(tape, precision, &matrix.value, Sums { along_rows, across_rows })
+        };
+        Ok(Some(LayerPanels {
+            input: panels(input, true, to_weight)?,
+            weight: panels(weight, to_input, true)?,
+            upstream: panels(output, to_input, to_weight)?,
+        }))
+    }
+
+    pub fn pack_factors(&self, gpu: &Launcher, input: &Tensor, weight: &Tensor) -> Result<()> {
+        pack(gpu, &[self.input.arguments(gpu, input), self.weight.arguments(gpu, weight)])
+    }
+
+    /// The input and the weight, once they are packed.
+    pub fn factors(&self, gpu: &Launcher, input: &Tensor, weight: &Tensor) -> (Operand, Operand) {
+        (self.input.operand(gpu, input), self.weight.operand(gpu, weight))
+    }
+
+    /// Also gives `bias` its gradient.
+    pub fn pack_upstream(&self, gpu: &Launcher, upstream: &Tensor, bias: Option<&Var>) -> Result<Operand> {
+        let mut arguments = self.upstream.arguments(gpu, upstream);
+        if let Some(sink) = bias.and_then(Var::sink) {
+            arguments.column_sums = sink.tensor.address();
+            arguments.accumulate_sums = sink.accumulate.into();
+        }
+        pack(gpu, &[arguments])?;
+        Ok(self.upstream.operand(gpu, upstream))
+    }
+}
