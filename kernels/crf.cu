@@ -9,7 +9,8 @@ struct Lattice {
 
     DEVICE float emission(int row, int tag, bool is_masked) const {
         bool is_allowed = !is_masked || a.allowed[row * ((K + 31) / 32) + tag / 32] >> tag % 32 & 1;
-        return is_allowed ? a.emissions[row * K + tag] : MINUS_INFINITY;
+        float score = a.emissions[row * K + tag];
+        return is_allowed ? score : MINUS_INFINITY;
     }
 
     DEVICE float fixed_move(int from, int to) const {
@@ -54,55 +55,156 @@ DEVICE float log_sum_exp(int count, Term term) {
     return highest + __logf(sum);
 }
 
-// A block owns a sentence. Its four warps each own a recurrence (before or after, in pass 0 or 1); a lane owns every
-// 32nd tag. Shared memory: two rows [K] for each warp, used in turn, with a warp barrier between steps.
+// The same, with the terms shared among the lanes of a warp.
+template <class Term>
+DEVICE float warp_log_sum_exp(int count, Term term) {
+    float highest = -1e30f;
+    float sum = 0.0f;
+    for (int i = threadIdx.x % 32; i < count; i += 32) highest = fmaxf(highest, term(i));
+    highest = warp_reduce(highest, Max());
+    for (int i = threadIdx.x % 32; i < count; i += 32) sum += __expf(term(i) - highest);
+    return highest + __logf(warp_reduce(sum, Sum()));
+}
+
+// Combines the terms from FIRST to END as a tree, whose branches need not wait for each other.
+template <int FIRST, int END, class Term, class Combine>
+DEVICE float fold(Term term, Combine combine) {
+    constexpr int MIDDLE = (FIRST + END) / 2;
+    if constexpr (MIDDLE == FIRST) {
+        return term(FIRST);
+    } else {
+        return combine(fold<FIRST, MIDDLE>(term, combine), fold<MIDDLE, END>(term, combine));
+    }
+}
+
+// One warp's recurrence over a sentence: before or after, in pass 0 or 1.
+struct Sweep {
+    Lattice lattice;
+    int first;
+    int length;
+    int pass;
+    bool is_reversed;
+    // Two rows of shared memory, which take turns.
+    float* carried;
+    float* current;
+    // Of what the rows were lowered by.
+    double log_sum = 0.0;
+
+    DEVICE int row_at(int step) const { return first + (is_reversed ? length - 1 - step : step); }
+
+    DEVICE float edge_move(int tag) const {
+        return is_reversed ? lattice.fixed_move(tag, lattice.K) : lattice.fixed_move(lattice.K, tag);
+    }
+
+    DEVICE void keep(int row, int tag, float lowered) const {
+        (is_reversed ? lattice.a.after : lattice.a.before)[lattice.at(row, pass, tag)] = lowered;
+    }
+
+    DEVICE void end_step(int row, float highest) {
+        if (!is_reversed && threadIdx.x % 32 == 0) lattice.a.normalizers[row * 4 + pass * 2 + 1] = highest;
+        log_sum += highest;
+        float* finished = current;
+        current = carried;
+        carried = finished;
+    }
+
+    // A lane owns every 32nd tag. A warp barrier follows each step.
+    DEVICE void over_any_tags() {
+        int K = lattice.K;
+        for (int step = 0; step < length; step++) {
+            int row = row_at(step);
+            float highest = MINUS_INFINITY;
+            for (int tag = threadIdx.x % 32; tag < K; tag += 32) {
+                float score = lattice.emission(row, tag, pass);
+                if (step == 0) {
+                    score += edge_move(tag);
+                } else if (score > MINUS_INFINITY) {
+                    score += log_sum_exp(K, [&](int other) {
+                        return carried[other] +
+                               (is_reversed ? lattice.move(row + 1, tag, other) : lattice.move(row, other, tag));
+                    });
+                }
+                current[tag] = score;
+                highest = fmaxf(highest, score);
+            }
+            highest = warp_reduce(highest, Max());
+            for (int tag = threadIdx.x % 32; tag < K; tag += 32) keep(row, tag, current[tag] -= highest);
+            end_step(row, highest);
+            __syncwarp();
+        }
+    }
+
+    // For up to TAGS tags and no tables. A lane owns one tag, and holds its moves in registers. It reads the whole row,
+    // after a warp barrier, so it finds the row's maximum by itself.
+    template <int TAGS>
+    DEVICE void over_few_tags() {
+        int K = lattice.K;
+        int lane = threadIdx.x % 32;
+        int tag = min(lane, K - 1);
+        float moves[TAGS];
+#pragma unroll
+        for (int other = 0; other < TAGS; other++) {
+            int known = min(other, K - 1);
+            moves[other] = is_reversed ? lattice.fixed_move(tag, known) : lattice.fixed_move(known, tag);
+        }
+        float arriving = edge_move(tag);
+        float emission = lattice.emission(row_at(0), tag, pass);
+        for (int step = 0; step < length; step++) {
+            float score = emission + arriving;
+            emission = lattice.emission(row_at(min(step + 1, length - 1)), tag, pass);
+            current[lane] = lane < K ? score : MINUS_INFINITY;
+            __syncwarp();
+            Run runs[TAGS / 4];
+#pragma unroll
+            for (int n = 0; n < TAGS / 4; n++) runs[n] = run_at(current + 4 * n);
+            auto of_row = [&](int other) { return runs[other / 4].at[other % 4]; };
+            auto term = [&](int other) { return of_row(other) + moves[other]; };
+            float highest = fold<0, TAGS>(of_row, Max());
+            float likeliest = fmaxf(fold<0, TAGS>(term, Max()), -1e30f);
+            float sum = fold<0, TAGS>([&](int other) { return __expf(term(other) - likeliest); }, Sum());
+            arriving = likeliest - highest + __logf(sum);
+            if (lane < K) keep(row_at(step), tag, score - highest);
+            end_step(row_at(step), highest);
+        }
+    }
+};
+
+// A block owns a sentence, and each of its four warps a sweep. Shared memory: the sweeps' rows.
 // One block barrier then lets all threads work out the normalizers of the marginals.
 KERNEL(crf_forward, 128, CrfArgs) {
     __shared__ double log_sums[2];
     if (blockIdx.x >= resolve(a.count)) return;
-    int K = a.tags, first = a.offsets[blockIdx.x], length = a.offsets[blockIdx.x + 1] - first;
-    int lane = threadIdx.x % 32, warp = threadIdx.x / 32, pass = warp % 2;
-    bool is_reversed = warp >= 2;
+    int K = a.tags;
+    int first = a.offsets[blockIdx.x];
+    int end = a.offsets[blockIdx.x + 1];
+    int warp = threadIdx.x / 32;
+    int pitch = count_pieces(K, 32) * 32;
+    float* rows = shared_floats() + warp * 2 * pitch;
     Lattice lattice{a, K};
-    float* carried = shared_floats() + warp * 2 * K;
-    float* current = carried + K;
-    double log_sum = 0.0;
-    for (int step = 0; step < length; step++) {
-        int row = first + (is_reversed ? length - 1 - step : step);
-        float highest = MINUS_INFINITY;
-        for (int tag = lane; tag < K; tag += 32) {
-            float score = lattice.emission(row, tag, pass);
-            if (step == 0) {
-                score += is_reversed ? lattice.fixed_move(tag, K) : lattice.fixed_move(K, tag);
-            } else if (score > MINUS_INFINITY) {
-                score += log_sum_exp(K, [&](int other) {
-                    return carried[other] +
-                           (is_reversed ? lattice.move(row + 1, tag, other) : lattice.move(row, other, tag));
-                });
-            }
-            current[tag] = score;
-            highest = fmaxf(highest, score);
-        }
-        highest = warp_reduce(highest, Max());
-        for (int tag = lane; tag < K; tag += 32) {
-            (is_reversed ? a.after : a.before)[lattice.at(row, pass, tag)] = current[tag] -= highest;
-        }
-        if (!is_reversed && lane == 0) a.normalizers[row * 4 + pass * 2 + 1] = highest;
-        log_sum += highest;
-        float* finished = current;
-        current = carried, carried = finished;
-        __syncwarp();
-    }
-    if (!is_reversed && lane == 0) {
-        log_sums[pass] = log_sum + log_sum_exp(K, [&](int tag) { return carried[tag] + lattice.fixed_move(tag, K); });
+    Sweep sweep{lattice, first, end - first, warp % 2, warp >= 2, rows, rows + pitch};
+    if (a.tables || K > 32) {
+        sweep.over_any_tags();
+    } else if (K > 20) {
+        sweep.over_few_tags<32>();
+    } else {
+        sweep.over_few_tags<20>();
     }
     __syncthreads();
-    if (threadIdx.x == 0) a.out[blockIdx.x] = float(log_sums[0] - log_sums[1]);
-    for (int task = 2 * first + threadIdx.x; task < 2 * (first + length); task += blockDim.x) {
+    if (!sweep.is_reversed) {
+        auto term = [&](int tag) {
+            return a.before[lattice.at(end - 1, sweep.pass, tag)] + lattice.fixed_move(tag, K);
+        };
+        float ending = warp_log_sum_exp(K, term);
+        if (threadIdx.x % 32 == 0) log_sums[sweep.pass] = sweep.log_sum + ending;
+    }
+    // The last threads begin, since the first have had work already.
+    for (int task = 2 * first + blockDim.x - 1 - threadIdx.x; task < 2 * end; task += blockDim.x) {
         float normalizer = log_sum_exp(K, [&](int tag) { return lattice.tag_score(task / 2, task % 2, tag); });
         a.normalizers[task * 2] = normalizer;
         a.normalizers[task * 2 + 1] += normalizer;
     }
+    __syncthreads();
+    if (threadIdx.x == 0) a.out[blockIdx.x] = float(log_sums[0] - log_sums[1]);
 }
 
 // A block owns 32 moves, and a share of the batch's rows (split.cuh), which its warps share out in turn.

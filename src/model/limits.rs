@@ -34,6 +34,8 @@ pub fn check_sentence(settings: &Settings, sentence: &Sentence) -> Result<()> {
     let (count, unit, limit) = match sentence.len() {
         _ if !settings.is_neural() => return Ok(()),
         tokens if tokens > SENTENCE_TOKENS => (tokens, "tokens", SENTENCE_TOKENS),
+        // No word has more characters than bytes.
+        tokens if tokens + sentence.bytes() <= SENTENCE_CHARACTERS => return Ok(()),
         _ => (characters_read(settings, sentence), "characters", SENTENCE_CHARACTERS),
     };
     if count > limit {

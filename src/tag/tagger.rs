@@ -168,8 +168,12 @@ impl Tagger {
     fn tag_chunk(&mut self, sentences: &[&Sentence], rows: &[Vec<u32>], keeps_scores: bool) -> Result<Vec<Scored>> {
         let model = &self.shared.model;
         let numbered = sentences.iter().zip(0..).filter(|(sentence, _)| !sentence.is_empty());
-        let examples: Vec<_> =
-            numbered.map(|(sentence, number)| Example { number, ..Example::unlabelled(model, sentence) }).collect();
+        let example = |(&sentence, number)| match self.shared.cache {
+            // Its characters have been read already.
+            Some(_) => Example { sentence: model.settings().view(sentence), tags: Vec::new(), number, characters: 0 },
+            None => Example { number, ..Example::unlabelled(model, sentence) },
+        };
+        let examples: Vec<_> = numbered.map(example).collect();
         let mut sorted: Vec<&Example> = examples.iter().collect();
         sorted.sort_by_key(|example| Reverse(example.sentence.len()));
         // A small job is still spread over the threads, as long as that leaves each a batch worth having.

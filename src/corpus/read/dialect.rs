@@ -125,7 +125,8 @@ impl Dialect {
         {
             write!(out, "\"{guard}{}\"", text.replace('"', "\"\""))
         } else {
-            write!(out, "{guard}{text}")
+            out.write_all(guard.as_bytes())?;
+            out.write_all(text.as_bytes())
         }
     }
 }

@@ -59,7 +59,7 @@ impl CrfLoss {
 
 impl OnGpu for CrfLoss {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
-        let shared = 8 * self.scores.tags();
+        let shared = 8 * self.scores.tags().next_multiple_of(32);
         if shared >= Grid::MOST_SHARED {
             return Err(Error::TooLarge(format!("a set of {} tags", self.scores.tags())));
         }

@@ -34,10 +34,12 @@ fn lattice(case: &mut Case, lengths: &[usize], tags: usize, has_tables: bool, un
     (scores, allowed)
 }
 
-const SHAPES: [(&[usize], usize, bool); 7] = [
+const SHAPES: [(&[usize], usize, bool); 9] = [
     (&[1], 1, false),
     (&[4, 1, 9, 2, 6, 3], 9, false),
     (&[4, 1, 9], 7, true),
+    (&[5, 2], 20, false),
+    (&[5, 2], 32, false),
     (&[5, 2], 33, false),
     (&[3, 2], 33, true),
     (&[3, 1], 200, false),
