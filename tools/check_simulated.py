@@ -2,7 +2,7 @@
 
 It fails on any fault, if a loss strays from the CPU's, or if a steady step is not one graph of few kernels with
 one upload, no allocation and no wait for the card. With --corpus it instead trains, resumes and tags at full size on
-some sentences of that corpus, and counts the matrix products' instructions, which takes about 15 minutes.
+some sentences of that corpus, and counts the matrix products' instructions, which takes a few minutes.
 """
 
 import argparse
