@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Prepared;
 use crate::corpus::Sentence;
 use crate::device::{self, Device, Gpu, Variants};
-use crate::model::{Error, Model, Result, Witness};
+use crate::model::{Error, Model, Result, SelfTest};
 
 /// A variant must be this much faster to replace the one in use, so that noise changes nothing.
 const LEAST_GAIN: f64 = 0.005;
@@ -33,10 +33,10 @@ pub fn tune(
     budget: Duration,
     mut observe: impl FnMut(Trial),
 ) -> Result<Variants> {
-    let witness = Witness::new(model, sentences)?;
+    let self_test = SelfTest::new(model, sentences)?;
     let measure = |variants: &Variants| {
         let device = Device::Gpu(gpu.with_variants(variants.clone())?);
-        witness.check(&device)?;
+        self_test.check(&device)?;
         let mut step = Prepared::step(&model.copy_to(&device)?, sentences)?;
         Ok::<_, Error>((step.seconds(budget)?, step.tape.sites().to_vec()))
     };

@@ -38,6 +38,6 @@ pub(super) fn lexicon(archive: &Archive, settings: &Settings) -> Result<Lexicon>
         predicted: hashed("vocabulary.predicted")?,
         features,
         pretrained: Pretrained::load(archive, settings, vectors)?,
-        habits: archive.json("habits")?,
+        text_profile: archive.json("habits")?,
     })
 }

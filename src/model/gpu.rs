@@ -55,11 +55,11 @@ pub fn check_gpu(device: &Device) -> Result<()> {
     ]);
     let mut settings = Preset::find("lm-lstm-crf")?.settings();
     settings.apply_toml(SETTINGS)?;
-    Witness { has_paths: true, ..Witness::new(&Model::new(&settings, &corpus)?, &corpus.sentences)? }.check(device)
+    SelfTest { has_paths: true, ..SelfTest::new(&Model::new(&settings, &corpus)?, &corpus.sentences)? }.check(device)
 }
 
 /// What a model's own device makes of one training step: the loss, the best paths, the gradients and the new weights.
-pub struct Witness<'a> {
+pub struct SelfTest<'a> {
     model: Model,
     sentences: &'a [Sentence],
     results: Vec<(String, Vec<f32>)>,
@@ -74,12 +74,12 @@ const SHALLOW: usize = 256;
 
 const PATH: &str = "the best path";
 
-impl<'a> Witness<'a> {
-    pub fn new(model: &Model, sentences: &'a [Sentence]) -> Result<Witness<'a>> {
+impl<'a> SelfTest<'a> {
+    pub fn new(model: &Model, sentences: &'a [Sentence]) -> Result<SelfTest<'a>> {
         let rows = |sentence| Example::unlabelled(model, sentence).characters.max(sentence.len());
         let layers = model.weights().iter().filter(|(name, _)| !name.ends_with(".table"));
         let widths = layers.map(|(_, weight)| weight.height().max(weight.columns()));
-        Ok(Witness {
+        Ok(SelfTest {
             depth: widths.fold(sentences.iter().map(rows).sum(), usize::max),
             model: model.clone(),
             sentences,

@@ -7,10 +7,10 @@ use std::borrow::Cow;
 
 use super::archive::{Archive, Contents};
 use super::features::Features;
-use super::habits::Habits;
 use super::hashed::{HashedVocabulary, Key};
 use super::pretrained::{Pretrained, WordVectors};
 use super::settings::{LanguageModel, Settings, Unit};
+use super::text_profile::TextProfile;
 use super::{Result, Vocabulary};
 use crate::corpus::{Arabic, Sentence};
 
@@ -24,7 +24,7 @@ pub struct Lexicon {
     pub predicted: HashedVocabulary,
     pub features: Features,
     pub pretrained: Pretrained,
-    pub habits: Habits,
+    pub text_profile: TextProfile,
 }
 
 /// What stands between words, for models that read or label the characters of a sentence.
@@ -74,7 +74,7 @@ impl Lexicon {
             predicted: HashedVocabulary::new(key),
             features: Features::read_lists(key, &settings.features, settings.words.arabic)?,
             pretrained: Pretrained::read_files(settings, key)?,
-            habits: Habits::default(),
+            text_profile: TextProfile::default(),
         })
     }
 
@@ -95,7 +95,7 @@ impl Lexicon {
         if settings.has_characters() {
             self.characters.add(SPACE);
         }
-        self.habits.learn(seen.iter().zip(counts.iter().copied()));
+        self.text_profile.learn(seen.iter().zip(counts.iter().copied()));
         for word in seen.iter() {
             if settings.has_word_table() {
                 self.words.add(&settings.word_key(word));
@@ -117,14 +117,14 @@ impl Lexicon {
 
     pub fn sort(&mut self) {
         self.words.sort();
-        self.characters.sort_from(self.habits.pretrained_characters);
+        self.characters.sort_from(self.text_profile.pretrained_characters);
         self.columns.iter_mut().for_each(HashedVocabulary::sort);
         self.predicted.sort();
         self.features.sort();
     }
 
     pub fn store<'a>(&'a self, contents: &mut Contents<'a>) {
-        contents.add_json("habits", &self.habits);
+        contents.add_json("habits", &self.text_profile);
         contents.add_json("key", &self.words.key());
         self.pretrained.store(contents);
         contents.add_hashed("hashes.words", &self.words);
@@ -147,7 +147,7 @@ impl Lexicon {
             columns: columns.collect::<Result<_>>()?,
             predicted: archive.hashed("hashes.predicted", key)?,
             pretrained: Pretrained::load(archive, settings, vectors)?,
-            habits: archive.json("habits")?,
+            text_profile: archive.json("habits")?,
             features: Features::load(archive, key, &settings.features)?,
         })
     }

@@ -6,7 +6,6 @@ mod configure;
 pub(crate) mod features;
 mod format_1;
 mod gpu;
-mod habits;
 mod hashed;
 mod head;
 mod inputs;
@@ -21,6 +20,7 @@ mod renumbering;
 pub mod settings;
 mod spelling;
 mod targets;
+mod text_profile;
 mod vocabulary;
 mod word_types;
 
@@ -31,8 +31,7 @@ use archive::{Archive, Contents};
 use char_lm::Remembered;
 pub(crate) use configure::flatten;
 pub use configure::{PRESETS, Preset};
-pub use gpu::{Witness, check_gpu, open_gpu, store_tuning};
-pub use habits::{Habits, scripts};
+pub use gpu::{SelfTest, check_gpu, open_gpu, store_tuning};
 use hashed::Key;
 pub(crate) use head::Head;
 use indexmap::IndexMap;
@@ -45,6 +44,7 @@ pub use pretrained::Coverage;
 pub(crate) use renumbering::Renumbering;
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
+pub use text_profile::{TextProfile, scripts};
 pub use vocabulary::Vocabulary;
 
 use crate::corpus::{self, Corpus, Place, Sentence, TagSet};
@@ -98,7 +98,7 @@ impl Model {
         let mut lexicon = Lexicon::new(settings, key)?;
         let vectors = pretrained::character_vectors(settings)?;
         vectors.iter().for_each(|(character, _)| _ = lexicon.characters.add(character));
-        lexicon.habits.pretrained_characters = vectors.len();
+        lexicon.text_profile.pretrained_characters = vectors.len();
         let model = Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), lexicon, corpus, None)?;
         if !vectors.is_empty() {
             let floats: Vec<f32> = vectors.into_iter().flat_map(|(_, vector)| vector).collect();
@@ -272,8 +272,8 @@ impl Model {
         self.lexicon.pretrained.char_lm.is_some()
     }
 
-    pub fn habits(&self) -> &Habits {
-        &self.lexicon.habits
+    pub fn text_profile(&self) -> &TextProfile {
+        &self.lexicon.text_profile
     }
 
     /// Whether `word` was a token of the training data.

@@ -183,7 +183,8 @@ impl Model {
 
     /// The characters of `sentences` that the pretrained character vectors cover, if the model has any.
     pub fn character_coverage(&self, sentences: &[Sentence]) -> Option<Coverage> {
-        let (pretrained, mut coverage) = (self.lexicon.habits.pretrained_characters, Coverage { covered: 0, total: 0 });
+        let (pretrained, mut coverage) =
+            (self.lexicon.text_profile.pretrained_characters, Coverage { covered: 0, total: 0 });
         named(&self.settings.pretrained.characters)?;
         for sentence in sentences.iter().map(|sentence| self.settings.view(sentence)) {
             for character in sentence.words().flat_map(super::lexicon::characters) {

@@ -1,23 +1,23 @@
 //! Putting a model to work: reading what users give, tagging it, and saying how sure the tags are.
 
-mod analyst;
 mod claims;
 mod document;
 mod id;
 mod input;
 mod kind;
+mod lattice_decoder;
 mod pipeline;
 mod stream;
 mod suspects;
 mod tagger;
 mod worker;
 
-pub use analyst::{Analyst, Chart, Constraint, Scored};
 pub use claims::{Demand, MOST_DEMANDS};
 pub use document::{Document, Passage};
 pub use id::Id;
 pub use input::Passages;
 pub use kind::Kind;
+pub use lattice_decoder::{Constraint, LatticeDecoder, Scored, SentenceLattice};
 pub use pipeline::{Alternative, Entity, MOST_PATHS, Options, Pipeline, Tagged};
 pub use stream::stream;
 pub use suspects::{Suspect, suspects};

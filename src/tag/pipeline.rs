@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::claims::{CONTRADICTION, Claim};
 use super::document::Source;
-use super::{Analyst, Chart, Constraint, Document, Error, Id, Passage, Result, Scored, Tagger};
+use super::{Constraint, Document, Error, Id, LatticeDecoder, Passage, Result, Scored, SentenceLattice, Tagger};
 use crate::corpus::{JOINER, Place, Sentence, Splitting, TagSet, WORD};
 use crate::model::{Model, scripts};
 
@@ -87,15 +87,15 @@ pub struct Alternative {
 pub struct Pipeline {
     tagger: Tagger,
     segmenter: Option<Tagger>,
-    analysts: Mutex<Vec<Analyst>>,
+    decoders: Mutex<Vec<LatticeDecoder>>,
     warned: BTreeSet<&'static str>,
     warnings: Vec<String>,
 }
 
 impl Pipeline {
     pub fn new(model: &Model) -> Result<Pipeline> {
-        let (tagger, analysts) = (Tagger::new(model)?, Mutex::default());
-        Ok(Pipeline { tagger, segmenter: None, analysts, warned: BTreeSet::new(), warnings: Vec::new() })
+        let (tagger, decoders) = (Tagger::new(model)?, Mutex::default());
+        Ok(Pipeline { tagger, segmenter: None, decoders, warned: BTreeSet::new(), warnings: Vec::new() })
     }
 
     /// Has `segmenter` join the syllables of raw text into words before they are tagged.
@@ -165,15 +165,15 @@ impl Pipeline {
             let (scored, first) = (self.tagger.score(&sentences(chunk))?, results.len());
             results.resize_with(first + chunk.len(), || Ok(Tagged::default()));
             cpu.each(results[first..].chunks_mut(SHARE).zip((0..).step_by(SHARE)), |(results, start)| {
-                let spare = self.analysts.lock().pop();
-                let mut analyst = match spare.map_or_else(|| Analyst::new(&model), Ok) {
-                    Ok(analyst) => analyst,
+                let spare = self.decoders.lock().pop();
+                let mut decoder = match spare.map_or_else(|| LatticeDecoder::new(&model), Ok) {
+                    Ok(decoder) => decoder,
                     Err(error) => return results[0] = Err(error.into()),
                 };
                 for (result, at) in results.iter_mut().zip(start..) {
-                    *result = describe(model.tags(), &mut analyst, &chunk[at], &scored[at], options(first + at));
+                    *result = describe(model.tags(), &mut decoder, &chunk[at], &scored[at], options(first + at));
                 }
-                self.analysts.lock().push(analyst);
+                self.decoders.lock().push(decoder);
             });
         }
         Ok(results)
@@ -181,7 +181,7 @@ impl Pipeline {
 
     fn prepare(&mut self, passages: &mut [Passage]) -> Result<()> {
         passages.iter().for_each(|passage| self.notice(passage));
-        let joiner = self.model().habits().joiner.unwrap_or(JOINER);
+        let joiner = self.model().text_profile().joiner.unwrap_or(JOINER);
         let Some(segmenter) = &mut self.segmenter else { return Ok(()) };
         let mut raw: Vec<&mut Passage> = passages.iter_mut().filter(|passage| is_raw(passage)).collect();
         let tags = segmenter.tag(&raw.iter().map(|passage| &passage.sentence).collect::<Vec<_>>())?;
@@ -192,22 +192,23 @@ impl Pipeline {
     }
 
     fn notice(&mut self, passage: &Passage) {
-        let (habits, sentence) = (self.tagger.model().habits(), &passage.sentence);
+        let (text_profile, sentence) = (self.tagger.model().text_profile(), &passage.sentence);
         // A few words tell the script, and a name in another script within a sentence is no cause to warn.
         let letters =
             || sentence.words().step_by(sentence.len().div_ceil(4).max(1)).filter_map(|word| scripts(word).next());
-        if let Some(script) = letters().next().filter(|_| letters().all(|script| !habits.scripts.contains(script)))
+        if let Some(script) =
+            letters().next().filter(|_| letters().all(|script| !text_profile.scripts.contains(script)))
             && self.warned.insert(script)
         {
             let (place, known) =
-                (sentence.place(), habits.scripts.iter().map(String::as_str).collect::<Vec<_>>().join(" and "));
+                (sentence.place(), text_profile.scripts.iter().map(String::as_str).collect::<Vec<_>>().join(" and "));
             self.warnings.push(format!(
                 "{place}: this text is in {script} script, but the model learnt from {known}, so its tags are guesses"
             ));
         }
         let is_unjoined =
             |joiner| sentence.len() >= 8 && is_raw(passage) && !sentence.words().any(|word| word.contains(joiner));
-        if self.segmenter.is_none() && habits.joiner.is_some_and(is_unjoined) && self.warned.insert("joiner") {
+        if self.segmenter.is_none() && text_profile.joiner.is_some_and(is_unjoined) && self.warned.insert("joiner") {
             let advice = "it will miss entities unless a segmenter runs first (`engine train --segmenter` makes one)";
             self.warnings
                 .push(format!("the model learnt from words of joined syllables, and this text has none; {advice}"));
@@ -267,7 +268,7 @@ fn rounded(probability: f64) -> f64 {
 
 fn describe(
     tag_set: &TagSet,
-    analyst: &mut Analyst,
+    decoder: &mut LatticeDecoder,
     passage: &Passage,
     scored: &Scored,
     options: Options,
@@ -289,10 +290,10 @@ fn describe(
     }
     let constraints: Vec<Constraint> = passage.claims(&offsets).map(|claim| constraint(claim, &offsets)).collect();
     let conflict = || Error::Document { place, cause: CONTRADICTION.into() };
-    let mut chart: Chart = analyst.chart(scored, &constraints).ok_or_else(conflict)?;
-    let mut path = if constraints.is_empty() { scored.tags.clone() } else { chart.best_paths(1).swap_remove(0) };
-    for span in chart.spans(&path) {
-        let (probability, last) = (rounded(chart.span_probability(&span)), span.end - 1);
+    let mut lattice: SentenceLattice = decoder.lattice(scored, &constraints).ok_or_else(conflict)?;
+    let mut path = if constraints.is_empty() { scored.tags.clone() } else { lattice.best_paths(1).swap_remove(0) };
+    for span in lattice.spans(&path) {
+        let (probability, last) = (rounded(lattice.span_probability(&span)), span.end - 1);
         if probability < options.threshold {
             path[span.start..span.end].fill(0);
             continue;
@@ -308,11 +309,11 @@ fn describe(
         });
     }
     let labels = |path: &[u32]| tag_set.decode(path).into_iter().map(String::from).collect();
-    for path in if options.n_best > 0 { chart.best_paths(options.n_best) } else { Vec::new() } {
+    for path in if options.n_best > 0 { lattice.best_paths(options.n_best) } else { Vec::new() } {
         tagged
             .n_best
-            .push(Alternative { tags: labels(&path), probability: rounded(chart.log_probability(&path).exp()) });
+            .push(Alternative { tags: labels(&path), probability: rounded(lattice.log_probability(&path).exp()) });
     }
-    tagged.probabilities = (0..path.len()).map(|token| rounded(chart.label_probability(&path, token))).collect();
-    Ok(Tagged { tags: labels(&path), probability: rounded(chart.log_probability(&path).exp()), offsets, ..tagged })
+    tagged.probabilities = (0..path.len()).map(|token| rounded(lattice.label_probability(&path, token))).collect();
+    Ok(Tagged { tags: labels(&path), probability: rounded(lattice.log_probability(&path).exp()), offsets, ..tagged })
 }

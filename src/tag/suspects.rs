@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Analyst, Result, Tagger};
+use super::{LatticeDecoder, Result, Tagger};
 use crate::corpus::{Place, Sentence};
 
 /// Sentences whose scores are held at once.
@@ -29,7 +29,7 @@ pub struct Suspect {
 /// The `count` least likely runs of gold labels, the least likely first.
 pub fn suspects(tagger: &mut Tagger, gold: &[Sentence], count: usize) -> Result<Vec<Suspect>> {
     let (model, mut found) = (tagger.model().clone(), Vec::<Suspect>::new());
-    let (mut analyst, tags) = (Analyst::new(&model)?, model.tags());
+    let (mut decoder, tags) = (LatticeDecoder::new(&model)?, model.tags());
     for sentences in gold.chunks(CHUNK) {
         for (sentence, scored) in
             sentences.iter().zip(tagger.score(sentences)?).filter(|(sentence, _)| !sentence.is_empty())
@@ -39,7 +39,7 @@ pub fn suspects(tagger: &mut Tagger, gold: &[Sentence], count: usize) -> Result<
             let [truth, guess] = [&path, &scored.tags].map(|path| tags.decode(path));
             let differs: Vec<bool> =
                 (0..path.len()).map(|token| known[token].is_some() && truth[token] != guess[token]).collect();
-            let Some(mut chart) = differs.contains(&true).then(|| analyst.chart(&scored, &[])).flatten() else {
+            let Some(mut lattice) = differs.contains(&true).then(|| decoder.lattice(&scored, &[])).flatten() else {
                 continue;
             };
             let (words, mut end): (Vec<&str>, _) = (sentence.words().collect(), 0);
@@ -53,7 +53,8 @@ pub fn suspects(tagger: &mut Tagger, gold: &[Sentence], count: usize) -> Result<
                     tokens: owned(&words),
                     gold: owned(&truth),
                     predicted: owned(&guess),
-                    probability: tokens.clone().map(|token| chart.label_probability(&path, token)).fold(1.0, f64::min),
+                    probability:
+                        tokens.clone().map(|token| lattice.label_probability(&path, token)).fold(1.0, f64::min),
                     before: words[tokens.start.saturating_sub(CONTEXT)..tokens.start].join(" "),
                     after: words[end..words.len().min(end + CONTEXT)].join(" "),
                 }));

@@ -86,7 +86,7 @@ impl Tagger {
         Ok(self.run(sentences, false)?.into_iter().map(|scored| scored.tags).collect())
     }
 
-    /// Each sentence's tags, with the scores from which an [`super::Analyst`] gets probabilities.
+    /// Each sentence's tags, with the scores from which a [`super::LatticeDecoder`] gets probabilities.
     pub fn score(&mut self, sentences: &[impl Borrow<Sentence> + Sync]) -> Result<Vec<Scored>> {
         self.run(sentences, true)
     }

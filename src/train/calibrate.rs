@@ -6,7 +6,7 @@ use super::Result;
 use crate::corpus::Sentence;
 use crate::model::{self, Calibration, Model};
 use crate::score::{self, Counts, Mode, Report};
-use crate::tag::{Analyst, Scored};
+use crate::tag::{LatticeDecoder, Scored};
 
 const PENALTY_STEP: f32 = 0.5;
 const PENALTIES: usize = 11;
@@ -24,11 +24,11 @@ struct Stretch {
 /// The penalty that gives the best F1, and the scores with it. `scored` is what `model` says of `gold`.
 pub fn balance(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<(f32, Report)> {
     let penalised = |steps: usize| Calibration { outside_penalty: steps as f32 * PENALTY_STEP, temperature: 1.0 };
-    let analysts = (0..PENALTIES).map(|steps| Analyst::new(&model.calibrated(penalised(steps))));
-    let mut analysts = analysts.collect::<model::Result<Vec<_>>>()?;
+    let decoders = (0..PENALTIES).map(|steps| LatticeDecoder::new(&model.calibrated(penalised(steps))));
+    let mut decoders = decoders.collect::<model::Result<Vec<_>>>()?;
     let mut stretches = Vec::new();
     for (sentence, scored) in scored.iter().enumerate() {
-        add_stretches(&mut stretches, &mut analysts, sentence, scored);
+        add_stretches(&mut stretches, &mut decoders, sentence, scored);
     }
 
     // Each path is scored once, and counts for all its penalties.
@@ -52,12 +52,12 @@ pub fn balance(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<(f
 
 /// A path's score is linear in the penalty, so one that is best under two penalties is best between them. The ends of
 /// its stretch are therefore found by bisection, and most sentences are decoded only twice.
-fn add_stretches(stretches: &mut Vec<Stretch>, analysts: &mut [Analyst], sentence: usize, scored: &Scored) {
+fn add_stretches(stretches: &mut Vec<Stretch>, decoders: &mut [LatticeDecoder], sentence: usize, scored: &Scored) {
     let mut decoded: [Option<Vec<u32>>; PENALTIES] = Default::default();
     let mut decode = |steps: usize| {
         let best_path = || {
-            let chart = if scored.tags.is_empty() { None } else { analysts[steps].chart(scored, &[]) };
-            chart.map_or(Vec::new(), |mut chart| chart.best_paths(1).swap_remove(0))
+            let lattice = if scored.tags.is_empty() { None } else { decoders[steps].lattice(scored, &[]) };
+            lattice.map_or(Vec::new(), |mut lattice| lattice.best_paths(1).swap_remove(0))
         };
         decoded[steps].get_or_insert_with(best_path).clone()
     };
@@ -77,21 +77,22 @@ fn add_stretches(stretches: &mut Vec<Stretch>, analysts: &mut [Analyst], sentenc
 pub fn temperature(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<f32> {
     let stride = (gold.iter().map(Sentence::len).sum::<usize>() * model.tags().len().pow(2)).div_ceil(MOST_WORK);
     let loss = |temperature: f32| {
-        let (mut analyst, mut outcomes) =
-            (Analyst::new(&model.calibrated(Calibration { temperature, ..model.calibration() }))?, Vec::new());
+        let (mut decoder, mut outcomes) =
+            (LatticeDecoder::new(&model.calibrated(Calibration { temperature, ..model.calibration() }))?, Vec::new());
         for (sentence, scored) in gold.iter().zip(scored).step_by(stride.max(1)) {
             let is_known = !sentence.is_empty() && sentence.unlabelled() == 0;
-            let Some(mut chart) = is_known.then(|| analyst.chart(scored, &[])).flatten() else { continue };
-            let (path, truth) = (chart.best_paths(1).swap_remove(0), model.tags().encode(sentence));
+            let Some(mut lattice) = is_known.then(|| decoder.lattice(scored, &[])).flatten() else { continue };
+            let (path, truth) = (lattice.best_paths(1).swap_remove(0), model.tags().encode(sentence));
             if model.tags().is_plain() {
                 outcomes.extend(
                     (0..path.len())
-                        .map(|token| (chart.label_probability(&path, token), truth[token] == Some(path[token]))),
+                        .map(|token| (lattice.label_probability(&path, token), truth[token] == Some(path[token]))),
                 );
             }
-            let entities = chart.spans(&truth.iter().map(|tag| tag.unwrap_or(0)).collect::<Vec<_>>());
-            outcomes
-                .extend(chart.spans(&path).iter().map(|span| (chart.span_probability(span), entities.contains(span))));
+            let entities = lattice.spans(&truth.iter().map(|tag| tag.unwrap_or(0)).collect::<Vec<_>>());
+            outcomes.extend(
+                lattice.spans(&path).iter().map(|span| (lattice.span_probability(span), entities.contains(span))),
+            );
         }
         // The squared error, and a pull towards 1 that only a small dev set feels.
         let errors =
@@ -124,8 +125,8 @@ mod tests {
         let settings = Preset::find("default").unwrap().settings();
         let model = Model::new(&settings, &made_up_corpus(&settings, 20)).unwrap();
         let penalised = |steps| Calibration { outside_penalty: steps as f32 * PENALTY_STEP, temperature: 1.0 };
-        let mut analysts: Vec<_> =
-            (0..PENALTIES).map(|steps| Analyst::new(&model.calibrated(penalised(steps))).unwrap()).collect();
+        let mut decoders: Vec<_> =
+            (0..PENALTIES).map(|steps| LatticeDecoder::new(&model.calibrated(penalised(steps))).unwrap()).collect();
         let mut random = fastrand::Rng::with_seed(1);
         let mut most_stretches = 0;
         for tokens in 1..40 {
@@ -133,9 +134,10 @@ mod tests {
             let emissions = (0..tokens * model.tags().len()).map(score).collect();
             let scored = Scored { tags: vec![0; tokens], emissions, ..Scored::default() };
             let mut stretches = Vec::new();
-            add_stretches(&mut stretches, &mut analysts, 0, &scored);
+            add_stretches(&mut stretches, &mut decoders, 0, &scored);
             let found = stretches.iter().flat_map(|stretch| stretch.penalties.clone().map(|_| stretch.path.clone()));
-            let expected = analysts.iter_mut().map(|one| one.chart(&scored, &[]).unwrap().best_paths(1).swap_remove(0));
+            let expected =
+                decoders.iter_mut().map(|one| one.lattice(&scored, &[]).unwrap().best_paths(1).swap_remove(0));
             assert!(found.eq(expected), "{tokens} tokens");
             most_stretches = most_stretches.max(stretches.len());
         }

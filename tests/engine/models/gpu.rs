@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nishan::bench::{Workload, tune};
 use nishan::device::{Batch, Gpu, Image, Precision, Variants};
-use nishan::model::{Settings, Witness, check_gpu};
+use nishan::model::{SelfTest, Settings, check_gpu};
 use nishan::train::{Job, Progress, train};
 use nishan::{Corpus, Device, Existing, Model, Tagger};
 
@@ -46,10 +46,10 @@ fn a_sound_card_passes_its_check_and_wrong_results_do_not() {
     let (device, corpus) = (gpu(), corpus());
     check_gpu(&device).unwrap();
     let model = random_model(&settings("cabilstm"), &corpus);
-    let witness = Witness::new(&model, &corpus.sentences).unwrap();
+    let self_test = SelfTest::new(&model, &corpus.sentences).unwrap();
     for wrong in [0.5, f32::NAN] {
         model.weights()["dense.bias"].upload(&[wrong]).unwrap();
-        assert!(witness.check(&device).unwrap_err().to_string().contains("disagree with the CPU"));
+        assert!(self_test.check(&device).unwrap_err().to_string().contains("disagree with the CPU"));
     }
 }
 

@@ -32,7 +32,7 @@ pub enum Constraint {
 }
 
 /// Scratch space for one thread.
-pub struct Analyst {
+pub struct LatticeDecoder {
     model: Model,
     /// `[K + 1, K + 1]`, with the penalty and the temperature applied.
     scores: Vec<f32>,
@@ -46,7 +46,7 @@ pub struct Analyst {
 }
 
 /// One sentence's lattice.
-pub struct Chart<'a> {
+pub struct SentenceLattice<'a> {
     tags: &'a TagSet,
     moves: &'a Moves,
     chain: Chain<'a>,
@@ -54,8 +54,8 @@ pub struct Chart<'a> {
     log_sum: Option<f64>,
 }
 
-impl Analyst {
-    pub fn new(model: &Model) -> Result<Analyst> {
+impl LatticeDecoder {
+    pub fn new(model: &Model) -> Result<LatticeDecoder> {
         let (tags, level, Calibration { temperature, .. }) =
             (model.tags().len(), Cpu::default().level(), model.calibration());
         let (legal, zeros) = (model.legal_moves(false), vec![0.0; (tags + 1).pow(2)]);
@@ -66,7 +66,7 @@ impl Analyst {
         moves.set(level, tags, &learnt, &legal);
         no_moves.set(level, tags, &zeros, &zeros);
         let scores = learnt.iter().zip(legal).map(|(learnt, legal)| learnt + legal).collect();
-        Ok(Analyst {
+        Ok(LatticeDecoder {
             model: model.clone(),
             scores,
             moves,
@@ -79,7 +79,7 @@ impl Analyst {
     }
 
     /// The lattice of a sentence that is not empty. `None` if the constraints leave some token no tag.
-    pub fn chart(&mut self, scored: &Scored, constraints: &[Constraint]) -> Option<Chart<'_>> {
+    pub fn lattice(&mut self, scored: &Scored, constraints: &[Constraint]) -> Option<SentenceLattice<'_>> {
         let scale = |scores: &[f32]| scores.iter().map(|score| score / self.model.calibration().temperature).collect();
         (self.emissions, self.tables) = (scale(&scored.emissions), scored.tables.as_deref().map(scale));
         if let Some(first_rows) = &scored.first_rows {
@@ -90,7 +90,7 @@ impl Analyst {
         let chain =
             Chain { emissions: &self.emissions, tables: self.tables.as_deref(), allowed: self.allowed.as_deref() };
         let moves = if scored.first_rows.is_some() { &self.no_moves } else { &self.moves };
-        Some(Chart { tags, moves, chain, lattice: &mut self.lattice, log_sum: None })
+        Some(SentenceLattice { tags, moves, chain, lattice: &mut self.lattice, log_sum: None })
     }
 
     /// Turns a chain of characters into one of words, by summing over the tags of all but their first characters.
@@ -158,7 +158,7 @@ fn mask(tags: &TagSet, tokens: usize, constraints: &[Constraint]) -> Option<Vec<
     mask.chunks_exact(words).all(|words| words.iter().any(|&word| word != 0)).then_some(mask)
 }
 
-impl Chart<'_> {
+impl SentenceLattice<'_> {
     /// At most `count` paths, the likeliest first.
     pub fn best_paths(&mut self, count: usize) -> Vec<Vec<u32>> {
         self.lattice.best_paths(self.moves, self.chain, count)

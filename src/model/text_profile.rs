@@ -14,7 +14,7 @@ const RAREST_JOINED: f64 = 0.03;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Habits {
+pub struct TextProfile {
     pub scripts: BTreeSet<String>,
     /// Whether words are often syllables with `_` or spaces between them, and which.
     pub joiner: Option<char>,
@@ -31,7 +31,7 @@ pub fn scripts(word: &str) -> impl Iterator<Item = &'static str> {
         .map(Script::full_name)
 }
 
-impl Habits {
+impl TextProfile {
     /// Takes in words with their counts.
     pub fn learn<'a>(&mut self, words: impl Iterator<Item = (&'a str, usize)> + Clone) {
         let mut letters = BTreeMap::new();
