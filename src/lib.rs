@@ -3,6 +3,9 @@
 //! The names at the top of this crate are all that most programs need: [`Request`] trains, [`Model`] loads and saves,
 //! [`Pipeline`] tags, and [`evaluate`] scores. The modules hold the engine beneath them, which may change freely.
 //!
+//! The default features add the `engine` binary (`cli`) and the module `serve` (`server`). A program that needs neither
+//! can set `default-features = false`.
+//!
 //! ```
 //! use std::sync::atomic::AtomicBool;
 //!
@@ -34,6 +37,7 @@ pub mod ops;
 mod plot;
 pub mod pretrain;
 pub mod score;
+#[cfg(feature = "server")]
 pub mod serve;
 pub mod spool;
 pub mod tag;
@@ -41,9 +45,9 @@ pub mod tape;
 pub mod train;
 pub mod vectors;
 
-pub use corpus::{Corpus, ReadOptions};
+pub use corpus::{Corpus, Document, Id, ReadOptions};
 pub use device::Device;
 pub use model::{Model, open_gpu};
 pub use score::Report;
-pub use tag::{Document, Entity, Id, Options, Pipeline, Tagged, Tagger};
+pub use tag::{Entity, Options, Pipeline, Tagged, Tagger};
 pub use train::{Event, Existing, Request, Trained, evaluate};

@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 
 use self::answer::{Reservation, Room};
-use crate::corpus::Place;
+use crate::corpus::Document;
 use crate::html;
 use crate::model::Model;
-use crate::tag::{self, Document, Options, Passage, Pipeline, Tagged};
+use crate::tag::{self, Options, Passage, Pipeline, Tagged};
 
 /// Once a batch has this many tokens, later requests wait for the next.
 const BATCH_TOKENS: usize = 1 << 15;
@@ -184,8 +184,7 @@ impl Shared {
     /// The job that a request asks for, and the most bytes that its answer can have.
     fn prepare(&self, (document, options): (Document, Options)) -> Result<(Vec<Passage>, Options, usize), Refusal> {
         options.check()?;
-        let passages =
-            document.passages(&self.model, options.splitting(), &Place { file: "the request".into(), line: 0 })?;
+        let passages = Passage::of_document(&self.model, &document, options.splitting(), "the request")?;
         let too_large = |cause| Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause));
         if options.n_best * passages.iter().map(|passage| passage.sentence.len()).sum::<usize>() > MOST_LISTED {
             return too_large(format!("tokens × n_best may be at most {MOST_LISTED}"));

@@ -79,11 +79,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         !matches!(output, Output::Columns | Output::Words) || args.threshold > 0.0 || args.least_sure.is_some();
     let passages = std::iter::from_fn(move || {
         let next = passages.next();
-        if let (None, (files, warnings)) =
-            (&next, if next.is_none() { passages.findings() } else { Default::default() })
-        {
-            input::describe(files, None, "--label-column");
-            input::warn(warnings);
+        if next.is_none() {
+            input::describe(passages.reader().files(), None, "--label-column");
+            input::warn(&passages.reader().warnings());
         }
         Some(next?.map_err(anyhow::Error::from))
     });
@@ -91,7 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let (mut printer, mut least_sure) =
         (Printer::new(output, model.tags(), args.files.len() > 1 || args.files[0].is_dir())?, Vec::new());
     let tag = |passages: &mut [Passage]| {
-        let results = if needs_lattice || passages.iter().any(Passage::has_claims) {
+        let results = if needs_lattice || passages.iter().any(Passage::has_constraints) {
             Results::Whole(pipeline.annotate(passages, |_| options)?)
         } else {
             Results::Tags(pipeline.best_tags(passages)?)

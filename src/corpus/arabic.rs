@@ -11,7 +11,8 @@ use unicode_normalization::UnicodeNormalization;
 
 const TATWEEL: char = '\u{640}';
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Arabic {
     /// Leave the text as it is

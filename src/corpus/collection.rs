@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use hashbrown::HashSet;
 
 use super::{
-    Error, FileSummary, Form, Labels, Problem, ReadOptions, Reader, Scheme, Sentence, Spelling, Warning, limits,
+    Error, FileSummary, Form, Labels, Problem, ReadOptions, Reader, Scheme, Sentence, Spelling, Splitter, Warning,
+    limits,
 };
 
 #[derive(Clone, Debug)]
@@ -25,13 +26,17 @@ impl Corpus {
     }
 
     pub fn from_reader(mut reader: Reader) -> Result<Self, Error> {
-        let (mut sentences, mut tokens) = (Vec::new(), 0);
-        while let Some(sentence) = reader.next().transpose()? {
-            tokens += sentence.len();
-            if sentences.len() == limits::CORPUS_SENTENCES || tokens > limits::CORPUS_TOKENS {
-                return Err(Error::Input { place: sentence.place(), problem: Problem::LargeCorpus });
+        let splitter = Splitter::default();
+        let mut sentences = Vec::new();
+        let mut tokens = 0;
+        while let Some(text) = reader.next().transpose()? {
+            for sentence in splitter.split(text) {
+                tokens += sentence.len();
+                if sentences.len() == limits::CORPUS_SENTENCES || tokens > limits::CORPUS_TOKENS {
+                    return Err(Error::Input { place: sentence.place(), problem: Problem::LargeCorpus });
+                }
+                sentences.push(sentence);
             }
-            sentences.push(sentence);
         }
         if sentences.is_empty() && reader.options().labels != Labels::Optional {
             return Err(reader.found_nothing());
@@ -51,7 +56,7 @@ impl Corpus {
     }
 
     fn with_scheme(mut sentences: Vec<Sentence>, scheme: Scheme) -> Self {
-        sentences.iter_mut().for_each(|sentence| sentence.scheme = Some(scheme));
+        sentences.iter_mut().for_each(|sentence| sentence.0.scheme = Some(scheme));
         let example = sentences.iter().find(|sentence| sentence.spans().next().is_some()).or(sentences.first());
         let spelling = example.map(|sentence| sentence.spelling().clone()).unwrap_or_default().able_to_write(scheme);
         Self { sentences, scheme, spelling, files: Vec::new(), warnings: Vec::new() }

@@ -34,6 +34,12 @@ pub enum Error {
     TagSet(&'static str),
 }
 
+impl Error {
+    pub fn at(file: &str, line: u64, problem: Problem) -> Self {
+        Self::Input { place: Place { file: file.to_owned(), line }, problem }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
     #[error("cannot read it: {0}")]
@@ -135,6 +141,9 @@ pub enum Problem {
         "{0}\nhelp: each line needs \"tokens\" and \"tags\" of the same length, or \"text\" and \"spans\" of start, end and label"
     )]
     Record(String),
+    /// What is wrong with a document to tag, and what to do about it.
+    #[error("{0}")]
+    Document(String),
     #[error(
         "{0:?} holds numbers, not labels\nhelp: replace each number with its name, such as B-PER; for classes that are not entities, give --scheme plain"
     )]

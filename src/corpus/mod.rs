@@ -1,38 +1,53 @@
-//! Files, tag schemes, spans, and the splitting and normalising of text.
+//! Labelled texts: reading, splitting and writing them, and their tag schemes.
+//!
+//! A [`Reader`] turns files of any format into [`LabelledText`]s, and a [`Splitter`] turns those into [`Sentence`]s.
 
+mod align;
 mod arabic;
 mod audit;
+mod cells;
 mod collection;
-mod echo;
+mod detect;
+mod document;
 mod error;
+mod id;
 mod label;
+mod layer;
 pub mod limits;
 mod names;
 mod normalize;
 mod options;
 mod read;
+mod schema;
 mod scheme;
 mod sentence;
+mod source;
+mod split;
 mod syllables;
 mod tagset;
 mod target;
+mod text;
 mod tokenize;
 mod write;
 
 pub use arabic::Arabic;
 pub use audit::{Audit, Finding, Index, Overlap};
 pub use collection::{Corpus, deal};
-pub use echo::write_tagged;
+pub use document::Document;
 pub use error::{Error, Place, Problem, Warning};
+pub use id::Id;
 pub use label::{Form, Label, Role, Spelling, UNLABELLED};
+pub use layer::{CharSpan, FORBID, FORCE, Layer};
 pub use names::Names;
 pub use normalize::normalize;
-pub use options::{Boundary, Column, Format, Labels, ReadOptions, Separator};
-pub use read::{Bytes, FileSummary, Lines, Reader, has_token_rows, list_files, locate, open, unpack};
+pub use options::{Boundary, Column, Format, Kind, Labels, ReadOptions, Separator};
+pub use read::{Bytes, FileSummary, Lines, Reader, list_files, open, unpack};
 pub use scheme::{Scheme, Span, spans, with_adjacency};
 pub use sentence::Sentence;
+pub use split::Splitter;
 pub use syllables::{JOINER, WORD};
 pub use tagset::{InnerScheme, TagSet};
 pub use target::Target;
+pub use text::{LabelledText, Surface};
 pub use tokenize::{Splitting, tokenize};
-pub use write::{WriteError, Writer};
+pub use write::{WriteError, Writer, write_tagged};

@@ -4,14 +4,17 @@ use std::convert::Infallible;
 use std::fmt;
 use std::str::FromStr;
 
-use clap::ValueEnum;
 use encoding_rs::Encoding;
 use serde::Serialize;
 
 use super::{Scheme, Spelling};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ReadOptions {
+    /// What every file is. With `None`, the start of each tells its own, and it is text unless something shows otherwise.
+    pub kind: Option<Kind>,
+    /// The plain tags of the model at hand. A column of them shows that a file has a token a row.
+    pub known_tags: Vec<String>,
     /// The encoding of files without a byte-order mark. The default is UTF-8.
     pub encoding: Option<&'static Encoding>,
     pub format: Option<Format>,
@@ -29,11 +32,48 @@ pub struct ReadOptions {
     pub keep_rows: bool,
 }
 
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            kind: Some(Kind::Columns),
+            known_tags: Vec::new(),
+            encoding: None,
+            format: None,
+            separator: None,
+            word_column: None,
+            label_column: None,
+            scheme: None,
+            sentences: None,
+            strict: false,
+            labels: Labels::default(),
+            input_columns: Vec::new(),
+            keep_rows: false,
+        }
+    }
+}
+
 impl ReadOptions {
-    /// For files that a model reading `input_columns` is to tag, and [`write_tagged`](super::write_tagged) to echo.
+    /// Whether it says anything that only a labelled file can have.
+    pub(super) fn describes_rows(&self) -> bool {
+        self.format.is_some() || self.separator.is_some() || self.word_column.is_some() || self.label_column.is_some()
+    }
+
+    /// For files that a model reading `input_columns` is to tag, and [`write_tagged`](super::write_tagged) to write back.
     pub fn for_tagging(self, input_columns: &[usize]) -> Self {
         Self { labels: Labels::Optional, input_columns: input_columns.to_vec(), keep_rows: true, ..self }
     }
+}
+
+/// What an input is, to a command that needs no labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Kind {
+    /// Running text
+    Text,
+    /// A token a row, in any layout that `train` reads
+    Columns,
+    /// An object a line, with "text" or "tokens"
+    Jsonl,
 }
 
 /// Which labels the caller is after.
@@ -50,11 +90,12 @@ pub enum Labels {
     Predicted { spelling: Option<Spelling>, gold_layout: Option<(usize, usize)> },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     /// A token on each line, in columns separated by tabs or spaces
-    #[value(alias = "conll", alias = "tsv")]
+    #[cfg_attr(feature = "cli", value(alias = "conll", alias = "tsv"))]
     Columns,
     /// CoNLL-U
     Conllu,
@@ -92,7 +133,8 @@ impl Format {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Separator {
     Tab,
@@ -128,7 +170,8 @@ impl Separator {
 }
 
 /// What ends a sentence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "snake_case")]
 pub enum Boundary {
     /// A blank line, or markup such as </s>
@@ -136,13 +179,13 @@ pub enum Boundary {
     /// Those, and final punctuation outside an entity
     Punctuation,
     /// A new value in the sentence column, numbered from 0
-    #[value(skip)]
+    #[cfg_attr(feature = "cli", value(skip))]
     SentenceColumn(usize),
     /// The token numbers in this column starting again
-    #[value(skip)]
+    #[cfg_attr(feature = "cli", value(skip))]
     IndexColumn(usize),
     /// The end of a line of JSON
-    #[value(skip)]
+    #[cfg_attr(feature = "cli", value(skip))]
     Lines,
 }
 

@@ -1,46 +1,16 @@
-//! A sentence: its words, their labels and any other columns, in two allocations.
+//! A sentence: the view of a labelled text as tokens, each with its tag in the layer in use.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::echo::Echo;
-use super::{Label, Place, Role, Scheme, Span, Spelling, UNLABELLED, normalize, spans, with_adjacency};
+use super::cells::{CellsBuilder, EXTRAS, LABELS, WORDS};
+use super::schema::{ExtraColumn, Schema};
+use super::{Label, LabelledText, Place, Role, Scheme, Span, Spelling, UNLABELLED, normalize, spans, with_adjacency};
 
+/// A labelled text that has tokens. The [`Splitter`](super::Splitter) makes sentences of any text.
 #[derive(Clone, Debug)]
-pub struct Sentence {
-    /// Every cell, token after token: the word, the label (empty for none), then `shape.others`.
-    text: Box<str>,
-    /// Cell `c` is `text[bounds[c]..bounds[c + 1]]`.
-    bounds: Box<[u32]>,
-    len: u32,
-    stride: u32,
-    /// The line of the first token.
-    pub(super) line: u64,
-    pub(super) shape: Arc<Shape>,
-    /// `None` for entity labels whose scheme only the whole corpus can tell.
-    pub(super) scheme: Option<Scheme>,
-    pub(super) echo: Option<Box<Echo>>,
-}
-
-/// What the sentences of a file have in common.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Shape {
-    pub file: String,
-    pub spelling: Spelling,
-    pub others: Vec<Other>,
-}
-
-/// A column besides the words and the labels in use.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Other {
-    /// Its place in the file, from 1.
-    pub number: usize,
-    pub name: Option<String>,
-    /// It holds labels of some kind, so no model may read it.
-    pub hidden: bool,
-    /// Its values look like entity labels, as chunks do too.
-    pub entities: bool,
-}
+pub struct Sentence(pub(super) LabelledText);
 
 impl Sentence {
     /// An unlabelled sentence. Panics if a word is empty.
@@ -64,36 +34,37 @@ impl Sentence {
         columns: &[(usize, &[String])],
     ) -> Self {
         let labels: Vec<_> = labels.into_iter().collect();
+        let layer = (!labels.is_empty()).then(|| "labels".to_owned());
         let labels = labels.iter().map(|label| Some(label.as_ref()).filter(|&label| label != UNLABELLED).unwrap_or(""));
         let spelling = Spelling::default();
         let canonical = |label| if matches!(label, "" | "?") { Some(String::new()) } else { spelling.canonical(label) };
         let entities: Option<Vec<String>> = labels.clone().map(canonical).collect();
         let scheme = entities.is_none().then_some(Scheme::Plain);
         let mut labels = entities.unwrap_or_else(|| labels.map(str::to_owned).collect()).into_iter();
-        let mut cells = Cells::default();
+        let mut cells = CellsBuilder::default();
         for (i, word) in words.into_iter().enumerate() {
             assert!(!word.as_ref().is_empty(), "a word is never empty");
             cells.push(&normalize(word.as_ref()));
             cells.push(&labels.next().unwrap_or_default());
             columns.iter().for_each(|(_, values)| cells.push(&normalize(&values[i])));
         }
-        let others =
-            columns.iter().map(|&(number, _)| Other { number, name: None, hidden: false, entities: false }).collect();
-        cells.finish(Arc::new(Shape { others, ..Shape::default() }), scheme)
+        let extras = columns.iter().map(|&(number, _)| ExtraColumn { number, ..ExtraColumn::default() }).collect();
+        let schema = Arc::new(Schema { file: String::new(), layer, spelling, extras });
+        Self(LabelledText { cells: cells.finish(columns.len()), original: None, scheme, schema, line: 0, source: None })
     }
 
     /// A sentence whose entities are `spans`, which must not overlap. A type may have any name, or none.
     /// Panics if a word is empty.
     pub fn with_entities(words: &[&str], spans: &[Span<&str>]) -> Self {
         let mut sentence = Self::labelled(words, std::iter::repeat_n("O", words.len()));
-        sentence.scheme = Some(Scheme::Iob2);
+        sentence.0.scheme = Some(Scheme::Iob2);
         sentence.add_entities(spans);
         sentence
     }
 
     /// Labels the words of `spans`, which must be in order and apart, as entities.
     pub fn add_entities(&mut self, spans: &[Span<&str>]) {
-        let scheme = self.scheme.unwrap_or(Scheme::Iob2);
+        let scheme = self.0.scheme.unwrap_or(Scheme::Iob2);
         let spelling = Spelling::default();
         let mut labels = vec![None; self.len()];
         for (span, adjacent) in with_adjacency(spans.iter().copied()) {
@@ -101,33 +72,37 @@ impl Sentence {
                 *label = Some(spelling.spell(scheme.letter(scheme.role(&span, i, adjacent)), span.kind));
             }
         }
-        self.rewrite(1, |i, label| labels[i].take().unwrap_or_else(|| label.into()));
+        self.0.cells.rewrite(LABELS, |i, label| labels[i].take().unwrap_or_else(|| label.into()));
+    }
+
+    pub fn text(&self) -> &LabelledText {
+        &self.0
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.len as usize
+        self.0.token_count()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
     /// Word `i`, in NFC and never empty.
     #[inline(always)]
     pub fn word(&self, i: usize) -> &str {
-        self.cell(i, 0)
+        self.cell(i, WORDS)
     }
 
     #[inline]
     pub fn words(&self) -> impl ExactSizeIterator<Item = &str> + DoubleEndedIterator + Clone {
-        (0..self.len()).map(|i| self.word(i))
+        self.0.words()
     }
 
     /// The canonical label of word `i`, or `None` where it is unlabelled.
     #[inline(always)]
     pub fn label(&self, i: usize) -> Option<&str> {
-        Some(self.cell(i, 1)).filter(|label| !label.is_empty())
+        Some(self.cell(i, LABELS)).filter(|label| !label.is_empty())
     }
 
     #[inline]
@@ -138,29 +113,29 @@ impl Sentence {
     /// What column `number` of the file (from 1) has for word `i`. Columns of labels are never given out.
     #[inline]
     pub fn column(&self, i: usize, number: usize) -> Option<&str> {
-        let other = self.shape.others.iter().position(|other| other.number == number && !other.hidden)?;
-        Some(self.other(i, other))
+        let place = self.0.schema.extras.iter().position(|extra| extra.number == number && !extra.hidden)?;
+        Some(self.extra(i, place))
     }
 
     /// Whether the labels are plain tags, which form no entities.
     #[inline]
     pub fn is_plain(&self) -> bool {
-        self.scheme == Some(Scheme::Plain)
+        self.0.scheme == Some(Scheme::Plain)
     }
 
     /// The scheme of the corpus that the sentence is in.
     pub fn scheme(&self) -> Option<Scheme> {
-        self.scheme
+        self.0.scheme
     }
 
     /// How the sentence's file spells entity labels.
     pub fn spelling(&self) -> &Spelling {
-        &self.shape.spelling
+        &self.0.schema.spelling
     }
 
     /// How many words have no label.
     pub fn unlabelled(&self) -> usize {
-        self.bounds[1..].chunks_exact(self.stride as usize).filter(|cell| cell[0] == cell[1]).count()
+        self.0.cells.unlabelled()
     }
 
     /// The entity label of word `i`, taken apart. An unlabelled word is outside.
@@ -168,15 +143,14 @@ impl Sentence {
     pub fn entity_label(&self, i: usize) -> Label<&str> {
         match self.letter(i) {
             b'O' => Label { role: Role::Outside, kind: "" },
-            _ => Label::of(self.cell(i, 1)),
+            _ => Label::of(self.cell(i, LABELS)),
         }
     }
 
     /// The first byte of the label of word `i`, and `O` where it has none.
     #[inline(always)]
     pub(super) fn letter(&self, i: usize) -> u8 {
-        let cell = i * self.stride as usize + 1;
-        if self.bounds[cell] == self.bounds[cell + 1] { b'O' } else { self.text.as_bytes()[self.bounds[cell] as usize] }
+        self.0.cells.first_byte(i, LABELS).unwrap_or(b'O')
     }
 
     /// The entities, by conlleval's rule.
@@ -198,7 +172,7 @@ impl Sentence {
     /// Whether the entity of `span` is known to have begun in the unlabelled word before it. Where first tokens are
     /// marked, `_ I-PER` says so.
     fn has_begun<Kind>(&self, span: &Span<Kind>) -> bool {
-        self.open_sides(span).0 && self.scheme.is_some_and(Scheme::marks_starts)
+        self.open_sides(span).0 && self.0.scheme.is_some_and(Scheme::marks_starts)
     }
 
     /// Where the entity of `span` may lie, to within one word of it on each side, given its unlabelled neighbours.
@@ -227,11 +201,11 @@ impl Sentence {
 
     /// Where the sentence's first token is.
     pub fn place(&self) -> Place {
-        Place { file: self.shape.file.clone(), line: self.line }
+        self.0.place()
     }
 
-    pub(super) fn other(&self, i: usize, other: usize) -> &str {
-        self.cell(i, 2 + other)
+    pub(super) fn extra(&self, i: usize, place: usize) -> &str {
+        self.cell(i, EXTRAS + place)
     }
 
     /// Replaces the labels for which `respell` has a new spelling.
@@ -239,14 +213,14 @@ impl Sentence {
         if !self.labels().flatten().any(|label| respell(label).is_some()) {
             return;
         }
-        self.rewrite(1, |_, label| respell(label).unwrap_or(label).into());
+        self.0.cells.rewrite(LABELS, |_, label| respell(label).unwrap_or(label).into());
     }
 
     /// This sentence with each word in another form, which must not be empty.
     pub fn with_words(&self, form: impl Fn(&str) -> Cow<str>) -> Cow<'_, Sentence> {
         let mut sentence = Cow::Borrowed(self);
         if self.words().any(|word| form(word) != word) {
-            sentence.to_mut().rewrite(0, |_, word| form(word).into());
+            sentence.to_mut().0.cells.rewrite(WORDS, |_, word| form(word).into());
         }
         sentence
     }
@@ -255,85 +229,68 @@ impl Sentence {
     pub fn with_entities_disguised(&self, mut form: impl FnMut(&str) -> String) -> Sentence {
         let is_outside = |i: usize| self.letter(i) == b'O';
         let mut sentence = self.clone();
-        sentence.rewrite(0, |i, word| if is_outside(i) { word.into() } else { form(word) });
-        sentence.rewrite(1, |i, label| if is_outside(i) { label } else { "O" }.into());
+        sentence.0.original = None;
+        sentence.0.cells.rewrite(WORDS, |i, word| if is_outside(i) { word.into() } else { form(word) });
+        sentence.0.cells.rewrite(LABELS, |i, label| if is_outside(i) { label } else { "O" }.into());
         sentence
     }
 
     /// This sentence, said to come from `place`.
     pub fn placed(mut self, place: Place) -> Sentence {
-        Arc::make_mut(&mut self.shape).file = place.file;
-        Sentence { line: place.line, ..self }
+        Arc::make_mut(&mut self.0.schema).file = place.file;
+        self.0.line = place.line;
+        self
     }
 
-    /// The size of its text, with the lines that it was read from if they were kept.
+    /// Makes one word of each token that `continues` and the token before it, with `joiner` between them. The words
+    /// lose their labels and other columns.
+    pub fn join_tokens(&mut self, joiner: char, continues: impl Fn(usize) -> bool) {
+        let mut groups: Vec<Range<usize>> = Vec::new();
+        for token in 0..self.len() {
+            match groups.last_mut() {
+                Some(group) if continues(token) => group.end += 1,
+                _ => groups.push(token..token + 1),
+            }
+        }
+        let mut cells = CellsBuilder::default();
+        for group in &groups {
+            let mut word = self.word(group.start).to_owned();
+            for token in group.clone().skip(1) {
+                word.push(joiner);
+                word.push_str(self.word(token));
+            }
+            cells.push(&normalize(&word));
+            cells.push("");
+        }
+        let text = &mut self.0;
+        text.cells = cells.finish(0);
+        text.source = None;
+        if !text.schema.extras.is_empty() {
+            text.schema = Schema::unlabelled(&text.schema.file);
+        }
+        if let Some(tokens) = text.original.as_mut().and_then(|original| original.tokens.as_mut()) {
+            *tokens = groups.iter().map(|group| tokens[group.start].start..tokens[group.end - 1].end).collect();
+        }
+    }
+
+    /// Whether the splitter chose its tokens.
+    pub fn is_split(&self) -> bool {
+        self.0.original.as_ref().is_some_and(|original| original.is_split)
+    }
+
+    /// As [`LabelledText::bytes`].
     pub fn bytes(&self) -> usize {
-        self.text.len() + self.echo.as_ref().map_or(0, |echo| echo.text.len())
-    }
-
-    pub fn set_line(&mut self, line: u64) {
-        self.line = line;
+        self.0.bytes()
     }
 
     /// This sentence without the lines that it was read from.
-    pub fn without_rows(self) -> Sentence {
-        Sentence { echo: None, ..self }
-    }
-
-    fn rewrite(&mut self, rewritten: usize, mut rewrite: impl FnMut(usize, &str) -> String) {
-        let mut cells = Cells::default();
-        for i in 0..self.len() {
-            for column in 0..self.stride as usize {
-                let cell = self.cell(i, column);
-                if column == rewritten { cells.push(&rewrite(i, cell)) } else { cells.push(cell) }
-            }
-        }
-        (self.text, self.bounds) = (cells.text.into(), cells.bounds.into());
+    pub fn without_rows(mut self) -> Sentence {
+        self.0.source = None;
+        self
     }
 
     #[inline(always)]
     fn cell(&self, i: usize, column: usize) -> &str {
-        let cell = i * self.stride as usize + column;
-        &self.text[self.bounds[cell] as usize..self.bounds[cell + 1] as usize]
-    }
-}
-
-/// The cells of a sentence being built. Its buffers serve sentence after sentence.
-pub(super) struct Cells {
-    text: String,
-    bounds: Vec<u32>,
-}
-
-impl Default for Cells {
-    fn default() -> Self {
-        Self { text: String::new(), bounds: vec![0] }
-    }
-}
-
-impl Cells {
-    #[inline]
-    pub fn push(&mut self, cell: &str) {
-        self.text.push_str(cell);
-        self.bounds.push(u32::try_from(self.text.len()).expect("a sentence is under 4 GiB"));
-    }
-
-    /// The cell pushed `back` cells before the last.
-    pub fn before_last(&self, back: usize) -> &str {
-        let end = self.bounds.len() - 1 - back;
-        &self.text[self.bounds[end - 1] as usize..self.bounds[end] as usize]
-    }
-
-    /// The memory that the cells take.
-    pub fn bytes(&self) -> usize {
-        self.text.len() + size_of_val(&self.bounds[..])
-    }
-
-    pub fn finish(&mut self, shape: Arc<Shape>, scheme: Option<Scheme>) -> Sentence {
-        let stride = 2 + shape.others.len() as u32;
-        let (text, bounds) = (self.text.as_str().into(), self.bounds.as_slice().into());
-        let len = (self.bounds.len() as u32 - 1) / stride;
-        self.text.clear();
-        self.bounds.truncate(1);
-        Sentence { text, bounds, len, stride, line: 0, shape, scheme, echo: None }
+        self.0.cells.get(i, column)
     }
 }

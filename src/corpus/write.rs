@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 
-use super::echo::Source;
 use super::read::{Dialect, is_markup, is_reserved_name, wrapping};
-use super::sentence::Other;
-use super::{Corpus, Format, Label, Place, Scheme, Sentence, Spelling, UNLABELLED};
+use super::schema::ExtraColumn;
+use super::source::Syntax;
+use super::{CharSpan, Corpus, Format, Label, Place, Scheme, Sentence, Spelling, UNLABELLED};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -21,6 +21,20 @@ pub enum WriteError {
     PlainSpans,
     #[error("{from} cannot become {to}\nhelp: choose another scheme, or another column with --label-column")]
     Scheme { from: Scheme, to: Scheme },
+}
+
+/// Writes the sentence's rows as they were read, each with its label appended; a line of JSON gets one more key.
+/// A sentence that has no rows, as from raw text, is written as words and labels.
+pub fn write_tagged(out: &mut impl Write, sentence: &Sentence, labels: &[impl AsRef<str>]) -> io::Result<()> {
+    assert_eq!(labels.len(), sentence.len(), "a label for each word");
+    let labels = labels.iter().map(AsRef::as_ref);
+    let Some(source) = &sentence.0.source else {
+        for (word, label) in sentence.words().zip(labels) {
+            [word, "\t", label, "\n"].iter().try_for_each(|part| out.write_all(part.as_bytes()))?;
+        }
+        return out.write_all(b"\n");
+    };
+    source.write_appending(out, labels)
 }
 
 /// Writes sentences of one corpus. Where their format stays the same, so does everything in their lines but the labels.
@@ -50,12 +64,18 @@ impl<'a> Writer<'a> {
             Self { corpus, format, scheme, spelling, keeps_rows: false, before: Vec::new(), after: Vec::new() };
         writer.keeps_rows = writer.can_keep_rows();
 
-        let others = writer.others();
-        let is_shared = corpus.sentences.iter().all(|sentence| sentence.shape.others == others);
+        let others = writer.extras();
+        let has_same_columns = |sentence: &Sentence| {
+            let own = &sentence.0.schema.extras;
+            own.len() == others.len() && own.iter().zip(others).all(|(own, other)| own.is_like(other))
+        };
+        let is_shared = corpus.sentences.iter().all(has_same_columns);
         if is_shared && corpus.files.iter().all(|file| file.format != Format::Conllu) && format != Format::Spans {
             // A reader takes the first column of entity labels, or else the last column, so the label must be that.
             let kept = |hidden: bool| {
-                let fits = |other: &Other| other.hidden == hidden && if other.entities { !is_plain } else { !hidden };
+                let fits = |other: &ExtraColumn| {
+                    other.hidden == hidden && if other.spelling.is_some() { !is_plain } else { !hidden }
+                };
                 (0..others.len()).filter(|&place| fits(&others[place])).collect::<Vec<_>>()
             };
             (writer.before, writer.after) = (kept(false), kept(true));
@@ -70,21 +90,21 @@ impl<'a> Writer<'a> {
     /// The numbers of the input's columns that are not written.
     pub fn dropped_columns(&self) -> Vec<usize> {
         let is_kept = |place| self.keeps_rows || self.before.contains(&place) || self.after.contains(&place);
-        self.others().iter().enumerate().filter(|&(place, _)| !is_kept(place)).map(|(_, other)| other.number).collect()
+        self.extras().iter().enumerate().filter(|&(place, _)| !is_kept(place)).map(|(_, other)| other.number).collect()
     }
 
     pub fn write(&self, out: &mut impl Write, sentences: &[&Sentence]) -> Result<(), WriteError> {
-        let echoes = || sentences.iter().filter_map(|sentence| sentence.echo.as_deref());
+        let sources = || sentences.iter().filter_map(|sentence| sentence.0.source.as_deref());
         // Neighbours with the same value in the sentence column would be read as one.
-        let would_merge = echoes().zip(echoes().skip(1)).any(|(one, next)| !one.id.is_empty() && one.id == next.id);
+        let would_merge = sources().zip(sources().skip(1)).any(|(one, next)| !one.id.is_empty() && one.id == next.id);
         if self.format == Format::Csv {
             // Without the mark, spreadsheets take UTF-8 for the system's old encoding.
             out.write_all("\u{feff}".as_bytes())?;
         }
         if self.keeps_rows && !would_merge {
-            echoes().take(1).try_for_each(|echo| echo.write_head(out))?;
-            for (sentence, echo) in sentences.iter().zip(echoes()) {
-                echo.write_body(out, self.scheme.map(|_| self.labels(sentence)).as_deref())?;
+            sources().take(1).try_for_each(|source| source.write_head(out))?;
+            for (sentence, source) in sentences.iter().zip(sources()) {
+                source.write_body(out, self.scheme.map(|_| self.labels(sentence)).as_deref())?;
             }
             return Ok(());
         }
@@ -112,23 +132,23 @@ impl<'a> Writer<'a> {
 
     fn can_keep_rows(&self) -> bool {
         let Corpus { sentences, files, .. } = self.corpus;
-        let source = |sentence: &'a Sentence| sentence.echo.as_ref().map(|echo| &*echo.source);
-        let (Some(first), Some(file)) = (sentences.first().and_then(source), files.first()) else { return false };
+        let syntax = |sentence: &'a Sentence| sentence.0.source.as_ref().map(|source| &*source.syntax);
+        let (Some(first), Some(file)) = (sentences.first().and_then(syntax), files.first()) else { return false };
         // Labels that lie inside a line of JSON or a MISC cell are not replaced in place.
         let has_label_cells =
-            matches!(first, Source::Table { .. }) && !(self.format == Format::Conllu && file.label_column == Some(10));
+            matches!(first, Syntax::Table { .. }) && !(self.format == Format::Conllu && file.label_column == Some(10));
         (self.scheme.is_none() || has_label_cells)
             && files.iter().all(|other| other.format == self.format && other.has_columns_of(file))
-            && sentences.iter().all(|sentence| source(sentence) == Some(first))
+            && sentences.iter().all(|sentence| syntax(sentence) == Some(first))
     }
 
-    fn others(&self) -> &'a [Other] {
-        self.corpus.sentences.first().map_or(&[], |sentence| &sentence.shape.others)
+    fn extras(&self) -> &'a [ExtraColumn] {
+        self.corpus.sentences.first().map_or(&[], |sentence| &sentence.0.schema.extras)
     }
 
     /// A name for one of the other columns that no reader will prefer to the label's.
     fn name(&self, place: usize) -> String {
-        let Other { name, number, hidden, .. } = &self.others()[place];
+        let ExtraColumn { name, number, hidden, .. } = &self.extras()[place];
         let own = name.clone().filter(|name| !hidden && !name.is_empty() && !is_reserved_name(name));
         own.unwrap_or_else(|| format!("column_{number}"))
     }
@@ -155,7 +175,7 @@ impl<'a> Writer<'a> {
         let mut cells = Vec::new();
         for &sentence in sentences {
             for i in 0..sentence.len() {
-                let others = self.before.iter().chain(&self.after).map(|&place| sentence.other(i, place));
+                let others = self.before.iter().chain(&self.after).map(|&place| sentence.extra(i, place));
                 let row = [sentence.word(i)].into_iter().chain(others).chain(sentence.label(i));
                 cells.extend(row.filter(|cell| cell.contains(['"', ' '])).map(|cell| (sentence, cell)));
             }
@@ -184,7 +204,7 @@ impl<'a> Writer<'a> {
         let id = (self.format == Format::Csv).then(|| number.to_string());
         for (i, label) in self.labels(sentence).iter().enumerate() {
             let other =
-                |&place: &usize| Some(sentence.other(i, place)).filter(|cell| !cell.is_empty()).unwrap_or(UNLABELLED);
+                |&place: &usize| Some(sentence.extra(i, place)).filter(|cell| !cell.is_empty()).unwrap_or(UNLABELLED);
             let cells = [sentence.word(i)]
                 .into_iter()
                 .chain(self.before.iter().map(other))
@@ -206,7 +226,7 @@ impl<'a> Writer<'a> {
             let xpos = self
                 .before
                 .first()
-                .map(|&place| sentence.other(i, place))
+                .map(|&place| sentence.extra(i, place))
                 .filter(|cell| !cell.is_empty())
                 .unwrap_or("_");
             [word, xpos].into_iter().try_for_each(|cell| require_cell(sentence, cell, Dialect::TABS))?;
@@ -220,7 +240,7 @@ impl<'a> Writer<'a> {
 
     fn tokens_and_tags(&self, sentence: &Sentence) -> Value {
         let other =
-            |&place: &usize| (self.name(place), (0..sentence.len()).map(|i| sentence.other(i, place)).collect());
+            |&place: &usize| (self.name(place), (0..sentence.len()).map(|i| sentence.extra(i, place)).collect());
         let mut record = Map::from_iter([("tokens".to_owned(), sentence.words().collect())]);
         record.extend(self.before.iter().map(other));
         record.insert("tags".to_owned(), self.labels(sentence).into());
@@ -231,17 +251,23 @@ impl<'a> Writer<'a> {
 
 /// The words joined by spaces, with the tokens too, since a word may have a space in it.
 fn text_and_spans(sentence: &Sentence) -> Value {
-    let mut starts = vec![0];
-    sentence.words().for_each(|word| starts.push(starts[starts.len() - 1] + word.chars().count() + 1));
-    let unlabelled = (0..sentence.len()).filter(|&i| sentence.label(i).is_none()).map(|i| (i, i + 1, UNLABELLED));
-    let entities =
-        sentence.spans().map(|span| (span.start, span.end, if span.kind.is_empty() { "ENTITY" } else { span.kind }));
-    let mut marks: Vec<_> = entities.chain(unlabelled).collect();
-    marks.sort_unstable();
-    let spans: Vec<_> = marks
-        .iter()
-        .map(|&(start, end, label)| json!({"start": starts[start], "end": starts[end] - 1, "label": label}))
-        .collect();
+    let mut next = 0;
+    let offsets = sentence.words().map(|word| {
+        let start = next;
+        let end = start + word.chars().count();
+        next = end + 1;
+        [start, end]
+    });
+    let layer = sentence.0.label_layer(&offsets.collect::<Vec<_>>());
+    let as_json = |CharSpan { start, end, label }: &CharSpan| {
+        let label = match label.as_deref() {
+            None => UNLABELLED,
+            Some("") => "ENTITY",
+            Some(label) => label,
+        };
+        json!({"start": start, "end": end, "label": label})
+    };
+    let spans: Vec<_> = layer.spans.iter().map(as_json).collect();
     let words: Vec<_> = sentence.words().collect();
     json!({"text": words.join(" "), "spans": spans, "tokens": words})
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::text::RARE;
+use super::vocabulary::RARE;
 use super::{Error, Progress, Stage, Text, check};
 use crate::device::{Batch, Device, Field, Rows, Tensor};
 use crate::model::archive::{Archive, Contents};

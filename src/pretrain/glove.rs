@@ -9,7 +9,7 @@ use fearless_simd_macros::simd;
 use super::descent::{Descent, Loss};
 use super::pairs::{self, Pair, Tally};
 use super::table::{Table, dot};
-use super::text::RARE;
+use super::vocabulary::RARE;
 use super::{DEFAULT_MEMORY, Error, Level, Progress, Text, check};
 use crate::device::vector::prefetch;
 use crate::vectors::Vectors;

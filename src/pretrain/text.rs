@@ -7,14 +7,14 @@ use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 
-use super::vocabulary::{Counter, Vocabulary};
+use super::vocabulary::{Counter, RARE, Vocabulary};
 use super::{DEFAULT_MEMORY, Error, Progress, Stage};
-use crate::corpus::{self, Arabic, Lines, Place, Problem, Splitting, list_files, normalize, tokenize};
+use crate::corpus::{
+    self, Arabic, JOINER, Kind, LabelledText, Labels, Problem, ReadOptions, Reader, Splitter, Splitting, normalize,
+};
 use crate::spool::{Spool, Spooled};
 use crate::vectors::Words;
 
-/// Stands for a word outside the vocabulary.
-pub const RARE: u32 = u32::MAX - 1;
 /// Follows each sentence.
 const END: u32 = u32::MAX;
 
@@ -44,6 +44,8 @@ impl Level {
 
 #[derive(Clone, Debug)]
 pub struct Reading {
+    /// What every file is.
+    pub kind: Kind,
     /// That of text without a byte-order mark, if it is not UTF-8.
     pub encoding: Option<&'static Encoding>,
     pub splitting: Splitting,
@@ -62,6 +64,7 @@ pub struct Reading {
 impl Default for Reading {
     fn default() -> Self {
         Self {
+            kind: Kind::Text,
             encoding: None,
             splitting: Splitting::Raw,
             level: Level::Word,
@@ -77,32 +80,28 @@ impl Default for Reading {
 impl Reading {
     /// Adds the words of a list, which has one a line. An entry of several words stands for them joined with `_`.
     pub fn read_stop_words(&mut self, path: &Path) -> Result<(), Error> {
-        for_each_line(path, self.encoding, |line| {
-            let word = line.split_whitespace().collect::<Vec<_>>().join("_");
-            self.stop_words.insert(self.arabic.apply(&normalize(&word)).into());
-            Ok(())
-        })
-    }
-}
-
-fn for_each_line(
-    path: &Path,
-    encoding: Option<&'static Encoding>,
-    mut visit: impl FnMut(&str) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let (file, bytes) = corpus::open(path);
-    let at = |line, problem| match (Place { file: file.clone(), line }, problem) {
-        (place, Problem::LongLine) => Error::LongLine(place),
-        (place, problem) => corpus::Error::Input { place, problem }.into(),
-    };
-    let lines = bytes.map_err(Problem::Io).and_then(|bytes| Lines::new(bytes, encoding));
-    let mut lines = lines.map_err(|problem| at(0, problem))?;
-    loop {
-        match lines.next() {
-            Ok(Some(line)) => visit(line)?,
-            Ok(None) => return Ok(()),
-            Err(problem) => return Err(at(lines.number, problem)),
+        let splitter = Splitter { splitting: Splitting::Spaces, is_known: None };
+        for text in self.texts(&[path.to_owned()], Kind::Text)? {
+            splitter.for_each_sentence(&text?, |words| {
+                let parts: Vec<&str> = words.iter().flat_map(|word| word.split_whitespace()).collect();
+                self.stop_words.insert(self.arabic.apply(&normalize(&parts.join("_"))).into());
+            });
         }
+        Ok(())
+    }
+
+    fn texts(
+        &self,
+        paths: &[PathBuf],
+        kind: Kind,
+    ) -> Result<impl Iterator<Item = Result<LabelledText, Error>> + use<>, Error> {
+        let options =
+            ReadOptions { kind: Some(kind), encoding: self.encoding, labels: Labels::Optional, ..Default::default() };
+        let explain = move |error| match error {
+            corpus::Error::Input { place, problem: Problem::LongLine } if kind == Kind::Text => Error::LongLine(place),
+            error => error.into(),
+        };
+        Ok(Reader::open(paths, &options)?.map(move |text| text.map_err(explain)))
     }
 }
 
@@ -120,20 +119,20 @@ impl Text {
     pub fn read(paths: &[PathBuf], reading: &Reading, progress: &dyn Progress) -> Result<Self, Error> {
         let mut builder = Builder::new(reading)?;
         progress.start(Stage::Reading, 0);
-        let mut blocks = vec![String::new()];
-        for path in list_files(paths)? {
-            for_each_line(&path, reading.encoding, |line| {
-                let block = blocks.last_mut().expect("there is always a block to fill");
-                block.extend([line, "\n"]);
-                if block.len() >= BYTES_PER_BLOCK {
-                    progress.advance(block.len() as u64);
-                    if blocks.len() == 2 * rayon::current_num_threads() {
-                        builder.add(&std::mem::take(&mut blocks))?;
-                    }
-                    blocks.push(String::new());
+        let mut blocks = vec![Vec::new()];
+        let mut bytes = 0;
+        for text in reading.texts(paths, reading.kind)? {
+            let text = text?;
+            bytes += size_of::<LabelledText>() + text.bytes();
+            blocks.last_mut().expect("there is always a block to fill").push(text);
+            if bytes >= BYTES_PER_BLOCK {
+                progress.advance(bytes as u64);
+                bytes = 0;
+                if blocks.len() == 2 * rayon::current_num_threads() {
+                    builder.add(&std::mem::take(&mut blocks))?;
                 }
-                Ok(())
-            })?;
+                blocks.push(Vec::new());
+            }
         }
         builder.add(&blocks)?;
         builder.finish()
@@ -177,37 +176,46 @@ impl Text {
     }
 }
 
-/// Some lines, split by one thread and numbered with a vocabulary of their own.
+/// Some texts, split by one thread and numbered with a vocabulary of their own.
 struct Block {
     counts: IndexMap<Box<str>, u64, foldhash::fast::RandomState>,
     numbers: Vec<u32>,
 }
 
 impl Block {
-    fn new(lines: &str, reading: &Reading) -> Self {
+    fn new(texts: &[LabelledText], reading: &Reading) -> Self {
         let mut block = Self { counts: IndexMap::default(), numbers: Vec::new() };
+        let splitter = Splitter { splitting: reading.splitting, is_known: None };
         // Each spelling is normalised and looked up once, to give a range of `units`.
-        let (mut spellings, mut units) = (foldhash::HashMap::default(), Vec::new());
+        let mut spellings = foldhash::HashMap::default();
+        let mut units = Vec::new();
         let mut numbers = Vec::new();
-        for sentence in tokenize(lines, reading.splitting) {
-            numbers.clear();
-            for word in sentence {
-                let own = spellings.entry(&lines[word]).or_insert_with_key(|word| {
-                    let start = units.len();
-                    block.number_units(&reading.arabic.apply(&normalize(word)), reading, &mut units);
-                    start..units.len()
-                });
-                numbers.extend_from_slice(&units[own.clone()]);
-            }
-            for &number in numbers.iter().filter(|&&number| number != RARE) {
-                block.counts[number as usize] += 1;
-            }
-            for piece in numbers.chunks(MAX_SENTENCE) {
-                block.numbers.extend_from_slice(piece);
-                block.numbers.push(END);
-            }
+        for text in texts {
+            splitter.for_each_sentence(text, |words| {
+                numbers.clear();
+                for &word in words {
+                    let own = spellings.entry(word).or_insert_with(|| {
+                        let start = units.len();
+                        let word = if text.has_tokens() { without_spaces(word).into() } else { normalize(word) };
+                        block.number_units(&reading.arabic.apply(&word), reading, &mut units);
+                        start..units.len()
+                    });
+                    numbers.extend_from_slice(&units[own.clone()]);
+                }
+                block.push_sentence(&numbers);
+            });
         }
         block
+    }
+
+    fn push_sentence(&mut self, numbers: &[u32]) {
+        for &number in numbers.iter().filter(|&&number| number != RARE) {
+            self.counts[number as usize] += 1;
+        }
+        for piece in numbers.chunks(MAX_SENTENCE) {
+            self.numbers.extend_from_slice(piece);
+            self.numbers.push(END);
+        }
     }
 
     /// Appends what `word` adds to the text: nothing, itself, or its characters.
@@ -225,6 +233,12 @@ impl Block {
     }
 }
 
+/// A token that a file gave may have spaces in it, which files of vectors and clusters cannot hold.
+fn without_spaces(token: &str) -> String {
+    let joined = |character: char| if character == ' ' || character.is_ascii_control() { JOINER } else { character };
+    token.chars().map(joined).collect()
+}
+
 struct Builder<'a> {
     reading: &'a Reading,
     counter: Counter,
@@ -236,8 +250,8 @@ impl<'a> Builder<'a> {
         Ok(Self { reading, counter: Counter::new(reading.memory), numbers: Spool::new(&reading.scratch)? })
     }
 
-    fn add(&mut self, blocks: &[String]) -> Result<(), Error> {
-        let blocks: Vec<_> = blocks.par_iter().map(|lines| Block::new(lines, self.reading)).collect();
+    fn add(&mut self, blocks: &[Vec<LabelledText>]) -> Result<(), Error> {
+        let blocks: Vec<_> = blocks.par_iter().map(|texts| Block::new(texts, self.reading)).collect();
         for Block { counts, mut numbers } in blocks {
             let shared = counts.iter().map(|(word, &count)| self.counter.add(word, count));
             let shared = shared.collect::<Result<Vec<_>, _>>()?;
@@ -269,7 +283,8 @@ impl Text {
     pub(super) fn of(lines: &str) -> Self {
         let reading = Reading { min_count: 1, splitting: Splitting::Spaces, ..Reading::default() };
         let mut builder = Builder::new(&reading).unwrap();
-        builder.add(&[lines.to_owned()]).unwrap();
+        let text = corpus::Document::text(lines).to_text(&corpus::Place { file: String::new(), line: 0 });
+        builder.add(&[vec![text.unwrap()]]).unwrap();
         builder.finish().unwrap()
     }
 

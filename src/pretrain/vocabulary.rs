@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 
 use super::Error;
-use super::text::RARE;
 use crate::vectors::Words;
 
+/// Stands for a word outside the vocabulary.
+pub const RARE: u32 = u32::MAX - 1;
 /// A slot in a table that has just doubled, and a short word on the heap.
 const BYTES_PER_WORD: usize = 128;
 

@@ -6,7 +6,8 @@ use serde::Serialize;
 use super::report::{Counts, Errors, Familiarity, Mistake, Report, Totals};
 use crate::corpus::{Form, Label, Names, Role, Scheme, Sentence, Span, Spelling, spans, with_adjacency};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// Every sequence of labels has a reading: `O I-LOC` starts an entity

@@ -20,9 +20,9 @@ pub fn most_bytes(passages: &[Passage], options: Options, tags: &TagSet) -> usiz
     let label = tags.kinds().iter().map(|kind| escaped_bytes(kind)).max().unwrap_or(0) + r#""B-","#.len();
     let of_passage = |passage: &Passage| {
         let tokens = passage.sentence.len();
-        let id = passage.id.as_ref().map_or(0, |id| id.json().len());
+        let id = passage.sentence.text().id().map_or(0, |id| id.json().len());
         // The text comes back whole, as tokens, and as entities.
-        let text = 3 * passage.text().map_or(0, escaped_bytes);
+        let text = 3 * escaped_bytes(passage.sentence.text().surface().string());
         let alternatives = options.n_best * (ALTERNATIVE_BYTES + tokens * label);
         SENTENCE_BYTES + id + text + tokens * (TOKEN_BYTES + 2 * label) + alternatives
     };

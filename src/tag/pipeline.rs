@@ -1,15 +1,13 @@
 //! From passages to results. The command, the server and the Python package all tag through this.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::claims::{CONTRADICTION, Claim};
-use super::document::Source;
-use super::{Constraint, Document, Error, Id, LatticeDecoder, Passage, Result, Scored, SentenceLattice, Tagger};
-use crate::corpus::{JOINER, Place, Sentence, Splitting, TagSet, WORD};
+use super::constraints::{CONTRADICTION, SpanConstraint};
+use super::{Constraint, Error, LatticeDecoder, Passage, Result, Scored, SentenceLattice, Tagger};
+use crate::corpus::{Document, Id, JOINER, Sentence, Splitting, TagSet, WORD};
 use crate::model::{Model, scripts};
 
 pub const MOST_PATHS: usize = 100;
@@ -131,8 +129,8 @@ impl Pipeline {
         options.check()?;
         let (mut passages, mut counts) = (Vec::new(), Vec::new());
         for (number, document) in documents.iter().enumerate() {
-            let place = Place { file: format!("document {}", number + 1), line: 0 };
-            let own = document.passages(self.model(), options.splitting(), &place)?;
+            let name = format!("document {}", number + 1);
+            let own = Passage::of_document(self.model(), document, options.splitting(), &name)?;
             counts.push(own.len());
             passages.extend(own);
         }
@@ -140,13 +138,13 @@ impl Pipeline {
         counts.into_iter().map(|count| tagged.by_ref().take(count).collect()).collect()
     }
 
-    /// Each passage's tags alone, which is quicker than all that [`Pipeline::annotate`] gives. Claims are not heeded.
+    /// Each passage's tags alone, which is quicker than all that [`Pipeline::annotate`] gives. Constraints are not heeded.
     pub fn best_tags(&mut self, passages: &mut [Passage]) -> Result<Vec<Vec<u32>>> {
         self.prepare(passages)?;
         Ok(self.tagger.tag(&sentences(passages))?)
     }
 
-    /// Tags each passage under the options for its number. One whose claims conflict fails by itself.
+    /// Tags each passage under the options for its number. One whose constraints conflict fails by itself.
     pub fn annotate(
         &mut self,
         passages: &mut [Passage],
@@ -183,7 +181,7 @@ impl Pipeline {
         passages.iter().for_each(|passage| self.notice(passage));
         let joiner = self.model().text_profile().joiner.unwrap_or(JOINER);
         let Some(segmenter) = &mut self.segmenter else { return Ok(()) };
-        let mut raw: Vec<&mut Passage> = passages.iter_mut().filter(|passage| is_raw(passage)).collect();
+        let mut raw: Vec<&mut Passage> = passages.iter_mut().filter(|passage| passage.sentence.is_split()).collect();
         let tags = segmenter.tag(&raw.iter().map(|passage| &passage.sentence).collect::<Vec<_>>())?;
         raw.iter_mut()
             .zip(tags)
@@ -207,7 +205,7 @@ impl Pipeline {
             ));
         }
         let is_unjoined =
-            |joiner| sentence.len() >= 8 && is_raw(passage) && !sentence.words().any(|word| word.contains(joiner));
+            |joiner| sentence.len() >= 8 && sentence.is_split() && !sentence.words().any(|word| word.contains(joiner));
         if self.segmenter.is_none() && text_profile.joiner.is_some_and(is_unjoined) && self.warned.insert("joiner") {
             let advice = "it will miss entities unless a segmenter runs first (`engine train --segmenter` makes one)";
             self.warnings
@@ -220,38 +218,19 @@ fn sentences(passages: &[Passage]) -> Vec<&Sentence> {
     passages.iter().map(|passage| &passage.sentence).collect()
 }
 
-fn is_raw(passage: &Passage) -> bool {
-    passage.source.as_ref().is_some_and(|source| source.is_raw)
-}
-
-/// Makes one word of each run of syllables that the segmenter's `tags` join, except across the edge of a claim.
+/// Makes one word of each run of syllables that the segmenter's `tags` join, except across the edge of a constraint.
 fn join_words(passage: &mut Passage, tag_set: &TagSet, tags: &[u32], joiner: char) {
-    let offsets = passage.source.as_ref().map(Source::offsets).unwrap_or_default();
-    let edges: BTreeSet<usize> =
-        passage.claims(&offsets).flat_map(|claim| [claim.characters.start, claim.characters.end]).collect();
-    let Some(source) = &mut passage.source else { return };
-    let syllables = std::mem::take(&mut source.words);
-    let mut words: Vec<String> = Vec::new();
-    for (token, (syllable, bytes)) in passage.sentence.words().zip(syllables).enumerate() {
+    let offsets = passage.sentence.text().surface().offsets();
+    let constrained = passage.constraints(&offsets).map(|constraint| &constraint.characters);
+    let edges: BTreeSet<usize> = constrained.flat_map(|characters| [characters.start, characters.end]).collect();
+    passage.sentence.join_tokens(joiner, |token| {
         let is_edge = || edges.contains(&offsets[token][0]) || edges.contains(&offsets[token - 1][1]);
-        match words.last_mut().zip(source.words.last_mut()) {
-            Some((word, range))
-                if tag_set.label(tags[token]).continues(&tag_set.label(tags[token - 1])) && !is_edge() =>
-            {
-                word.extend([joiner].into_iter().chain(syllable.chars()));
-                range.end = bytes.end;
-            }
-            _ => {
-                words.push(syllable.into());
-                source.words.push(bytes);
-            }
-        }
-    }
-    passage.sentence = Sentence::from_words(words).placed(passage.sentence.place());
+        tag_set.label(tags[token]).continues(&tag_set.label(tags[token - 1])) && !is_edge()
+    });
 }
 
-fn constraint(claim: &Claim, offsets: &[[usize; 2]]) -> Constraint {
-    let Claim { characters, kind, is_forced } = claim;
+fn on_tokens(constraint: &SpanConstraint, offsets: &[[usize; 2]]) -> Constraint {
+    let SpanConstraint { characters, kind, is_forced } = constraint;
     let tokens = offsets.partition_point(|word| word[1] <= characters.start)
         ..offsets.partition_point(|word| word[0] < characters.end);
     match kind {
@@ -273,22 +252,26 @@ fn describe(
     scored: &Scored,
     options: Options,
 ) -> Result<Tagged> {
-    let source =
-        passage.source.as_ref().map_or_else(|| Cow::Owned(Source::joining(passage.sentence.words())), Cow::Borrowed);
-    let (place, offsets) = (passage.sentence.place(), source.offsets());
+    let text = passage.sentence.text();
+    let place = text.place();
+    let surface = text.surface();
+    let string = surface.string();
+    let tokens = surface.tokens();
+    let offsets = surface.offsets();
     let mut tagged = Tagged {
-        id: passage.id.clone(),
+        id: text.id().cloned(),
         line: (place.line > 0).then_some(place.line),
-        text: source.text.clone(),
-        start: source.start,
-        tokens: source.words.iter().map(|word| source.text[word.clone()].into()).collect(),
+        text: string.to_owned(),
+        start: surface.start(),
+        tokens: tokens.iter().map(|token| string[token.clone()].into()).collect(),
         probability: 1.0,
         ..Tagged::default()
     };
     if passage.sentence.is_empty() {
         return Ok(tagged);
     }
-    let constraints: Vec<Constraint> = passage.claims(&offsets).map(|claim| constraint(claim, &offsets)).collect();
+    let constraints: Vec<Constraint> =
+        passage.constraints(&offsets).map(|constraint| on_tokens(constraint, &offsets)).collect();
     let conflict = || Error::Document { place, cause: CONTRADICTION.into() };
     let mut lattice: SentenceLattice = decoder.lattice(scored, &constraints).ok_or_else(conflict)?;
     let mut path = if constraints.is_empty() { scored.tags.clone() } else { lattice.best_paths(1).swap_remove(0) };
@@ -301,7 +284,7 @@ fn describe(
         tagged.spans.push(Entity {
             start: offsets[span.start][0],
             end: offsets[last][1],
-            text: source.text[source.words[span.start].start..source.words[last].end].into(),
+            text: string[tokens[span.start].start..tokens[last].end].into(),
             label: tag_set.kinds()[span.kind as usize].clone(),
             probability,
             token_start: span.start,

@@ -2,17 +2,16 @@
 
 use std::io::{self, Cursor, Read};
 
-use nishan::corpus::{ReadOptions, Reader, Sentence, write_tagged};
+use nishan::corpus::{ReadOptions, Reader, Sentence, Splitter, write_tagged};
 
 use crate::{read, try_read};
 
 /// `file` with `label` predicted for every token.
 fn tagged(file: &str, input_columns: &[usize], label: &str) -> String {
     let mut out = Vec::new();
-    for sentence in
-        Reader::from_bytes("file", Cursor::new(file.to_owned()), &ReadOptions::default().for_tagging(input_columns))
-    {
-        let sentence = sentence.unwrap();
+    let options = ReadOptions::default().for_tagging(input_columns);
+    let reader = Reader::from_bytes("file", Cursor::new(file.to_owned()), &options);
+    for sentence in reader.flat_map(|text| Splitter::default().split(text.unwrap())) {
         write_tagged(&mut out, &sentence, &vec![label; sentence.len()]).unwrap();
     }
     String::from_utf8(out).unwrap()
@@ -92,5 +91,8 @@ impl Read for Waiting {
 fn standard_input_hands_over_each_sentence_without_waiting_for_the_next() {
     let pipe = "Hello\nthere\n\n".as_bytes().chain("Dr\n.\nWho\n\n".as_bytes()).chain(Waiting);
     let reader = Reader::from_bytes("standard input", pipe, &ReadOptions::default().for_tagging(&[]));
-    assert_eq!(reader.map(|sentence| sentence.ok().map(|one| one.len())).collect::<Vec<_>>(), [Some(2), Some(3), None]);
+    assert_eq!(
+        reader.map(|text| text.ok().map(|text| text.token_count())).collect::<Vec<_>>(),
+        [Some(2), Some(3), None]
+    );
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow};
 use clap::ValueEnum;
 use flate2::{Compression, write::GzEncoder};
-use nishan::corpus::{Arabic, Splitting};
+use nishan::corpus::{Arabic, Kind, Splitting};
 use nishan::files::write_atomically;
 use nishan::pretrain::{self, Level, Reading, Text};
 
@@ -23,6 +23,9 @@ pub struct Common {
     /// Replace that file if it exists
     #[arg(long)]
     force: bool,
+    /// What the files are
+    #[arg(long = "input", value_enum, ignore_case = true, value_name = "KIND", default_value_t = Kind::Text)]
+    kind: Kind,
     /// The text already has a sentence a line and spaces between its words
     #[arg(long, alias = "tokenised")]
     tokenized: bool,
@@ -105,6 +108,7 @@ impl Common {
         let folder = self.check_out()?;
         let usual = Reading::default();
         let mut reading = Reading {
+            kind: self.kind,
             encoding: self.encoding,
             splitting: if self.tokenized { Splitting::Spaces } else { Splitting::Raw },
             level,

@@ -3,7 +3,7 @@
 use hashbrown::HashSet;
 
 use crate::corpus::label::prefixed;
-use crate::corpus::sentence::Other;
+use crate::corpus::schema::ExtraColumn;
 use crate::corpus::{Column, Form, Labels, Problem, ReadOptions, Scheme, Spelling, UNLABELLED};
 
 /// Names for columns, the most telling first, in the form that [`simplify`] gives.
@@ -115,7 +115,7 @@ pub struct Columns {
     pub document: Option<usize>,
     /// Label columns that the user might want instead.
     pub alternatives: Vec<usize>,
-    pub others: Vec<Other>,
+    pub extras: Vec<ExtraColumn>,
 }
 
 /// What one column's values look like.
@@ -158,7 +158,8 @@ impl Profile {
     }
 }
 
-struct Survey<'a> {
+/// A sample, with the profile of each column.
+struct ProfiledSample<'a> {
     sample: &'a Sample<'a>,
     profiles: Vec<Profile>,
     conllu: bool,
@@ -166,20 +167,20 @@ struct Survey<'a> {
 
 impl Columns {
     pub fn choose(sample: &Sample, conllu: bool, options: &ReadOptions) -> Result<Self, Problem> {
-        let survey = Survey::new(sample, conllu);
-        let (width, profiles) = (sample.columns.len(), &survey.profiles);
-        let chosen = |column: &Option<Column>| column.as_ref().map(|column| survey.resolve(column)).transpose();
+        let profiled = ProfiledSample::new(sample, conllu);
+        let (width, profiles) = (sample.columns.len(), &profiled.profiles);
+        let chosen = |column: &Option<Column>| column.as_ref().map(|column| profiled.resolve(column)).transpose();
         let wanted = chosen(&options.label_column)?;
-        let word = chosen(&options.word_column)?.unwrap_or_else(|| survey.word(wanted, options));
+        let word = chosen(&options.word_column)?.unwrap_or_else(|| profiled.word(wanted, options));
         if wanted == Some(word) {
             return Err(Problem::WordAsLabel(word + 1));
         }
-        let (index, sentence) = survey.numbering(word);
+        let (index, sentence) = profiled.numbering(word);
         let free = |&column: &usize| ![Some(word), index, sentence].contains(&Some(column));
         let candidates: Vec<usize> = (0..width).filter(free).collect();
         let unclaimed =
             |&column: &usize| profiles[column].reveals_entities || !options.input_columns.contains(&(column + 1));
-        let label = wanted.or_else(|| survey.label(candidates.iter().copied().filter(unclaimed).collect(), options));
+        let label = wanted.or_else(|| profiled.label(candidates.iter().copied().filter(unclaimed).collect(), options));
         if label.is_none() && options.labels != Labels::Optional {
             return Err(Problem::NoLabels);
         }
@@ -198,15 +199,15 @@ impl Columns {
                 || (conllu && column == MISC)
         };
         let rest = candidates.iter().copied().filter(|&column| Some(column) != label);
-        let other = |column| Other {
+        let extra = |column| ExtraColumn {
             number: column + 1,
             name: sample.names.get(column).cloned(),
             hidden: hidden(column),
-            entities: profiles[column].spelling.is_some(),
+            spelling: profiles[column].spelling.clone(),
         };
-        let others: Vec<_> = rest.clone().map(other).collect();
+        let extras: Vec<_> = rest.clone().map(extra).collect();
         for &number in &options.input_columns {
-            let column = survey.resolve(&Column::Number(number))?;
+            let column = profiled.resolve(&Column::Number(number))?;
             if Some(column) == label || (column != word && hidden(column)) {
                 return Err(Problem::LabelAsInput(number));
             }
@@ -224,9 +225,9 @@ impl Columns {
             has_entities: label.is_some_and(|label| profiles[label].marked > 0),
             index,
             sentence,
-            document: survey.named(DOCUMENT_NAMES, 0..width),
+            document: profiled.named(DOCUMENT_NAMES, 0..width),
             alternatives: rest.filter(usable).collect(),
-            others,
+            extras,
         })
     }
 }
@@ -242,7 +243,7 @@ fn spelling(labels: &Profile, options: &ReadOptions) -> Option<Spelling> {
     }
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ProfiledSample<'a> {
     fn new(sample: &'a Sample<'a>, conllu: bool) -> Self {
         let profile = |(column, values): (usize, &Vec<&str>)| {
             let name = simplify(sample.name(column, conllu).unwrap_or(""));
@@ -274,7 +275,7 @@ impl<'a> Survey<'a> {
         let width = self.profiles.len();
         let is_labels = |column: usize| self.profiles[column].spelling.is_some();
         let is_word = |&column: &usize| {
-            let room = column + 2 < width || (options.labels == Labels::Optional && !is_labels(width - 1));
+            let leaves_columns = column + 2 < width || (options.labels == Labels::Optional && !is_labels(width - 1));
             let numbering = self.profiles[column].numeric || self.is_sentence_id(column);
             let values = &self.sample.columns[column];
             let has_entities = self.profiles[column].marked > 0 && values.contains(&"O");
@@ -285,7 +286,7 @@ impl<'a> Survey<'a> {
                     && self.distinct(column).len() * 2 < self.distinct(1).len()
             };
             let leads_with_labels = !is_labels(width - 1) && (has_entities || has_tags());
-            !(numbering && room || leads_with_labels || Some(column) == label)
+            !(numbering && leaves_columns || leads_with_labels || Some(column) == label)
         };
         self.named(WORD_NAMES, 0..width).or_else(|| (0..width).find(is_word)).unwrap_or(0)
     }

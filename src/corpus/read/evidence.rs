@@ -16,8 +16,8 @@ const PARTS_OF_SPEECH: &[&str] = &[
 /// Tokens have fewer characters than this on average, and lines of text have more.
 const LONGEST_MEAN_TOKEN: usize = 12;
 
-/// `sample` is whole lines that end in `\n`. `is_tag` knows the tags of the model at hand.
-pub fn has_token_rows(sample: &str, options: &ReadOptions, is_tag: impl Fn(&str) -> bool) -> bool {
+/// `sample` is whole lines that end in `\n`.
+pub fn has_token_rows(sample: &str, options: &ReadOptions) -> bool {
     let Ok(Some(layout)) = Layout::detect(sample, None, options) else { return false };
     let lines = candidate_lines(sample).into_iter().filter(|&(number, _)| number >= layout.skip);
     let rows: Vec<Row> = lines.map(|(_, line)| cells(layout.dialect, line)).filter(|row| !row.is_empty()).collect();
@@ -33,6 +33,7 @@ pub fn has_token_rows(sample: &str, options: &ReadOptions, is_tag: impl Fn(&str)
     }
 
     let most_rows = |holds: &dyn Fn(&Row) -> bool| 10 * rows.iter().filter(|row| holds(row)).count() >= 7 * rows.len();
+    let is_tag = |cell: &str| options.known_tags.iter().any(|tag| tag == cell);
     let is_named = |cell: &str| PARTS_OF_SPEECH.contains(&cell) || (is_tag(cell) && cell.contains(char::is_alphabetic));
     let is_spelled = |cell: &str| columns.spelling.as_ref().is_some_and(|spelling| spelling.parse(cell).is_some());
     let is_label = |cell: &str| is_named(cell) || is_spelled(cell) || is_sure_label(cell);

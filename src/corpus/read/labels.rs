@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
+use super::columns::Columns;
 use crate::corpus::label::is_sure_label;
 use crate::corpus::names::fold;
 use crate::corpus::{Label, Labels, Place, Problem, ReadOptions, Spelling, UNLABELLED, Warning, limits, normalize};
@@ -12,28 +13,31 @@ use crate::corpus::{Label, Labels, Place, Problem, ReadOptions, Spelling, UNLABE
 /// How many broken labels are shown.
 const SHOWN: usize = 5;
 
-pub struct LabelBook {
+pub struct LabelInventory {
     strict: bool,
     /// The labels are of no consequence, so nothing about them is an error.
     lenient: bool,
     file: String,
     spelling: Option<Spelling>,
+    /// The spelling of the files so far (none for plain tags), and whether they surely have entities.
+    task: Option<(Option<Spelling>, bool)>,
     /// For each label as files have it, its place in `entries`. The outside label has place 0 without a look-up.
     known: HashMap<Box<str>, usize>,
     /// A canonical label (empty for none), and how often it came.
     entries: Vec<(Box<str>, usize)>,
-    pub broken: usize,
+    broken: usize,
     first_broken: Vec<(Place, String)>,
-    pub last_broken: String,
+    last_broken: String,
 }
 
-impl LabelBook {
+impl LabelInventory {
     pub fn new(options: &ReadOptions) -> Self {
         Self {
             strict: options.strict,
             lenient: options.labels == Labels::Optional,
             file: String::new(),
             spelling: None,
+            task: None,
             known: HashMap::new(),
             entries: vec![("O".into(), 0)],
             broken: 0,
@@ -46,12 +50,39 @@ impl LabelBook {
         self.lenient
     }
 
-    /// Turns to a file that has entity labels in `spelling`, or plain tags.
-    pub fn start_file(&mut self, file: &str, spelling: Option<&Spelling>) {
+    /// Turns to a file, and brings the spelling of its `columns` into line with that of the files before it.
+    pub fn start_file(&mut self, file: &str, columns: &mut Columns) -> Result<(), Problem> {
+        let has_entities = columns.has_entities && columns.spelling.is_some();
+        match &self.task {
+            _ if self.lenient => {}
+            Some((None, _)) if has_entities => return Err(Problem::MixedTasks),
+            // A short file may have too few labels to tell their spelling by.
+            Some((spelling, sure)) if !has_entities && (*sure || spelling.is_none() || columns.spelling.is_none()) => {
+                columns.spelling.clone_from(spelling);
+            }
+            _ => self.task = Some((columns.spelling.clone(), has_entities)),
+        }
         file.clone_into(&mut self.file);
-        if self.spelling.as_ref() != spelling {
+        if self.spelling != columns.spelling {
             self.known.clear();
-            self.spelling = spelling.cloned();
+            self.spelling.clone_from(&columns.spelling);
+        }
+        Ok(())
+    }
+
+    pub fn broken_count(&self) -> usize {
+        self.broken
+    }
+
+    /// Refuses a file of so many `tokens` if most of its labels are broken.
+    pub fn require_mostly_valid(&self, broken_before: usize, tokens: usize) -> Result<(), Problem> {
+        let broken = self.broken - broken_before;
+        if self.lenient || broken <= 2 || broken * 2 <= tokens {
+            Ok(())
+        } else if self.last_broken.is_empty() {
+            Err(Problem::MostlyEmpty)
+        } else {
+            Err(Problem::MostlyBroken(self.last_broken.clone()))
         }
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use same_file::Handle;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Bytes, at};
+use super::lines::Bytes;
 use crate::corpus::{Error, Problem};
 
 pub const STANDARD_INPUT: &str = "standard input";
@@ -44,13 +44,13 @@ pub fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
     let mut files = Vec::new();
     for path in paths {
         if is_output(path) {
-            return Err(at(&name_of(path), 0, Problem::OwnOutput));
+            return Err(Error::at(&name_of(path), 0, Problem::OwnOutput));
         } else if !path.is_dir() || path == Path::new("-") {
             files.push(path.clone());
             continue;
         }
         for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_data) {
-            let entry = entry.map_err(|error| at(&name_of(path), 0, Problem::Io(error.into())))?;
+            let entry = entry.map_err(|error| Error::at(&name_of(path), 0, Problem::Io(error.into())))?;
             if entry.file_type().is_file() && !is_output(entry.path()) {
                 files.push(entry.into_path());
             }

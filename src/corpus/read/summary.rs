@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::columns::Columns;
 use crate::corpus::{Boundary, Format, Separator};
 
 /// Columns are numbered from 1 here.
@@ -27,6 +28,24 @@ pub struct FileSummary {
 }
 
 impl FileSummary {
+    /// That of a file with a record on each line, before any is read.
+    pub(super) fn new(file: &str, format: Format, columns: &Columns) -> Self {
+        Self {
+            file: file.to_owned(),
+            format,
+            separator: None,
+            header_line: None,
+            width: columns.width,
+            word_column: columns.word + 1,
+            label_column: columns.label.map(|column| column + 1),
+            label_name: columns.label_name.clone(),
+            other_label_columns: columns.alternatives.iter().map(|column| column + 1).collect(),
+            boundary: Boundary::Lines,
+            sentences: 0,
+            tokens: 0,
+        }
+    }
+
     /// Whether the rows of the two files could be in one file.
     pub fn has_columns_of(&self, other: &Self) -> bool {
         (self.width, self.word_column, self.label_column) == (other.width, other.word_column, other.label_column)

@@ -2,19 +2,52 @@
 
 use std::ops::Range;
 
+use super::builder::TextBuilder;
 use super::columns::{MISC, misc_label};
 use super::dialect::{CELL_LINES, Dialect};
-use super::draft::Draft;
-use super::labels::LabelBook;
+use super::evidence::has_token_rows;
+use super::head::Head;
+use super::labels::LabelInventory;
 use super::layout::Layout;
 use super::lines::{Lines, without_stray_mark};
 use super::markup::{is_closing, is_final_punctuation, is_markup, is_metadata};
-use crate::corpus::echo::{Row, Source};
-use crate::corpus::{Boundary, Label, Problem, ReadOptions, Sentence, Separator, limits};
+use super::parser::{FileFormat, NewFile, Opened, Parser};
+use super::summary::FileSummary;
+use crate::corpus::source::{RowOffsets, Syntax};
+use crate::corpus::{Boundary, Format, Kind, Label, LabelledText, Problem, Separator, limits};
 
-pub struct Table {
+pub const FORMAT: FileFormat = FileFormat {
+    names: &[Format::Columns, Format::Conllu, Format::Csv],
+    kind: Kind::Columns,
+    is_verbatim: false,
+    recognises,
+    open,
+};
+
+fn recognises(head: &Head) -> bool {
+    let needs_columns = !head.options.input_columns.is_empty();
+    !head.may_be_raw || needs_columns || head.suggested().is_some() || has_token_rows(head.sample, head.options)
+}
+
+fn open(file: NewFile) -> Result<Option<Opened>, Problem> {
+    let sample = file.lines.sample(file.is_live)?;
+    let Some(mut layout) = Layout::detect(sample, Format::from_name(file.name), file.options)? else {
+        // A sample of nothing but comments or blank lines must not hide tokens further on.
+        return if file.lines.has_ended() { Ok(None) } else { Err(Problem::LongPreamble) };
+    };
+    file.labels.start_file(file.name, &mut layout.columns)?;
+    let summary = FileSummary {
+        separator: Some(layout.dialect.separator),
+        header_line: (!layout.header.is_empty()).then_some(layout.skip),
+        boundary: layout.boundary,
+        ..FileSummary::new(file.name, layout.format(), &layout.columns)
+    };
+    Ok(Some(Opened { parser: Box::new(Table::new(layout, file)?), summary: Some(summary) }))
+}
+
+struct Table {
     layout: Layout,
-    draft: Draft,
+    builder: TextBuilder,
     /// The cells of the current row.
     cells: Vec<Range<usize>>,
     /// A blank line or markup has come since the last token.
@@ -30,28 +63,56 @@ pub struct Table {
     live: bool,
     /// The boundary comes from a sample that may have been a single sentence of a live source.
     guessed_boundary: bool,
-    /// Another file follows, so the echo has to end with a break.
+    /// Another file follows, so the lines that are kept have to end with a break.
     followed: bool,
 }
 
+impl Parser for Table {
+    fn next(&mut self, lines: &mut Lines, labels: &mut LabelInventory) -> Result<Option<LabelledText>, Problem> {
+        loop {
+            let number = lines.number + 1;
+            let Some(line) = lines.next()? else { break };
+            let line = without_stray_mark(line);
+            let finished = if self.layout.dialect.split(line, &mut self.cells) || self.is_comment_anyway(line) {
+                self.take_line(line, number, labels)
+            } else {
+                let joined = self.join_quoted(line.to_owned(), lines);
+                joined.and_then(|row| self.take_line(&row, number, labels)).inspect_err(|_| lines.number = number)
+            };
+            if let Some(sentence) = finished? {
+                return Ok(Some(sentence));
+            }
+            if self.live
+                && self.after_break
+                && self.builder.tokens > 0
+                && lines.is_drained()
+                && self.layout.columns.sentence.is_none()
+            {
+                if self.guessed_boundary {
+                    self.layout.boundary = Boundary::BlankLines;
+                }
+                return Ok(self.builder.finish());
+            }
+        }
+        if self.followed && !self.after_break {
+            self.builder.push_line("", None)?;
+        }
+        self.builder.claim_lines();
+        Ok(self.builder.finish())
+    }
+}
+
 impl Table {
-    pub fn new(
-        layout: Layout,
-        file: &str,
-        lines: &mut Lines,
-        options: &ReadOptions,
-        live: bool,
-        followed: bool,
-    ) -> Result<Self, Problem> {
+    fn new(layout: Layout, file: NewFile) -> Result<Self, Problem> {
         let mut head = String::new();
         for _ in 0..layout.skip {
-            head.extend([lines.next()?.unwrap_or(""), "\n"]);
+            head.extend([file.lines.next()?.unwrap_or(""), "\n"]);
         }
         let separator = char::from(layout.dialect.separator.byte());
         head.truncate(if layout.header.is_empty() { 0 } else { head.trim_end_matches(['\n', ' ', separator]).len() });
-        let source = options.keep_rows.then_some(Source::Table { dialect: layout.dialect, head });
+        let syntax = file.options.keep_rows.then_some(Syntax::Table { dialect: layout.dialect, head });
         Ok(Self {
-            draft: Draft::new(file, &layout.columns, source),
+            builder: TextBuilder::new(file.name, &layout.columns, syntax),
             layout,
             cells: Vec::new(),
             after_break: false,
@@ -60,43 +121,10 @@ impl Table {
             sentence_id: String::new(),
             document_id: String::new(),
             index: None,
-            live,
-            guessed_boundary: options.sentences.is_none(),
-            followed,
+            live: file.is_live,
+            guessed_boundary: file.options.sentences.is_none(),
+            followed: file.is_followed,
         })
-    }
-
-    pub fn next(&mut self, lines: &mut Lines, book: &mut LabelBook) -> Result<Option<Sentence>, Problem> {
-        loop {
-            let number = lines.number + 1;
-            let Some(line) = lines.next()? else { break };
-            let line = without_stray_mark(line);
-            let finished = if self.layout.dialect.split(line, &mut self.cells) || self.is_comment_anyway(line) {
-                self.take_line(line, number, book)
-            } else {
-                let joined = self.join_quoted(line.to_owned(), lines);
-                joined.and_then(|row| self.take_line(&row, number, book)).inspect_err(|_| lines.number = number)
-            };
-            if let Some(sentence) = finished? {
-                return Ok(Some(sentence));
-            }
-            if self.live
-                && self.after_break
-                && self.draft.tokens > 0
-                && lines.is_drained()
-                && self.layout.columns.sentence.is_none()
-            {
-                if self.guessed_boundary {
-                    self.layout.boundary = Boundary::BlankLines;
-                }
-                return Ok(self.draft.finish());
-            }
-        }
-        if self.followed && !self.after_break {
-            self.draft.push_line("", None)?;
-        }
-        self.draft.claim_lines();
-        Ok(self.draft.finish())
     }
 
     fn is_comment_anyway(&self, line: &str) -> bool {
@@ -120,27 +148,32 @@ impl Table {
 
     /// Adds a line whose cells have been found. Returns the sentence before it, if it starts a new one.
     #[inline]
-    fn take_line(&mut self, line: &str, number: u64, book: &mut LabelBook) -> Result<Option<Sentence>, Problem> {
+    fn take_line(
+        &mut self,
+        line: &str,
+        number: u64,
+        labels: &mut LabelInventory,
+    ) -> Result<Option<LabelledText>, Problem> {
         let width = self.layout.columns.width;
         let is_blank = self.cells.is_empty() || (self.cells.len() < width && line.trim().is_empty());
         if is_blank || is_markup(line) {
             self.after_break = true;
-            self.draft.push_line(line, None)?;
+            self.builder.push_line(line, None)?;
             if is_blank || line.starts_with("</") {
-                self.draft.claim_lines();
+                self.builder.claim_lines();
             }
             return Ok(None);
         }
         if line == self.layout.header {
             self.after_break = true;
             self.sentence_id.clear();
-            return self.draft.count_bytes(line).map(|()| None);
+            return self.builder.count_bytes(line).map(|()| None);
         }
-        if (line.starts_with('#') && self.is_comment(line, book)) || self.is_not_a_word(line) {
-            return self.draft.push_line(line, None).map(|()| None);
+        if (line.starts_with('#') && self.is_comment(line, labels)) || self.is_not_a_word(line) {
+            return self.builder.push_line(line, None).map(|()| None);
         }
-        let missing = if self.cells.len() == width { 0 } else { self.mend(line, book)? };
-        self.take_row(line, number, missing, book)
+        let missing = if self.cells.len() == width { 0 } else { self.mend(line, labels)? };
+        self.take_row(line, number, missing, labels)
     }
 
     #[inline]
@@ -149,30 +182,32 @@ impl Table {
         line: &str,
         number: u64,
         missing: usize,
-        book: &mut LabelBook,
-    ) -> Result<Option<Sentence>, Problem> {
+        labels: &mut LabelInventory,
+    ) -> Result<Option<LabelledText>, Problem> {
         let (dialect, columns) = (self.layout.dialect, &self.layout.columns);
         let word = dialect.value(&line[self.cells[columns.word].clone()]);
         let (label, label_cell) = match columns.label.map(|column| (column, self.cells[column].clone())) {
             None => ("", 0..0),
-            Some((MISC, cell)) if columns.conllu => (book.read(misc_label(&line[cell]).unwrap_or("O"), number)?, 0..0),
-            Some((_, cell)) => (book.read(&dialect.value(&line[cell.clone()]), number)?, cell),
+            Some((MISC, cell)) if columns.conllu => {
+                (labels.read(misc_label(&line[cell]).unwrap_or("O"), number)?, 0..0)
+            }
+            Some((_, cell)) => (labels.read(&dialect.value(&line[cell.clone()]), number)?, cell),
         };
-        let finished = if self.starts_sentence(line, &word, label) { self.draft.finish() } else { None };
-        if self.draft.tokens == 0 {
-            self.draft.id.clone_from(&self.sentence_id);
+        let finished = if self.starts_sentence(line, &word, label) { self.builder.finish() } else { None };
+        if self.builder.tokens == 0 {
+            self.builder.id.clone_from(&self.sentence_id);
         }
-        self.draft.push_token(&word, label, number)?;
-        for other in &self.layout.columns.others {
-            self.draft.push_other(&dialect.value(&line[self.cells[other.number - 1].clone()]));
+        self.builder.push_token(&word, label, number)?;
+        for other in &self.layout.columns.extras {
+            self.builder.push_extra(&dialect.value(&line[self.cells[other.number - 1].clone()]));
         }
         let end = self.cells.last().map_or(0, |cell| cell.end);
         let narrow = |range: Range<usize>| range.start as u32..range.end as u32;
-        self.draft.push_line(
+        self.builder.push_line(
             line,
-            Some(Row { label: narrow(label_cell), tail: narrow(end..line.len()), missing: missing as u32 }),
+            Some(RowOffsets { label: narrow(label_cell), tail: narrow(end..line.len()), missing: missing as u32 }),
         )?;
-        self.draft.claim_lines();
+        self.builder.claim_lines();
         Ok(finished)
     }
 
@@ -214,10 +249,10 @@ impl Table {
 
     /// Whether a token with this label may be in the same entity as the last token.
     fn is_inside_entity(&self, label: &str) -> bool {
-        if self.layout.columns.spelling.is_none() || self.draft.tokens == 0 {
+        if self.layout.columns.spelling.is_none() || self.builder.tokens == 0 {
             return false;
         }
-        let last = self.draft.last_label();
+        let last = self.builder.last_label();
         match (Label::of(last), Label::of(label)) {
             (_, next) if last.is_empty() => next.role.is_continuation(),
             (previous, _) if label.is_empty() => previous.role.is_open(),
@@ -226,12 +261,13 @@ impl Table {
     }
 
     /// Tells a comment from the row of a token such as `#` or `#tag`. In doubt it is a row, so that no token is lost.
-    fn is_comment(&self, line: &str, book: &LabelBook) -> bool {
+    fn is_comment(&self, line: &str, labels: &LabelInventory) -> bool {
         let columns = &self.layout.columns;
         if columns.word > 0 && (columns.index == Some(0) || line.starts_with("# ")) || is_metadata(line) {
             return true;
         }
-        let is_label = |column: usize| self.cells.get(column).is_some_and(|cell| book.recognises(&line[cell.clone()]));
+        let is_label =
+            |column: usize| self.cells.get(column).is_some_and(|cell| labels.recognises(&line[cell.clone()]));
         let has_label = is_label(self.cells.len() - 1) || columns.label.is_some_and(is_label);
         let is_phrase = line.starts_with("# ") || line.starts_with("#begin ") || line.starts_with("#end ");
         match self.layout.dialect.separator {
@@ -242,7 +278,7 @@ impl Table {
             _ => {
                 is_phrase
                     && self.cells.len() == 1
-                    && line.split_whitespace().skip(1).last().is_some_and(|last| !book.recognises(last))
+                    && line.split_whitespace().skip(1).last().is_some_and(|last| !labels.recognises(last))
             }
         }
     }
@@ -255,7 +291,7 @@ impl Table {
 
     /// Brings a row to the table's width where only one reading is possible. Returns how many cells it added.
     #[cold]
-    fn mend(&mut self, line: &str, book: &LabelBook) -> Result<usize, Problem> {
+    fn mend(&mut self, line: &str, labels: &LabelInventory) -> Result<usize, Problem> {
         let Layout { dialect, columns, header, .. } = &self.layout;
         let (found, expected) = (self.cells.len(), columns.width);
         if found > limits::COLUMNS {
@@ -268,7 +304,7 @@ impl Table {
             if cells.len() != expected {
                 Dialect::SPACES.split(line, &mut cells);
             }
-            let is_labelled = |column: usize| book.recognises(&line[cells[column].clone()]);
+            let is_labelled = |column: usize| labels.recognises(&line[cells[column].clone()]);
             if cells.len() == expected && (found > expected || columns.label.is_some_and(is_labelled)) {
                 self.cells = cells;
                 return Ok(0);
@@ -285,7 +321,7 @@ impl Table {
             return Ok(expected - found);
         }
         let advice = match dialect.separator {
-            _ if found < expected && self.draft.is_first() => {
+            _ if found < expected && self.builder.is_first() => {
                 "is the label missing? A title needs \"# \" in front, or a header row below it"
             }
             _ if found < expected => "is the label missing?",

@@ -11,7 +11,7 @@ use std::io::{self, Write};
 
 use self::window::Window;
 use super::pairs::{self, Tally};
-use super::text::RARE;
+use super::vocabulary::RARE;
 use super::{DEFAULT_MEMORY, Error, Progress, Stage, Text, check};
 
 #[derive(Clone, Debug, PartialEq)]

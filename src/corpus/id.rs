@@ -1,4 +1,4 @@
-//! The `id` of a document, which is given back with each of its sentences.
+//! The `id` of a record, which is given back with each of its sentences.
 
 use std::sync::Arc;
 

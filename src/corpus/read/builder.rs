@@ -1,43 +1,49 @@
-//! The sentence being read, held to the limits as it grows.
+//! The text being read, held to the limits as it grows.
 
 use std::sync::Arc;
 
 use super::columns::Columns;
-use crate::corpus::echo::{Echo, Row, Source};
-use crate::corpus::sentence::{Cells, Shape};
-use crate::corpus::{Problem, Scheme, Sentence, limits, normalize};
+use crate::corpus::cells::CellsBuilder;
+use crate::corpus::schema::Schema;
+use crate::corpus::source::{RowOffsets, SourceLines, Syntax};
+use crate::corpus::{LabelledText, Problem, Scheme, limits, normalize};
 
-pub struct Draft {
-    cells: Cells,
+pub struct TextBuilder {
+    cells: CellsBuilder,
     pub tokens: usize,
     /// The line of the first token.
     line: u64,
     /// The value in the sentence column, where there is one.
     pub id: String,
-    shape: Arc<Shape>,
+    schema: Arc<Schema>,
     scheme: Option<Scheme>,
     /// The lines so far, if they are being kept.
-    echo: Option<Echo>,
+    source: Option<SourceLines>,
     /// The bytes of the lines so far, kept or not.
     bytes: usize,
-    /// Where in the echo the sentence ends. Comments after that belong to the next one.
+    /// Where in those lines the sentence ends. Comments after that belong to the next one.
     end: usize,
 }
 
-impl Draft {
-    pub fn new(file: &str, columns: &Columns, source: Option<Source>) -> Self {
-        let spelling = columns.spelling.clone().unwrap_or_default();
+impl TextBuilder {
+    pub fn new(file: &str, columns: &Columns, syntax: Option<Syntax>) -> Self {
+        let schema = Schema {
+            file: file.to_owned(),
+            layer: columns.label.map(|column| columns.label_name.clone().unwrap_or_else(|| (column + 1).to_string())),
+            spelling: columns.spelling.clone().unwrap_or_default(),
+            extras: columns.extras.clone(),
+        };
         Self {
-            cells: Cells::default(),
+            cells: CellsBuilder::default(),
             tokens: 0,
             line: 0,
             id: String::new(),
-            shape: Arc::new(Shape { file: file.to_owned(), spelling, others: columns.others.clone() }),
+            schema: Arc::new(schema),
             scheme: (columns.label.is_some() && columns.spelling.is_none()).then_some(Scheme::Plain),
-            echo: source.map(|source| Echo {
+            source: syntax.map(|syntax| SourceLines {
                 text: String::new(),
                 rows: Vec::new(),
-                source: Arc::new(source),
+                syntax: Arc::new(syntax),
                 first: true,
                 id: String::new(),
             }),
@@ -46,7 +52,7 @@ impl Draft {
         }
     }
 
-    /// Starts a token. A cell for each of the other columns must follow.
+    /// Starts a token. A cell for each of the extra columns must follow.
     #[inline(always)]
     pub fn push_token(&mut self, word: &str, label: &str, line: u64) -> Result<(), Problem> {
         if word.is_empty() {
@@ -66,7 +72,7 @@ impl Draft {
     }
 
     #[inline]
-    pub fn push_other(&mut self, cell: &str) {
+    pub fn push_extra(&mut self, cell: &str) {
         self.cells.push(&normalize(cell));
     }
 
@@ -77,17 +83,17 @@ impl Draft {
 
     /// The label of the last token.
     pub fn last_label(&self) -> &str {
-        self.cells.before_last(self.shape.others.len())
+        self.cells.before_last(self.schema.extras.len())
     }
 
     /// Adds a line, with the offsets within it if it is a token's row.
     #[inline(always)]
-    pub fn push_line(&mut self, line: &str, row: Option<Row>) -> Result<(), Problem> {
+    pub fn push_line(&mut self, line: &str, row: Option<RowOffsets>) -> Result<(), Problem> {
         self.count_bytes(line)?;
-        if let Some(Echo { text, rows, .. }) = &mut self.echo {
+        if let Some(SourceLines { text, rows, .. }) = &mut self.source {
             let start = text.len() as u32;
             let shift = |range: std::ops::Range<u32>| start + range.start..start + range.end;
-            rows.extend(row.map(|row| Row { label: shift(row.label), tail: shift(row.tail), ..row }));
+            rows.extend(row.map(|row| RowOffsets { label: shift(row.label), tail: shift(row.tail), ..row }));
             text.push_str(line);
             text.push('\n');
         }
@@ -104,30 +110,37 @@ impl Draft {
     /// Makes the lines so far part of this sentence.
     #[inline]
     pub fn claim_lines(&mut self) {
-        self.end = self.echo.as_ref().map_or(0, |echo| echo.text.len());
+        self.end = self.source.as_ref().map_or(0, |source| source.text.len());
     }
 
     /// The sentence so far, if it has any tokens.
-    pub fn finish(&mut self) -> Option<Sentence> {
+    pub fn finish(&mut self) -> Option<LabelledText> {
         if self.tokens == 0 {
             return None;
         }
-        let mut sentence = self.cells.finish(self.shape.clone(), self.scheme);
-        sentence.line = self.line;
-        sentence.echo = self.echo.as_mut().map(|echo| {
-            let own = Echo {
-                text: echo.text[..self.end].to_owned(),
-                rows: echo.rows.clone(),
-                source: echo.source.clone(),
-                first: echo.first,
+        let source = self.source.as_mut().map(|source| {
+            let own = SourceLines {
+                text: source.text[..self.end].to_owned(),
+                rows: source.rows.clone(),
+                syntax: source.syntax.clone(),
+                first: source.first,
                 id: self.id.clone(),
             };
-            echo.text.drain(..self.end);
-            echo.rows.clear();
-            echo.first = false;
+            source.text.drain(..self.end);
+            source.rows.clear();
+            source.first = false;
             Box::new(own)
         });
-        (self.tokens, self.bytes, self.end) = (0, 0, 0);
-        Some(sentence)
+        self.tokens = 0;
+        self.bytes = 0;
+        self.end = 0;
+        Some(LabelledText {
+            cells: self.cells.finish(self.schema.extras.len()),
+            original: None,
+            scheme: self.scheme,
+            schema: self.schema.clone(),
+            line: self.line,
+            source,
+        })
     }
 }
