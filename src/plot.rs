@@ -28,13 +28,13 @@ pub struct Panel {
     pub series: Vec<Series>,
 }
 
-type Drawn = Result<(), Box<dyn std::error::Error>>;
+type DrawResult = Result<(), Box<dyn std::error::Error>>;
 
 /// Panels of this size side by side, with the first one's legend.
 pub fn draw(panels: &[Panel], (width, height): (u32, u32)) -> String {
     let (mut document, names) =
         (String::new(), panels[0].series.iter().filter(|series| !series.name.is_empty()).count() as u32);
-    let mut draw = || -> Drawn {
+    let mut draw = || -> DrawResult {
         let (width, height) = (width * panels.len() as u32, height.max(LEGEND_LINE * (names + 3)));
         let page =
             SVGBackend::with_string(&mut document, (width + names.min(1) * LEGEND_WIDTH, height)).into_drawing_area();
@@ -61,7 +61,7 @@ fn ink(number: usize) -> HSLColor {
     HSLColor((0.59 + 0.381_966 * number as f64).fract(), 0.7, [0.42, 0.3, 0.58][number / 7 % 3])
 }
 
-fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, Panel { title, x, series }: &Panel) -> Drawn {
+fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, Panel { title, x, series }: &Panel) -> DrawResult {
     let range = |part: fn(&(f64, f64)) -> f64, least_margin: f64| {
         let values = series.iter().flat_map(|series| &series.points).map(part);
         let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));

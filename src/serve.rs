@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 
-use self::answer::{Reservation, Room};
+use self::answer::{MemoryBudget, Reservation};
 use crate::corpus::Document;
 use crate::html;
 use crate::model::Model;
@@ -31,8 +31,8 @@ const MOST_LISTED: usize = 2_000_000;
 /// An answer may be this many times the largest body, or the default one if that is larger.
 const ANSWER_RATIO: usize = 128;
 pub const DEFAULT_BODY_BYTES: usize = 1 << 20;
-/// How long a client has to send its body, and how long a request waits for room for its answer.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a client has to send its body, and how long a request waits for memory for its answer.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -53,7 +53,7 @@ struct Job {
     passages: Vec<Passage>,
     options: Options,
     reservation: Reservation,
-    answer: oneshot::Sender<Result<(Vec<Tagged>, Reservation), Refusal>>,
+    answer: oneshot::Sender<Result<(Vec<Tagged>, Reservation), HttpError>>,
 }
 
 /// Why the GPU can tag no more. Only a new process can use it again.
@@ -62,27 +62,27 @@ type Failure = Arc<OnceLock<String>>;
 struct Shared {
     model: Model,
     limits: Limits,
-    places: Semaphore,
-    room: Room,
+    queue: Semaphore,
+    memory: MemoryBudget,
     jobs: mpsc::UnboundedSender<Job>,
     failure: Failure,
 }
 
 #[derive(Clone)]
-struct Refusal(StatusCode, String);
+struct HttpError(StatusCode, String);
 
-impl From<tag::Error> for Refusal {
-    fn from(error: tag::Error) -> Refusal {
+impl From<tag::Error> for HttpError {
+    fn from(error: tag::Error) -> HttpError {
         let status = match error {
             tag::Error::Model(crate::model::Error::Device(_)) => StatusCode::INTERNAL_SERVER_ERROR,
             tag::Error::LargeId { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::BAD_REQUEST,
         };
-        Refusal(status, error.to_string())
+        HttpError(status, error.to_string())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let retry = (self.0 == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, "1")]);
         (self.0, retry, Json(json!({"error": self.1}))).into_response()
@@ -98,17 +98,17 @@ pub async fn serve(
     warn: impl FnMut(String) + Send + 'static,
 ) -> io::Result<()> {
     let (jobs, waiting) = mpsc::unbounded_channel();
-    // The largest answer leaves room for usual ones beside it.
-    let room = Room::new(limits.answer_bytes() * 3 / 2);
+    // The largest answer leaves memory for usual ones beside it.
+    let memory = MemoryBudget::new(limits.answer_bytes() * 3 / 2);
     let failure = Failure::default();
-    let places = Semaphore::new(limits.queue);
-    let shared = Shared { model: pipeline.model().clone(), limits, places, room, jobs, failure: failure.clone() };
+    let queue = Semaphore::new(limits.queue);
+    let shared = Shared { model: pipeline.model().clone(), limits, queue, memory, jobs, failure: failure.clone() };
     std::thread::spawn(move || work(pipeline, waiting, failure, warn));
     let routes = Router::new()
         .route("/", get(async || as_html(page("", ""))).post(tag_form))
         .route("/tag", post(tag_json))
         .route("/health", get(health))
-        .fallback(async || Refusal(StatusCode::NOT_FOUND, "the routes are POST /tag, GET /health and GET /".into()))
+        .fallback(async || HttpError(StatusCode::NOT_FOUND, "the routes are POST /tag, GET /health and GET /".into()))
         .layer(DefaultBodyLimit::max(limits.body_bytes))
         .with_state(Arc::new(shared));
     connections::accept(listener, routes, limits.idle, shutdown).await;
@@ -134,7 +134,7 @@ fn work(
             next = if tokens < BATCH_TOKENS { waiting.try_recv().ok() } else { None };
         }
         let mut results =
-            pipeline.annotate(&mut passages, |number| options[number]).map(Vec::into_iter).map_err(Refusal::from);
+            pipeline.annotate(&mut passages, |number| options[number]).map(Vec::into_iter).map_err(HttpError::from);
         // After a fatal error, every call to the driver fails.
         if results.is_err()
             && let Err(error) = pipeline.model().device().synchronize()
@@ -143,10 +143,8 @@ fn work(
             warn(format!("{error}; restart the server"));
         }
         for (answer, reservation, count) in answers {
-            let own = results
-                .as_mut()
-                .map(|results| results.take(count).collect::<Vec<_>>())
-                .map_err(|refusal| refusal.clone());
+            let own =
+                results.as_mut().map(|results| results.take(count).collect::<Vec<_>>()).map_err(|error| error.clone());
             let tagged = own.and_then(|own| own.into_iter().map(|result| Ok(result?)).collect());
             _ = answer.send(tagged.map(|tagged| (tagged, reservation)));
         }
@@ -159,33 +157,33 @@ impl Shared {
     async fn admit<T: FromRequest<(), Rejection: IntoResponse + ToString>>(
         &self,
         request: Request,
-    ) -> Result<(SemaphorePermit<'_>, T), Refusal> {
+    ) -> Result<(SemaphorePermit<'_>, T), HttpError> {
         let full = |_| {
-            Refusal(
+            HttpError(
                 StatusCode::SERVICE_UNAVAILABLE,
                 format!("{} requests are waiting already; try again shortly", self.limits.queue),
             )
         };
-        let place = self.places.try_acquire().map_err(full)?;
+        let permit = self.queue.try_acquire().map_err(full)?;
         let slow = |_| {
-            Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {} s", PATIENCE.as_secs()))
+            HttpError(StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {} s", TIMEOUT.as_secs()))
         };
-        let body = tokio::time::timeout(PATIENCE, T::from_request(request, &())).await.map_err(slow)?;
+        let body = tokio::time::timeout(TIMEOUT, T::from_request(request, &())).await.map_err(slow)?;
         let refuse = |rejection: T::Rejection| match (rejection.to_string(), rejection.into_response().status()) {
-            (_, status @ StatusCode::PAYLOAD_TOO_LARGE) => Refusal(
+            (_, status @ StatusCode::PAYLOAD_TOO_LARGE) => HttpError(
                 status,
                 format!("the body is over the limit of {} bytes; send it in parts", self.limits.body_bytes),
             ),
-            (cause, status) => Refusal(status, cause),
+            (cause, status) => HttpError(status, cause),
         };
-        Ok((place, body.map_err(refuse)?))
+        Ok((permit, body.map_err(refuse)?))
     }
 
     /// The job that a request asks for, and the most bytes that its answer can have.
-    fn prepare(&self, (document, options): (Document, Options)) -> Result<(Vec<Passage>, Options, usize), Refusal> {
+    fn prepare(&self, (document, options): (Document, Options)) -> Result<(Vec<Passage>, Options, usize), HttpError> {
         options.check()?;
         let passages = Passage::of_document(&self.model, &document, options.splitting(), "the request")?;
-        let too_large = |cause| Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, cause));
+        let too_large = |cause| Err(HttpError(StatusCode::PAYLOAD_TOO_LARGE, cause));
         if options.n_best * passages.iter().map(|passage| passage.sentence.len()).sum::<usize>() > MOST_LISTED {
             return too_large(format!("tokens × n_best may be at most {MOST_LISTED}"));
         }
@@ -197,19 +195,20 @@ impl Shared {
         Ok((passages, options, bytes))
     }
 
-    /// Tags what `read` gives, once there is room in memory for the answer.
+    /// Tags what `read` gives, once there is memory for the answer.
     async fn tag(
         &self,
-        read: impl Fn() -> Result<(Document, Options), Refusal>,
-    ) -> Result<(Vec<Tagged>, Reservation), Refusal> {
+        read: impl Fn() -> Result<(Document, Options), HttpError>,
+    ) -> Result<(Vec<Tagged>, Reservation), HttpError> {
         let (mut passages, options, bytes) = self.prepare(read()?)?;
-        let reservation = match self.room.try_reserve(bytes) {
+        let reservation = match self.memory.try_reserve(bytes) {
             Some(reservation) => reservation,
             None => {
                 // Passages are many times the size of the body, so only that is kept while the request waits.
                 drop(passages);
-                let busy = |_| Refusal(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; try again shortly".into());
-                let reservation = tokio::time::timeout(PATIENCE, self.room.reserve(bytes)).await.map_err(busy)?;
+                let busy =
+                    |_| HttpError(StatusCode::SERVICE_UNAVAILABLE, "the server is busy; try again shortly".into());
+                let reservation = tokio::time::timeout(TIMEOUT, self.memory.reserve(bytes)).await.map_err(busy)?;
                 passages = self.prepare(read()?)?.0;
                 reservation
             }
@@ -218,7 +217,7 @@ impl Shared {
         _ = self.jobs.send(Job { passages, options, reservation, answer });
         answered
             .await
-            .unwrap_or_else(|_| Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, "the tagger has stopped".into())))
+            .unwrap_or_else(|_| Err(HttpError(StatusCode::INTERNAL_SERVER_ERROR, "the tagger has stopped".into())))
     }
 }
 
@@ -235,10 +234,11 @@ async fn health(State(shared): State<Arc<Shared>>) -> (StatusCode, Json<Value>) 
     (status, Json(body))
 }
 
-async fn tag_json(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Refusal> {
-    let (_place, body): (_, Bytes) = shared.admit(request).await?;
-    let unreadable =
-        |error| Refusal(StatusCode::BAD_REQUEST, format!("the body must be JSON such as {{\"text\": \"…\"}}: {error}"));
+async fn tag_json(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, HttpError> {
+    let (_permit, body): (_, Bytes) = shared.admit(request).await?;
+    let unreadable = |error| {
+        HttpError(StatusCode::BAD_REQUEST, format!("the body must be JSON such as {{\"text\": \"…\"}}: {error}"))
+    };
     let read =
         || Ok((Document::from_json(&body).map_err(unreadable)?, serde_json::from_slice(&body).map_err(unreadable)?));
     let (tagged, reservation) = shared.tag(read).await?;
@@ -253,18 +253,18 @@ struct Pasted {
 
 async fn tag_form(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (text, tagged) = match shared.admit(request).await {
-        Ok((_place, Form(Pasted { text }))) => {
+        Ok((_permit, Form(Pasted { text }))) => {
             let tagged = shared.tag(|| Ok((Document::text(&text), Options::default()))).await;
             (text, tagged)
         }
-        Err(refusal) => (String::new(), Err(refusal)),
+        Err(error) => (String::new(), Err(error)),
     };
     match tagged {
         Ok((tagged, reservation)) => {
             let results = html::fragment(&tagged, shared.model.tags().is_plain());
             as_html(reservation.until_sent(page(&text, &results).into_bytes()))
         }
-        Err(Refusal(status, cause)) => {
+        Err(HttpError(status, cause)) => {
             let alert = format!("<p role=\"alert\">{}</p>\n", html_escape::encode_text(&cause));
             (status, as_html(page(&text, &alert))).into_response()
         }

@@ -105,6 +105,6 @@ impl OutputArgs {
 
     /// Refuses outputs that are inputs, and without `--force` any that exist.
     pub fn require_free(&self, outputs: &[impl AsRef<Path>], inputs: &[PathBuf]) -> anyhow::Result<()> {
-        outputs.iter().try_for_each(|output| super::require_free(output.as_ref(), inputs, self.force))
+        outputs.iter().try_for_each(|output| super::usage::require_free(output.as_ref(), inputs, self.force))
     }
 }

@@ -128,7 +128,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         super::pretrain::run_with(&options, path)?;
     }
 
-    super::on_interrupt(|| {})?;
+    super::interrupt::on_interrupt(|| {})?;
     let sentences = args.first.map(|first| first as usize);
     let setup = Setup {
         experiment: &experiment,
@@ -136,15 +136,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         reading: &args.input.options(),
         sentences,
         devices: &devices,
-        stop: &super::STOP,
+        stop: &super::interrupt::STOP,
     };
     let finished = AtomicUsize::new(0);
-    let table = setup.run(&runs, |run, verdict| {
+    let table = setup.run(&runs, |run, result| {
         let (number, fold) = (
             finished.fetch_add(1, Ordering::Relaxed) + 1,
             run.fold.map(|fold| format!(", fold {}", fold + 1)).unwrap_or_default(),
         );
-        let said = verdict.as_ref().map_or_else(String::clone, |outcome| format!("dev F1 {:.2}", outcome.dev_f1));
+        let said = result.as_ref().map_or_else(String::clone, |outcome| format!("dev F1 {:.2}", outcome.dev_f1));
         let name = format!("{} {}", run.candidate.row, run.candidate.point);
         eprintln!("[{number}/{}] {}, {}, seed {}{fold}: {said}", runs.len(), run.corpus, name.trim_end(), run.seed);
     })?;

@@ -10,6 +10,7 @@ mod devices;
 mod eval;
 mod experiment;
 mod input;
+mod interrupt;
 mod neighbours;
 mod output;
 mod presets;
@@ -21,18 +22,13 @@ mod suspects;
 mod tag;
 mod train;
 mod tune;
+mod usage;
 
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstream::eprintln;
-use anyhow::ensure;
 use clap::{CommandFactory, Parser};
-
-/// Set by the first Ctrl-C or request to end.
-static STOP: AtomicBool = AtomicBool::new(false);
 
 /// Trains and runs sequence taggers: named entities, parts of speech and chunks.
 #[derive(Parser)]
@@ -103,35 +99,4 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
         .chain()
         .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
         .any(|io| io.kind() == ErrorKind::BrokenPipe)
-}
-
-fn bad_usage(message: impl std::fmt::Display) -> ! {
-    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{message}\n")).exit()
-}
-
-/// The first signal sets [`STOP`] and lets the work save itself. A second ends it at once, which loses no finished file.
-fn on_interrupt(tell: impl Fn() + Send + 'static) -> anyhow::Result<()> {
-    match ctrlc::set_handler(move || if STOP.swap(true, Ordering::Relaxed) { std::process::exit(1) } else { tell() }) {
-        Err(ctrlc::Error::MultipleHandlers) => Ok(()),
-        outcome => Ok(outcome?),
-    }
-}
-
-/// Refuses an output that is one of the `inputs`, and unless it `may_replace` one that exists.
-fn require_free(output: &Path, inputs: &[PathBuf], may_replace: bool) -> anyhow::Result<()> {
-    if !output.exists() {
-        return Ok(());
-    }
-    let is_output = |input: &PathBuf| match input.to_str() {
-        Some("-") => same_file::Handle::stdin().ok() == same_file::Handle::from_path(output).ok(),
-        _ => same_file::is_same_file(input, output).unwrap_or(false),
-    };
-    let name = output.display();
-    ensure!(output.is_file(), "{name} is not a regular file\nhelp: name a file to write");
-    ensure!(
-        !nishan::corpus::list_files(inputs)?.iter().any(is_output),
-        "{name} is one of the inputs\nhelp: write to another place"
-    );
-    ensure!(may_replace, "{name} already exists\nhelp: write to another place, or give --force to replace it");
-    Ok(())
 }

@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let model = Model::load(&args.model, &Device::Cpu(Cpu::default()))?;
     ensure!(!model.is_quantized(), "{} is quantised already", args.model.display());
-    super::require_free(&args.out, &[args.model], args.force)?;
+    super::usage::require_free(&args.out, &[args.model], args.force)?;
     model.quantized()?.save(&args.out)?;
     eprintln!("wrote {} ({:.1} MB)", args.out.display(), args.out.metadata()?.len() as f64 / 1e6);
     Ok(())

@@ -42,7 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let limits = Limits { body_bytes: args.max_body as usize, queue: args.max_queue.into(), idle };
     let signalled = Arc::new(Notify::new());
     let signal = signalled.clone();
-    super::on_interrupt(move || signal.notify_one())?;
+    super::interrupt::on_interrupt(move || signal.notify_one())?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listener = tokio::net::TcpListener::bind((args.host, args.port)).await;
         let listener = listener.with_context(|| format!("cannot listen on port {} of {}", args.port, args.host))?;

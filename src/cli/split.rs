@@ -7,8 +7,9 @@ use std::path::PathBuf;
 
 use anstream::eprintln;
 use anyhow::{Context, bail, ensure};
-use nishan::corpus::{Sentence, deal};
+use nishan::corpus::{Sentence, assign_parts};
 
+use self::leftovers::PARTS;
 use super::convert::{self, OutputArgs};
 use super::input::{InputArgs, size};
 
@@ -42,8 +43,6 @@ pub struct Args {
     #[command(flatten)]
     input: InputArgs,
 }
-
-const PARTS: [&str; 3] = ["train", "dev", "test"];
 
 fn share(text: &str) -> Result<f64, &'static str> {
     let number =
@@ -80,10 +79,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     // No file takes its place until all are written, so that a failure leaves no mixture of two splits.
     let mut written = Vec::new();
-    let folds = deal(count, &vec![1.0; folders.len()], seed);
+    let folds = assign_parts(count, &vec![1.0; folders.len()], seed);
     for (fold, folder) in folders.iter().enumerate() {
-        let assigned =
-            if args.folds.is_some() { fold_parts(&folds, fold, &shares, seed) } else { deal(count, &shares, seed) };
+        let assigned = if args.folds.is_some() {
+            fold_parts(&folds, fold, &shares, seed)
+        } else {
+            assign_parts(count, &shares, seed)
+        };
         fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         for &part in &parts {
             let members = corpus.sentences.iter().zip(&assigned).filter(|(_, assigned)| **assigned == part);
@@ -101,9 +103,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Each sentence's part when those of `fold` are the test part, and the rest are dealt to the other two.
+/// Each sentence's part when those of `fold` are the test part, and the rest are assigned to the other two.
 fn fold_parts(folds: &[usize], fold: usize, shares: &[f64; 3], seed: Option<u64>) -> Vec<usize> {
     let rest = folds.iter().filter(|&&other| other != fold).count();
-    let mut dealt = deal(rest, &shares[..2], seed.map(|seed| seed.wrapping_add(1 + fold as u64))).into_iter();
-    folds.iter().map(|&other| if other == fold { 2 } else { dealt.next().expect("one for each of the rest") }).collect()
+    let mut assigned =
+        assign_parts(rest, &shares[..2], seed.map(|seed| seed.wrapping_add(1 + fold as u64))).into_iter();
+    folds
+        .iter()
+        .map(|&other| if other == fold { 2 } else { assigned.next().expect("one for each of the rest") })
+        .collect()
 }

@@ -58,7 +58,7 @@ enum Results {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     if args.n_best.is_some() && args.output.is_some_and(|output| output != Output::Jsonl) {
-        super::bad_usage("--n-best is written only by --output jsonl");
+        super::usage::bad_usage("--n-best is written only by --output jsonl");
     }
     let mut pipeline = args.pipeline.open()?;
     let (model, options) = (

@@ -104,10 +104,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     request.assignments.extend(args.epochs.map(|epochs| format!("training.epochs={epochs}")));
     request.assignments.extend(args.seed.map(|seed| format!("training.seed={seed}")));
     let (device, bar) = (args.device.open()?, progress_bar());
-    let outcome = request.run(&device, &super::STOP, |event| {
+    let outcome = request.run(&device, &super::interrupt::STOP, |event| {
         // Until there is something to save, a signal may as well end the process.
         if matches!(event, Event::Started { .. })
-            && let Err(error) = super::on_interrupt(|| {})
+            && let Err(error) = super::interrupt::on_interrupt(|| {})
         {
             eprintln!("warning: Ctrl-C will not save a checkpoint: {error}");
         }

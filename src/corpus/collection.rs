@@ -86,10 +86,10 @@ impl Corpus {
         }
     }
 
-    /// Sets a random `fraction` of the sentences aside, and returns the rest and those, each in file order.
+    /// Holds a random `fraction` of the sentences out, and returns the rest and those, each in file order.
     /// Given two sentences and a fraction above 0, neither part is empty; given two that are `needed`, each has one.
     pub fn hold_out(mut self, fraction: f64, seed: u64, is_needed: impl Fn(&Sentence) -> bool) -> (Self, Self) {
-        let draw = |count: usize| deal(count, &[1.0 - fraction, fraction], Some(seed));
+        let draw = |count: usize| assign_parts(count, &[1.0 - fraction, fraction], Some(seed));
         let mut parts = draw(self.sentences.len());
         let (needed, others): (Vec<usize>, _) = (0..parts.len()).partition(|&at| is_needed(&self.sentences[at]));
         if needed.len() > 1 && needed.iter().all(|&at| parts[at] == parts[needed[0]]) {
@@ -115,7 +115,7 @@ impl Spelling {
 
 /// For each of `count` items, which part it falls in. The parts have sizes in proportion to `shares`, and none with
 /// a share is empty while there are items to spare. With a seed the items are drawn at random; without, in order.
-pub fn deal(count: usize, shares: &[f64], seed: Option<u64>) -> Vec<usize> {
+pub fn assign_parts(count: usize, shares: &[f64], seed: Option<u64>) -> Vec<usize> {
     let total: f64 = shares.iter().sum();
     let (mut parts, mut reached) = (Vec::with_capacity(count), 0.0);
     for (part, &share) in shares.iter().enumerate().filter(|(_, share)| **share > 0.0) {

@@ -32,7 +32,7 @@ mod write;
 
 pub use arabic::Arabic;
 pub use audit::{Audit, Finding, Index, Overlap};
-pub use collection::{Corpus, deal};
+pub use collection::{Corpus, assign_parts};
 pub use document::Document;
 pub use error::{Error, Place, Problem, Warning};
 pub use id::Id;

@@ -4,48 +4,32 @@
 //! experiment goes on where it stopped, and one that is edited repeats only what changed. Of a row's settings the best
 //! on dev is chosen, and only its test score is shown.
 
+mod error;
 mod file;
 mod pictures;
+mod run;
 mod table;
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+pub use error::{Error, Result};
 pub use file::{Candidate, Experiment, Files, MOST_RUNS};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+pub use run::{Outcome, Run, RunResult};
 pub use table::Line;
 
-use crate::corpus::{self, Corpus, ReadOptions, deal};
+use crate::corpus::{Corpus, ReadOptions, assign_parts};
 use crate::device::Device;
 use crate::files::{checksum, write_atomically};
 use crate::model::{self, Settings};
 use crate::score::Scores;
 use crate::tag::Tagger;
-use crate::train::{self, Epoch, Existing, Job};
+use crate::train::{self, Existing, Job};
 
 const OUTCOME_FILE: &str = "outcome.json";
-
-/// What a finished run came to.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Outcome {
-    pub dev_f1: f64,
-    pub test: Option<Scores>,
-    /// Each type's F1 on the test set.
-    pub types: Vec<(String, f64)>,
-    pub epochs: Vec<Epoch>,
-}
-
-/// One candidate on one corpus, with one seed and one fold.
-#[derive(Clone, Debug)]
-pub struct Run {
-    pub corpus: String,
-    pub candidate: Candidate,
-    pub seed: u32,
-    pub fold: Option<usize>,
-}
 
 pub struct Setup<'a> {
     pub experiment: &'a Experiment,
@@ -56,24 +40,6 @@ pub struct Setup<'a> {
     /// Each takes one run at a time.
     pub devices: &'a [Device],
     pub stop: &'a AtomicBool,
-}
-
-/// A run's outcome, or why it has none.
-pub type Verdict = std::result::Result<Outcome, String>;
-
-impl Experiment {
-    pub fn runs(&self, candidates: &[Candidate]) -> Vec<Run> {
-        let folds: Vec<_> = if self.folds == 0 { vec![None] } else { (0..self.folds).map(Some).collect() };
-        let mut runs = Vec::new();
-        for (corpus, candidate) in
-            self.corpora.keys().flat_map(|corpus| candidates.iter().map(move |candidate| (corpus, candidate)))
-        {
-            for (&seed, &fold) in self.seeds.iter().flat_map(|seed| folds.iter().map(move |fold| (seed, fold))) {
-                runs.push(Run { corpus: corpus.clone(), candidate: candidate.clone(), seed, fold });
-            }
-        }
-        runs
-    }
 }
 
 /// `name` as part of a file's name.
@@ -102,18 +68,18 @@ fn checksums(runs: &[Run]) -> Result<HashMap<&Path, Option<u32>>> {
 
 impl Setup<'_> {
     /// Carries out the runs that are not finished yet, and writes the tables and pictures. Returns the Markdown.
-    pub fn run(&self, runs: &[Run], observe: impl Fn(&Run, &Verdict) + Sync) -> Result<String> {
+    pub fn run(&self, runs: &[Run], observe: impl Fn(&Run, &RunResult) + Sync) -> Result<String> {
         std::fs::create_dir_all(self.out).map_err(|source| Error::Write { path: self.out.into(), source })?;
         let checksums = checksums(runs)?;
-        let (next, verdicts, failure) =
+        let (next, results, failure) =
             (AtomicUsize::new(0), Mutex::new(vec![Err(String::new()); runs.len()]), Mutex::new(None));
         let work = |device: &Device| {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             for number in numbers.take_while(|&number| number < runs.len() && failure.lock().is_none()) {
-                match self.carry_out(&runs[number], &checksums, device) {
-                    Ok(verdict) => {
-                        observe(&runs[number], &verdict);
-                        verdicts.lock()[number] = verdict;
+                match self.execute(&runs[number], &checksums, device) {
+                    Ok(result) => {
+                        observe(&runs[number], &result);
+                        results.lock()[number] = result;
                     }
                     Err(error) => _ = failure.lock().get_or_insert(error),
                 }
@@ -122,7 +88,7 @@ impl Setup<'_> {
         std::thread::scope(|scope| self.devices.iter().for_each(|device| _ = scope.spawn(|| work(device))));
         failure.into_inner().map_or(Ok(()), Err)?;
 
-        let lines = table::lines(runs, verdicts.into_inner());
+        let lines = table::lines(runs, results.into_inner());
         let mut markdown = table::markdown(&self.experiment.title, &lines);
         for (number, of_corpus) in lines.chunk_by(|one, other| one.corpus == other.corpus).enumerate() {
             for (kind, picture) in pictures::draw(of_corpus) {
@@ -150,8 +116,11 @@ impl Setup<'_> {
         );
         data.sentences.truncate(self.sentences.unwrap_or(usize::MAX));
         if let Some(fold) = run.fold {
-            let parts =
-                deal(data.sentences.len(), &vec![1.0 / self.experiment.folds as f64; self.experiment.folds], Some(1));
+            let parts = assign_parts(
+                data.sentences.len(),
+                &vec![1.0 / self.experiment.folds as f64; self.experiment.folds],
+                Some(1),
+            );
             let mut parts = parts.into_iter();
             let sentences = data.sentences.extract_if(.., |_| parts.next() == Some(fold)).collect();
             test = Some(Corpus { sentences, ..data.clone() });
@@ -164,7 +133,7 @@ impl Setup<'_> {
         Ok((data, dev, test))
     }
 
-    fn carry_out(&self, run: &Run, checksums: &HashMap<&Path, Option<u32>>, device: &Device) -> Result<Verdict> {
+    fn execute(&self, run: &Run, checksums: &HashMap<&Path, Option<u32>>, device: &Device) -> Result<RunResult> {
         let mut settings = match &run.candidate.settings {
             Ok(settings) => settings.clone(),
             Err(missing) => return Ok(Err(format!("needs --value {missing}=…"))),
@@ -236,22 +205,4 @@ impl Setup<'_> {
         let _ = std::fs::remove_file(out.join(train::CHECKPOINT_FILE));
         Ok(Ok(outcome))
     }
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    File(String),
-    #[error("cannot write {}", path.display())]
-    Write { path: PathBuf, source: io::Error },
-    #[error("interrupted\nhelp: run the same command again to go on")]
-    Interrupted,
-    #[error(transparent)]
-    Corpus(#[from] corpus::Error),
-    #[error(transparent)]
-    Model(#[from] model::Error),
-    #[error(transparent)]
-    Train(#[from] train::Error),
 }

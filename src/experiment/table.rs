@@ -1,6 +1,6 @@
 //! An experiment's results as a table, in Markdown and in CSV.
 
-use super::{Outcome, Run, Verdict};
+use super::{Outcome, Run, RunResult};
 
 /// One candidate on one corpus, over all seeds and folds.
 pub struct Line {
@@ -48,15 +48,15 @@ impl Line {
     }
 }
 
-pub fn lines(runs: &[Run], verdicts: Vec<Verdict>) -> Vec<Line> {
+pub fn lines(runs: &[Run], results: Vec<RunResult>) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
-    for (run, verdict) in runs.iter().zip(verdicts) {
+    for (run, result) in runs.iter().zip(results) {
         let (corpus, row, point) = (run.corpus.clone(), run.candidate.row.clone(), run.candidate.point.clone());
         if lines.last().is_none_or(|last| (&last.corpus, &last.row, &last.point) != (&corpus, &row, &point)) {
             lines.push(Line { corpus, row, point, outcomes: Vec::new(), failure: None, is_chosen: false });
         }
         let line = lines.last_mut().expect("one was just added");
-        match verdict {
+        match result {
             Ok(outcome) => line.outcomes.push(outcome),
             Err(failure) => line.failure = Some(failure),
         }

@@ -7,7 +7,7 @@ use fearless_simd::{Level as Instructions, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::descent::{Descent, Loss};
-use super::pairs::{self, Pair, Tally};
+use super::pairs::{self, Pair, PairCounts};
 use super::table::{Table, dot};
 use super::vocabulary::RARE;
 use super::{DEFAULT_MEMORY, Error, Level, Progress, Text, check};
@@ -47,12 +47,12 @@ const PAIRS_PER_CHUNK: usize = 1 << 13;
 ///
 /// A word's row ends in (bias, 1) and a context's in (1, bias), so that one dot product includes both biases. The sum
 /// of squared gradients for each 1 is infinite, so AdaGrad never moves it.
-struct Side {
+struct Embeddings {
     weights: Table,
     squares: Table,
 }
 
-impl Side {
+impl Embeddings {
     fn new(words: usize, dimensions: usize, one_at: usize, random: &mut fastrand::Rng) -> Result<Self, Error> {
         let (mut weights, mut squares) = (Table::zeros(words, dimensions + 2)?, Table::zeros(words, dimensions + 2)?);
         weights.randomize(dimensions, 0.5 / dimensions as f32, random);
@@ -71,12 +71,12 @@ pub fn train(text: &Text, settings: &Settings, progress: &dyn Progress) -> Resul
     let (words, dimensions) = (text.words().len(), descent.dimensions);
     // Sorting by a hash shuffles the pairs as a side effect of merging them.
     let hasher = foldhash::quality::FixedState::with_seed(descent.seed);
-    let visit = |sentence: &[u32], tally: &mut Tally| count_window(sentence, descent.window, tally);
+    let visit = |sentence: &[u32], pair_counts: &mut PairCounts| count_window(sentence, descent.window, pair_counts);
     let pairs = pairs::count(text, settings.memory, visit, |words| hasher.hash_one((words[0], words[1])), progress)?;
 
     let mut random = fastrand::Rng::with_seed(descent.seed);
-    let word = Side::new(words, dimensions, dimensions + 1, &mut random)?;
-    let context = Side::new(words, dimensions, dimensions, &mut random)?;
+    let word = Embeddings::new(words, dimensions, dimensions + 1, &mut random)?;
+    let context = Embeddings::new(words, dimensions, dimensions, &mut random)?;
     let chunks: Vec<_> = pairs.chunks(PAIRS_PER_CHUNK).collect();
     let instructions = Instructions::new();
     descent.run(
@@ -96,18 +96,18 @@ pub fn train(text: &Text, settings: &Settings, progress: &dyn Progress) -> Resul
 }
 
 /// The counts are symmetric, so only the half with the lower word first is kept.
-fn count_window(sentence: &[u32], window: usize, tally: &mut Tally) {
+fn count_window(sentence: &[u32], window: usize, pair_counts: &mut PairCounts) {
     let known: Vec<u32> = sentence.iter().copied().filter(|&word| word != RARE).collect();
     for (position, &word) in known.iter().enumerate() {
         for (gap, &other) in known[..position].iter().rev().take(window).enumerate() {
             let both_ways = if word == other { 2.0 } else { 1.0 };
-            tally.add([word.min(other), word.max(other)], both_ways / (gap + 1) as f64);
+            pair_counts.add([word.min(other), word.max(other)], both_ways / (gap + 1) as f64);
         }
     }
 }
 
 #[simd]
-fn fit<S: Simd>(simd: S, pairs: &[Pair], word: &Side, context: &Side, settings: &Settings) -> Loss {
+fn fit<S: Simd>(simd: S, pairs: &[Pair], word: &Embeddings, context: &Embeddings, settings: &Settings) -> Loss {
     let mut loss = Loss::default();
     for (index, pair) in pairs.iter().enumerate() {
         let [first, second] = pair.words;
@@ -150,7 +150,9 @@ mod tests {
     use crate::pretrain::Silent;
 
     fn counts(text: &Text, memory: usize) -> Vec<Pair> {
-        pairs::count(text, memory, |sentence, tally| count_window(sentence, 2, tally), |_| 0, &Silent).unwrap().to_vec()
+        pairs::count(text, memory, |sentence, pair_counts| count_window(sentence, 2, pair_counts), |_| 0, &Silent)
+            .unwrap()
+            .to_vec()
     }
 
     #[test]

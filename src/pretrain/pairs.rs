@@ -22,9 +22,9 @@ pub struct Pair {
 
 /// One thread's share of the counts.
 #[derive(Default)]
-pub struct Tally(HashMap<[u32; 2], f64>);
+pub struct PairCounts(HashMap<[u32; 2], f64>);
 
-impl Tally {
+impl PairCounts {
     #[inline]
     pub fn add(&mut self, words: [u32; 2], weight: f64) {
         *self.0.entry(words).or_default() += weight;
@@ -38,7 +38,7 @@ const BYTES_PER_PAIR: usize = 64;
 pub fn count(
     text: &Text,
     memory: usize,
-    visit: impl Fn(&[u32], &mut Tally) + Sync,
+    visit: impl Fn(&[u32], &mut PairCounts) + Sync,
     rank: impl Fn([u32; 2]) -> u64 + Sync,
     progress: &dyn Progress,
 ) -> Result<Spooled<Pair>, Error> {
@@ -46,8 +46,8 @@ pub fn count(
     let capacity = memory / BYTES_PER_PAIR / rayon::current_num_threads();
     let key = |pair: &Pair| (rank(pair.words), pair.words);
     let spilled = Mutex::new((Spool::new(text.scratch())?, Vec::new()));
-    let spill = |tally: &mut Tally| -> Result<(), Error> {
-        let mut run: Vec<_> = tally.0.drain().map(|(words, weight)| Pair { words, weight }).collect();
+    let spill = |pair_counts: &mut PairCounts| -> Result<(), Error> {
+        let mut run: Vec<_> = pair_counts.0.drain().map(|(words, weight)| Pair { words, weight }).collect();
         run.sort_unstable_by_key(key);
         let (spool, runs) = &mut *spilled.lock();
         runs.push(spool.extend(&run)?);
@@ -55,16 +55,16 @@ pub fn count(
     };
     let tickets = AtomicUsize::new(0);
     let outcomes = rayon::broadcast(|_| {
-        let mut tally = Tally::default();
+        let mut pair_counts = PairCounts::default();
         loop {
             let chunk = tickets.fetch_add(1, Ordering::Relaxed);
             if chunk >= text.chunk_count() {
-                return spill(&mut tally);
+                return spill(&mut pair_counts);
             }
             for sentence in text.sentences(chunk) {
-                visit(sentence, &mut tally);
-                if tally.0.len() > capacity {
-                    spill(&mut tally)?;
+                visit(sentence, &mut pair_counts);
+                if pair_counts.0.len() > capacity {
+                    spill(&mut pair_counts)?;
                 }
             }
             progress.advance(1);

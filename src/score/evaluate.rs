@@ -1,21 +1,10 @@
 //! Comparing predicted labels with gold ones, sentence by sentence.
 
 use hashbrown::{HashMap, HashSet};
-use serde::Serialize;
 
-use super::report::{Counts, Errors, Familiarity, Mistake, Report, Totals};
+use super::Mode;
+use super::report::{Counts, Errors, Mistake, Report, SeenAndUnseen, Totals};
 use crate::corpus::{Form, Label, Names, Role, Scheme, Sentence, Span, Spelling, spans, with_adjacency};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// Every sequence of labels has a reading: `O I-LOC` starts an entity
-    #[default]
-    Conlleval,
-    /// Only entities that are well formed in the gold file's scheme count
-    Strict,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -155,7 +144,7 @@ impl Scorer<'_> {
             counts += one;
             scorer.totals.types[span.kind as usize] += one;
             if let Some(Seen(seen)) = scorer.seen {
-                let Familiarity { seen: old, unseen: new } = &mut scorer.totals.familiarity;
+                let SeenAndUnseen { seen: old, unseen: new } = &mut scorer.totals.familiarity;
                 *if seen.contains(join(sentence, span.start..span.end, &mut scorer.key)) { old } else { new } += one;
             }
         };

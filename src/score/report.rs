@@ -76,7 +76,7 @@ pub struct Errors {
 
 /// Entities whose words are an entity in the training data too, and the rest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Familiarity<T = TypeScores> {
+pub struct SeenAndUnseen<T = TypeScores> {
     pub seen: T,
     pub unseen: T,
 }
@@ -99,7 +99,7 @@ pub(super) struct Totals {
     pub types: Vec<Counts>,
     pub sentences: Vec<Counts>,
     pub errors: Errors,
-    pub familiarity: Familiarity<Counts>,
+    pub familiarity: SeenAndUnseen<Counts>,
 }
 
 /// Precision, recall and F1 are micro averages over entities. For plain tags all three equal the accuracy.
@@ -123,7 +123,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub errors: Option<Errors>,
     #[serde(flatten)]
-    pub familiarity: Option<Familiarity>,
+    pub familiarity: Option<SeenAndUnseen>,
     #[serde(skip)]
     pub mistakes: Vec<Mistake>,
     #[serde(skip)]
@@ -154,7 +154,7 @@ impl Report {
             types.iter().fold(0.0, |sum, kind| sum + score(&kind.scores)) / types.len().max(1) as f64
         };
         let Scores { precision, recall, f1 } = counts.scores();
-        let Familiarity { seen, unseen } = totals.familiarity;
+        let SeenAndUnseen { seen, unseen } = totals.familiarity;
         Self {
             precision,
             recall,
@@ -167,7 +167,7 @@ impl Report {
             counts,
             macro_average: Scores { precision: mean(|s| s.precision), recall: mean(|s| s.recall), f1: mean(|s| s.f1) },
             errors: (scheme != Scheme::Plain).then_some(totals.errors),
-            familiarity: has_seen.then(|| Familiarity {
+            familiarity: has_seen.then(|| SeenAndUnseen {
                 seen: TypeScores::new("seen", seen),
                 unseen: TypeScores::new("unseen", unseen),
             }),

@@ -12,7 +12,7 @@ use crate::tag::{Options, Passage};
 const SENTENCE_BYTES: usize = 140;
 const TOKEN_BYTES: usize = 160;
 const ALTERNATIVE_BYTES: usize = 50;
-/// Room is counted in blocks, since a semaphore gives out at most `u32::MAX` permits at once.
+/// Memory is counted in blocks, since a semaphore gives out at most `u32::MAX` permits at once.
 const BLOCK_BYTES: usize = 1 << 10;
 
 /// The most bytes that the JSON for `passages` can have: as if each token were an entity with the longest label.
@@ -33,9 +33,9 @@ fn escaped_bytes(text: &str) -> usize {
     text.bytes().map(|byte| if byte < b' ' || byte == b'"' || byte == b'\\' { r"\u0000".len() } else { 1 }).sum()
 }
 
-pub struct Room(Arc<Semaphore>);
+pub struct MemoryBudget(Arc<Semaphore>);
 
-/// A share of the [`Room`], which dropping gives back.
+/// A share of the [`MemoryBudget`], which dropping gives back.
 pub struct Reservation {
     _permit: OwnedSemaphorePermit,
 }
@@ -44,9 +44,9 @@ fn blocks(bytes: usize) -> u32 {
     bytes.div_ceil(BLOCK_BYTES) as u32
 }
 
-impl Room {
-    pub fn new(bytes: usize) -> Room {
-        Room(Semaphore::new(blocks(bytes) as usize).into())
+impl MemoryBudget {
+    pub fn new(bytes: usize) -> MemoryBudget {
+        MemoryBudget(Semaphore::new(blocks(bytes) as usize).into())
     }
 
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {

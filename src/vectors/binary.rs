@@ -3,8 +3,9 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use super::file::{Header, Problem};
-use super::{MAX_WORD_BYTES, Rows, Vectors, decode_word};
+use super::problem::Problem;
+use super::rows::{Header, Rows, decode_word};
+use super::{MAX_WORD_BYTES, Vectors};
 
 /// `input` is just past the header.
 pub fn read(input: &mut impl BufRead, header: Header) -> Result<Vectors, Problem> {

@@ -14,8 +14,9 @@
 use std::io::{self, BufRead, Read, Write};
 
 use super::binary::{read_floats, read_word, write_floats};
-use super::file::Problem;
-use super::{MAX_BUCKETS, MAX_DIMENSIONS, NGramHashing, NGrams, Rows, Vectors, decode_word};
+use super::problem::Problem;
+use super::rows::{Rows, decode_word};
+use super::{MAX_BUCKETS, MAX_DIMENSIONS, NGramHashing, NGrams, Vectors};
 
 pub const MAGIC: i32 = 793_712_314;
 const VERSION: i32 = 12;

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, MAX_WORD_BYTES, check_matrix, require};
+use super::check::{Invalid, MAX_WORD_BYTES, check_matrix, require};
 
 pub const MAX_NGRAM: usize = 64;
 pub const MAX_BUCKETS: usize = 100_000_000;

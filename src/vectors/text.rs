@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::file::{Header, Problem};
-use super::{MAX_DIMENSIONS, Rows, Vectors, decode_word};
+use super::problem::Problem;
+use super::rows::{Header, Rows, decode_word};
+use super::{MAX_DIMENSIONS, Vectors};
 
 /// Lines are read this many bytes at a time and parsed on all threads.
 const BLOCK_BYTES: u64 = 1 << 21;
@@ -116,7 +117,7 @@ struct Parsed {
 
 impl Parsed {
     fn fill(&mut self, block: &Block, dimensions: usize) -> Result<(), Problem> {
-        // Parsing stops at a line too short for its numbers, as many such would take room out of all proportion.
+        // Parsing stops at a line too short for its numbers, as many such would take memory out of all proportion.
         let short = block.lines.iter().position(|(_, place)| place.len() < 2 * dimensions);
         self.values.resize(short.map_or(block.lines.len(), |short| short + 1) * dimensions, 0.0);
         let parse = |(index, values)| {

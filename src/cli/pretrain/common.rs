@@ -89,7 +89,7 @@ impl Common {
         if self.out == Path::new("-") {
             return Ok(std::env::temp_dir());
         }
-        crate::cli::require_free(&self.out, &self.inputs(), self.force)?;
+        crate::cli::usage::require_free(&self.out, &self.inputs(), self.force)?;
         let folder = std::path::absolute(target)?.with_file_name("");
         let writable = match tempfile::tempfile_in(&folder) {
             Ok(_) if self.out.to_string_lossy().ends_with(std::path::is_separator) => Err(io::ErrorKind::IsADirectory),

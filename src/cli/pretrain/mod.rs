@@ -14,8 +14,8 @@ use nishan::model::char_lm::Sizes;
 use nishan::pretrain::{Descent, Level, brown, char_lm, fasttext, glove};
 use nishan::vectors::{Architecture, Format, NGramHashing, Training, Vectors};
 
-use super::bad_usage;
 use super::device::DeviceArgs;
+use super::usage::bad_usage;
 
 /// Learns vectors, clusters or a character language model from raw text
 #[derive(clap::Args)]
@@ -281,8 +281,9 @@ impl CharLmArgs {
         }
         let (text, checkpoint) =
             (self.common.read(Level::Spelling, None, bar)?, out.with_added_extension("checkpoint"));
-        super::on_interrupt(|| {})?;
-        let run = char_lm::Run { text: &text, settings, device: &device, checkpoint, resume, stop: &super::STOP };
+        super::interrupt::on_interrupt(|| {})?;
+        let run =
+            char_lm::Run { text: &text, settings, device: &device, checkpoint, resume, stop: &super::interrupt::STOP };
         run.train(bar)?.0.save(out)?;
         if run.checkpoint.exists() {
             std::fs::remove_file(&run.checkpoint)?;

@@ -10,7 +10,8 @@ use anyhow::Context;
 use clap::ValueEnum;
 use nishan::corpus::{Corpus, Format, Labels, ReadOptions, Sentence, list_files};
 
-use super::PARTS;
+/// The files of a split, without their extension.
+pub const PARTS: [&str; 3] = ["train", "dev", "test"];
 
 /// Those in `out`, apart from the files to be `written` and the `inputs`, which hold `corpus`.
 pub fn find(out: &Path, written: &[PathBuf], inputs: &[PathBuf], corpus: &Corpus) -> anyhow::Result<Vec<PathBuf>> {

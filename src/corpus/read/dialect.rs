@@ -1,7 +1,7 @@
 //! Cutting a line into cells, and writing a cell.
 //!
 //! CSV readers skip the blank lines that end our sentences and do not say where in its line a cell lay, which
-//! echoing needs. So all separators go through this one splitter.
+//! writing a row back needs. So all separators go through this one function.
 
 use std::borrow::Cow;
 use std::io::{self, Write};

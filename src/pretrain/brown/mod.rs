@@ -10,7 +10,7 @@ mod window;
 use std::io::{self, Write};
 
 use self::window::Window;
-use super::pairs::{self, Tally};
+use super::pairs::{self, PairCounts};
 use super::vocabulary::RARE;
 use super::{DEFAULT_MEMORY, Error, Progress, Stage, Text, check};
 
@@ -45,9 +45,9 @@ pub struct Cluster {
 /// The clusters in the order of their paths: as many as were asked for, or one a word if there are fewer words.
 pub fn train(text: &Text, settings: &Settings, progress: &dyn Progress) -> Result<Vec<Cluster>, Error> {
     settings.check()?;
-    let visit = |sentence: &[u32], tally: &mut Tally| {
+    let visit = |sentence: &[u32], pair_counts: &mut PairCounts| {
         for pair in sentence.windows(2).filter(|pair| !pair.contains(&RARE)) {
-            tally.add([pair[0], pair[1]], 1.0);
+            pair_counts.add([pair[0], pair[1]], 1.0);
         }
     };
     // A pair first matters when its rarer word enters, so in this order the pairs are read once, front to back.

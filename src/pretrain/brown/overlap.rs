@@ -34,7 +34,7 @@ pub struct Change {
     pub new: u64,
 }
 
-/// How often each of a stripe's clusters has one context.
+/// How often each of a shard's clusters has one context.
 #[derive(Clone)]
 struct Counts {
     /// A bit for each count that is not zero.
@@ -45,20 +45,20 @@ struct Counts {
 /// Everything about 64 clusters. Stripes take the same changes in the same order and share nothing, so they run on any
 /// number of threads with the same result.
 #[derive(Clone)]
-struct Stripe {
-    /// [side][context]: side 0 has the stripe's clusters first in the bigram, and side 1 second.
+struct Shard {
+    /// [side][context]: side 0 has the shard's clusters first in the bigram, and side 1 second.
     counts: [Vec<Counts>; 2],
     /// [a][b]: what changes to a's counts have added to overlap(a, b). The rest is at [b][a].
     halves: Vec<[f64; WIDTH]>,
 }
 
-pub struct Overlap(Vec<Stripe>);
+pub struct Overlap(Vec<Shard>);
 
 impl Overlap {
     pub fn new(slots: usize) -> Self {
         let counts = vec![Counts { present: 0, values: [0; WIDTH] }; slots];
-        let stripe = Stripe { counts: [counts.clone(), counts], halves: vec![[0.0; WIDTH]; slots] };
-        Self(vec![stripe; slots.div_ceil(WIDTH)])
+        let shard = Shard { counts: [counts.clone(), counts], halves: vec![[0.0; WIDTH]; slots] };
+        Self(vec![shard; slots.div_ceil(WIDTH)])
     }
 
     /// n[a][b] and n[b][a]. This and `between` are quickest with `a` fixed.
@@ -75,19 +75,19 @@ impl Overlap {
     /// Applies `changes` in order. If they empty a slot, name it as `emptied`: its overlaps are then simply zeroed.
     pub fn apply(&mut self, changes: &[Change], emptied: Option<usize>) {
         let f = x_ln_x();
-        self.0.par_iter_mut().enumerate().for_each(|(index, stripe)| {
+        self.0.par_iter_mut().enumerate().for_each(|(index, shard)| {
             let lane_of = |slot: usize| (slot / WIDTH == index).then_some(slot % WIDTH);
             for &Change { bigram, old, new } in changes {
                 let alone = f(new) - f(old);
                 for side in 0..2 {
-                    let (cluster, counts) = (bigram[side], &mut stripe.counts[side][bigram[1 - side]]);
+                    let (cluster, counts) = (bigram[side], &mut shard.counts[side][bigram[1 - side]]);
                     let mut others = counts.present;
                     if let Some(lane) = lane_of(cluster) {
                         others &= !(1 << lane);
                         counts.values[lane] = new;
                         counts.present = others | u64::from(new != 0) << lane;
                     }
-                    let halves = &mut stripe.halves[cluster];
+                    let halves = &mut shard.halves[cluster];
                     while others != 0 && Some(cluster) != emptied {
                         let lane = others.trailing_zeros() as usize % WIDTH;
                         halves[lane] += f(new + counts.values[lane]) - f(old + counts.values[lane]) - alone;
@@ -96,9 +96,9 @@ impl Overlap {
                 }
             }
             if let Some(slot) = emptied {
-                stripe.halves[slot] = [0.0; WIDTH];
+                shard.halves[slot] = [0.0; WIDTH];
                 if let Some(lane) = lane_of(slot) {
-                    stripe.halves.iter_mut().for_each(|halves| halves[lane] = 0.0);
+                    shard.halves.iter_mut().for_each(|halves| halves[lane] = 0.0);
                 }
             }
         });

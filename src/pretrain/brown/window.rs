@@ -24,7 +24,7 @@ struct Slot {
     own_term: f64,
     /// The step at which any of this cluster's counts last changed.
     changed: u64,
-    best: Best,
+    best: BestMerge,
 }
 
 /// A cluster's cheapest merge as of step `found`.
@@ -32,7 +32,7 @@ struct Slot {
 /// A loss changes only if one of its two clusters does, and that cluster then searches afresh. So every loss is at
 /// least the `best` of one of its clusters, and the lowest `best` is exact unless its partner has changed since.
 #[derive(Clone, Copy, Default)]
-struct Best {
+struct BestMerge {
     loss: f64,
     partner: usize,
     found: u64,
@@ -40,7 +40,7 @@ struct Best {
 
 /// The terms of a loss that change only when one of its two clusters gains words.
 #[derive(Clone, Copy, Default)]
-struct Joint {
+struct PairTerms {
     ln_size: f64,
     inner: f64,
 }
@@ -49,13 +49,13 @@ pub struct Window {
     slots: Vec<Slot>,
     overlap: Overlap,
     /// [slots, slots]
-    joint: Vec<Joint>,
+    joint: Vec<PairTerms>,
     step: u64,
 }
 
 impl Window {
     pub fn new(slots: usize) -> Self {
-        let joint = vec![Joint::default(); slots * slots];
+        let joint = vec![PairTerms::default(); slots * slots];
         Self { slots: vec![Slot::default(); slots], overlap: Overlap::new(slots), joint, step: 0 }
     }
 
@@ -115,7 +115,7 @@ impl Window {
         let aa = self.overlap.bigrams(a, a)[0];
         for b in 0..slots {
             let ([ab, ba], bb) = (self.overlap.bigrams(a, b), self.overlap.bigrams(b, b)[0]);
-            let joint = Joint {
+            let joint = PairTerms {
                 ln_size: ((self.slots[a].size + self.slots[b].size) as f64).ln(),
                 inner: g(aa + ab, ba + bb) - g(aa, ba) - g(ab, bb),
             };
@@ -135,8 +135,8 @@ impl Window {
             - (self.overlap.between(a, b) + joint.inner)
     }
 
-    fn search(&self, a: usize) -> Best {
-        let mut best = Best { loss: f64::INFINITY, partner: a, found: self.step };
+    fn search(&self, a: usize) -> BestMerge {
+        let mut best = BestMerge { loss: f64::INFINITY, partner: a, found: self.step };
         for (b, _) in self.in_use() {
             let loss = self.loss(a, b);
             if loss < best.loss && b != a {
@@ -152,7 +152,7 @@ impl Window {
         loop {
             let found: Vec<_> = stale.par_iter().with_min_len(4).map(|&a| self.search(a)).collect();
             stale.iter().zip(found).for_each(|(&a, best)| self.slots[a].best = best);
-            let is_exact = |best: Best| self.slots[best.partner].changed <= best.found;
+            let is_exact = |best: BestMerge| self.slots[best.partner].changed <= best.found;
             let (a, best) = self
                 .in_use()
                 .map(|(a, slot)| (a, slot.best))

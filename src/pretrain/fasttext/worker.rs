@@ -7,38 +7,15 @@
 use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::Model;
+use super::model::Model;
 use crate::device::vector::prefetch;
 use crate::pretrain::Text;
 use crate::pretrain::descent::{Loss, Step};
 use crate::pretrain::table::{Line, add_scaled, clear, dot, scratch_row};
 use crate::vectors::Architecture;
 
-/// σ(x) and -ln(1 - σ(x)), in steps over ±8. Beyond that σ is taken to be 0 or 1.
-pub struct Logistic(Box<[(f32, f32); Self::STEPS]>);
-
-impl Logistic {
-    const STEPS: usize = 1024;
-    const LIMIT: f32 = 8.0;
-    const STEPS_PER_UNIT: f32 = Self::STEPS as f32 / (2.0 * Self::LIMIT);
-
-    pub fn new() -> Self {
-        let mut table = std::array::from_fn(|step| {
-            let x = (step as f32 + 0.5) / Self::STEPS_PER_UNIT - Self::LIMIT;
-            (1.0 / (1.0 + (-x).exp()), x.exp().ln_1p())
-        });
-        (table[0].0, table[Self::STEPS - 1].0) = (0.0, 1.0);
-        Self(Box::new(table))
-    }
-
-    #[inline(always)]
-    fn at(&self, x: f32) -> (f32, f32) {
-        self.0[(((x + Self::LIMIT) * Self::STEPS_PER_UNIT) as u32 as usize).min(Self::STEPS - 1)]
-    }
-}
-
 /// A private copy of a word.
-struct Held {
+struct LocalWord {
     /// The mean of its rows.
     mean: Vec<Line>,
     /// What is still to be added to each of them.
@@ -69,7 +46,7 @@ pub fn train<S: Simd>(simd: S, model: &Model, text: &Text, step: Step) -> Loss {
         steps: vec![0.0; settings.negatives + 1],
         loss: Loss::default(),
     };
-    let new_copy = || Held { mean: scratch_row(descent.dimensions), pending: scratch_row(descent.dimensions) };
+    let new_copy = || LocalWord { mean: scratch_row(descent.dimensions), pending: scratch_row(descent.dimensions) };
     let own = new_copy();
     let ring: Vec<_> = std::iter::repeat_with(new_copy).take((2 * descent.window + 1).next_power_of_two()).collect();
     let mut words = Vec::new();
@@ -92,7 +69,7 @@ pub fn train<S: Simd>(simd: S, model: &Model, text: &Text, step: Step) -> Loss {
 impl<S: Simd> Worker<'_, S> {
     /// Each word predicts every word around it.
     #[inline(always)]
-    fn skip_gram(&mut self, words: &[u32], own: &Held) {
+    fn skip_gram(&mut self, words: &[u32], own: &LocalWord) {
         let group = self.steps.len();
         for (position, &word) in words.iter().enumerate() {
             self.targets.clear();
@@ -112,7 +89,7 @@ impl<S: Simd> Worker<'_, S> {
 
     /// The mean of all the rows of the words around a word predicts it. `ring` holds the words within reach.
     #[inline(always)]
-    fn cbow(&mut self, words: &[u32], bag: &Held, ring: &[Held]) {
+    fn cbow(&mut self, words: &[u32], bag: &LocalWord, ring: &[LocalWord]) {
         let (model, window) = (self.model, self.model.settings.descent.window);
         let held = |position: usize| &ring[position & (ring.len() - 1)];
         let size = |position: usize| model.parts.of(words[position]).len() as f32;
@@ -182,7 +159,7 @@ impl<S: Simd> Worker<'_, S> {
     }
 
     #[inline(always)]
-    fn hold(&self, word: u32, copy: &Held) {
+    fn hold(&self, word: u32, copy: &LocalWord) {
         let rows = self.model.parts.of(word);
         clear(&copy.mean);
         clear(&copy.pending);
@@ -192,7 +169,7 @@ impl<S: Simd> Worker<'_, S> {
     }
 
     #[inline(always)]
-    fn release(&self, word: u32, copy: &Held) {
+    fn release(&self, word: u32, copy: &LocalWord) {
         for &row in self.model.parts.of(word) {
             add_scaled(self.simd, self.model.input.row(row), 1.0, &copy.pending);
         }
@@ -200,11 +177,11 @@ impl<S: Simd> Worker<'_, S> {
 
     /// A step down  -ln σ(input · right) - Σ ln σ(-input · wrong),  for the group that starts at `first`.
     #[inline(always)]
-    fn predict(&mut self, first: usize, input: &Held) {
+    fn predict(&mut self, first: usize, input: &LocalWord) {
         let (simd, rows) = (self.simd, &self.targets[first..][..self.steps.len()]);
         let (mut sign, mut loss) = (-1.0, 0.0);
         for (step, row) in self.steps.iter_mut().zip(rows) {
-            let (error, cost) = self.model.logistic.at(sign * dot(simd, &input.mean, row));
+            let (error, cost) = self.model.sigmoid.at(sign * dot(simd, &input.mean, row));
             *step = -sign * self.rate * error;
             loss += cost;
             sign = 1.0;
