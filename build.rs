@@ -1,5 +1,6 @@
 //! Compiles the CUDA kernels when nvcc is at hand, and translates their argument structs to Rust.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,39 +14,56 @@ const NEWEST_PTX: &str = "90";
 fn main() {
     println!("cargo:rerun-if-changed=kernels");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let header = fs::read_to_string("kernels/args.h").expect("kernels/args.h is part of the source");
-    fs::write(out.join("args.rs"), translate_structs(&header)).expect("OUT_DIR is writable");
+    let sources = sources();
+    let arguments: String = sources.iter().map(|source| translate_arguments(&source.text)).collect();
+    fs::write(out.join("args.rs"), arguments).expect("OUT_DIR is writable");
     let image = out.join("kernels.fatbin");
     let nvcc = find_nvcc();
     match &nvcc {
-        Some(nvcc) => compile(nvcc, &out, &image),
+        Some(nvcc) => compile(nvcc, &sources, &out, &image),
         None => fs::write(image, []).expect("OUT_DIR is writable"),
     }
     let toolkit = nvcc.as_deref().map_or(0, toolkit_version);
-    let facts = format!("const TOOLKIT: i32 = {toolkit};\nconst KERNEL_NAMES: &[&str] = &{:?};\n", kernel_names());
-    fs::write(out.join("kernels.rs"), facts).expect("OUT_DIR is writable");
+    fs::write(out.join("toolkit.rs"), toolkit.to_string()).expect("OUT_DIR is writable");
+    fs::write(out.join("kernels.rs"), list_kernels(&sources)).expect("OUT_DIR is writable");
 }
 
-/// The `.cu` files in `kernels`.
-fn sources() -> Vec<String> {
+/// A file in `kernels`.
+struct Source {
+    name: String,
+    text: String,
+}
+
+fn sources() -> Vec<Source> {
     let files = fs::read_dir("kernels").expect("kernels/ is part of the source").flatten();
-    let mut names: Vec<String> = files.map(|file| file.file_name().to_string_lossy().into_owned()).collect();
-    names.retain(|name| name.ends_with(".cu"));
-    names.sort();
-    names
+    let read = |file: fs::DirEntry| Source {
+        name: file.file_name().to_string_lossy().into_owned(),
+        text: fs::read_to_string(file.path()).expect("the kernels are text"),
+    };
+    let mut sources: Vec<Source> = files.map(read).collect();
+    sources.sort_by(|one, other| one.name.cmp(&other.name));
+    sources
 }
 
-/// Each kernel is declared by a line that starts with `KERNEL(name,` or `KERNEL_FOR(blocks, name,`.
-fn kernel_names() -> Vec<String> {
-    let mut names = Vec::new();
-    for source in sources() {
-        let text = fs::read_to_string(Path::new("kernels").join(source)).expect("kernels/ is part of the source");
-        for (declaration, arguments) in text.lines().filter_map(|line| line.split_once('(')) {
-            let place = ["KERNEL", "KERNEL_FOR"].iter().position(|&name| name == declaration);
-            names.extend(place.and_then(|place| arguments.split(", ").nth(place)).map(String::from));
+/// A constant for each kernel, whose type names its arguments. A kernel is declared by a line that starts with
+/// `KERNEL(name, threads, Args)` or `KERNEL_FOR(blocks, name, threads, Args)`.
+fn list_kernels(sources: &[Source]) -> String {
+    let mut by_arguments: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for line in sources.iter().flat_map(|source| source.text.lines()) {
+        let Some(declaration) = line.strip_prefix("KERNEL(").or(line.strip_prefix("KERNEL_FOR(")) else { continue };
+        let fields: Vec<&str> = declaration.split(')').next().unwrap_or_default().split(", ").collect();
+        let [.., name, _threads, arguments] = fields[..] else { panic!("cannot read the kernel {line}") };
+        by_arguments.entry(arguments).or_default().push(name);
+    }
+    let all: Vec<_> = by_arguments.values().flatten().collect();
+    let mut rust = format!("pub(super) const NAMES: &[&str] = &{all:?};\n");
+    for (arguments, names) in &by_arguments {
+        rust += &format!("impl Arguments for args::{arguments} {{ const KERNELS: &[&str] = &{names:?}; }}\n");
+        for name in names {
+            rust += &format!("pub const {}: Kernel<args::{arguments}> = Kernel::new({name:?});\n", name.to_uppercase());
         }
     }
-    names
+    rust
 }
 
 /// As the driver counts versions: 12090 for 12.9.
@@ -72,7 +90,7 @@ fn find_nvcc() -> Option<PathBuf> {
     candidates.find(|nvcc| Command::new(nvcc).arg("--version").output().is_ok())
 }
 
-fn compile(nvcc: &Path, out: &Path, image: &Path) {
+fn compile(nvcc: &Path, sources: &[Source], out: &Path, image: &Path) {
     let listing = Command::new(nvcc).arg("--list-gpu-code").output();
     let listing = listing.unwrap_or_else(|error| panic!("cannot run {}: {error}", nvcc.display())).stdout;
     let known = String::from_utf8_lossy(&listing);
@@ -83,7 +101,8 @@ fn compile(nvcc: &Path, out: &Path, image: &Path) {
     assert!(!generations.is_empty(), "{} builds none of the generations {wanted}", nvcc.display());
 
     let unit = out.join("kernels.cu");
-    let includes: String = sources().iter().map(|name| format!("#include \"{name}\"\n")).collect();
+    let units = sources.iter().filter(|source| source.name.ends_with(".cu"));
+    let includes: String = units.map(|source| format!("#include \"{}\"\n", source.name)).collect();
     fs::write(&unit, includes).expect("OUT_DIR is writable");
 
     let mut command = Command::new(nvcc);
@@ -103,10 +122,12 @@ fn compile(nvcc: &Path, out: &Path, image: &Path) {
     assert!(compiled, "nvcc failed; set NVCC=none to build for the CPU alone");
 }
 
-/// The driver does not check kernel arguments, so both languages take them from one header.
-fn translate_structs(header: &str) -> String {
+/// The driver does not check kernel arguments, so both languages take them from one declaration.
+fn translate_arguments(source: &str) -> String {
+    let lines = source.lines().skip_while(|&line| line != "inline namespace arguments {");
+    let lines = lines.take_while(|&line| line != "}  // namespace arguments");
     let mut rust = String::new();
-    for line in header.lines().map(|line| line.split("//").next().unwrap_or_default().trim()) {
+    for line in lines.map(|line| line.split("//").next().unwrap_or_default().trim()) {
         if let Some(name) = line.strip_prefix("struct ") {
             writeln!(rust, "#[repr(C)]\n#[derive(Clone, Copy, bytemuck::Zeroable)]\npub struct {name}")
         } else if let Some(constant) = line.strip_prefix("constexpr int ") {

@@ -6,6 +6,28 @@
 // A barrier separates each phase that writes one of these from the next that reads it.
 #include "common.cuh"
 
+inline namespace arguments {
+
+struct AttentionArgs {
+    const float* inputs;  // [rows]: queries [heads, key_size], keys likewise, values [heads, value_size]
+    const int* offsets;
+    const int* owners;
+    float* out;          // [rows, heads, value_size]
+    float* normalizers;  // [rows, heads]: log of the softmax's denominator
+    const float* upstream;
+    float* gradient;  // of inputs
+    Size count;
+    Size rows;
+    int heads;
+    int key_size;
+    int value_size;
+    int reach;  // how far a token sees to either side
+    int tile;
+    float scale;
+};
+
+}  // namespace arguments
+
 struct Rows {
     float* floats;
     int stride;

@@ -1,7 +1,39 @@
-// The linear-chain CRF over packed sentences, in logarithms, with masks of legal moves and allowed tags.
-//   before[t][j] = emit[t][j] + logsumexp_i (before[t-1][i] + move[i][j]), and after[t] likewise from the end.
+// The linear-chain CRF over packed sentences, in logarithms, with masks of legal transitions and allowed tags.
+//   alpha[t][j] = emit[t][j] + logsumexp_i (alpha[t-1][i] + transition[i][j]), and beta[t] likewise from the end.
 // Each row is lowered by its maximum, so that long sentences keep their precision.
 #include "split.cuh"
+
+inline namespace arguments {
+
+// The fewest rows over which a block sums the gradient of the transitions.
+constexpr int CRF_SHARE_ROWS = 16;
+
+// K tags; tag K is the sentence's edge. Pass 0 sums over all legal paths, pass 1 over the allowed ones.
+struct CrfArgs {
+    const float* emissions;    // [rows, K]
+    const float* transitions;  // [K + 1, K + 1]: from, to
+    const float* legal;        // added to transitions: minus infinity where illegal
+    const float* tables;       // [rows, K, K]: added to the transition into each row
+    const unsigned* allowed;   // [rows, ceil(K / 32)] bits
+    const int* offsets;
+    const int* owners;
+    float* out;          // [count] losses, or [rows] best tags
+    float* alpha;        // [rows, 2, K]: log-sum of paths up to and with the row; Viterbi: [rows, K] best
+    float* beta;         // [rows, 2, K]: log-sum of paths from and with the row
+    float* normalizers;  // [rows, 2, 2]: of the row's tags, and of the transitions into it
+    const float* upstream;
+    float* emission_gradient;
+    float* transition_gradient;
+    float* table_gradient;
+    Size count;
+    Size rows;
+    Split split;  // of the sums over rows in transition_gradient
+    int tags;
+    int transition_blocks;
+    int accumulate_transitions;
+};
+
+}  // namespace arguments
 
 struct Lattice {
     const CrfArgs& a;
@@ -13,32 +45,32 @@ struct Lattice {
         return is_allowed ? score : MINUS_INFINITY;
     }
 
-    DEVICE float fixed_move(int from, int to) const {
-        return a.moves[from * (K + 1) + to] + a.legal[from * (K + 1) + to];
+    DEVICE float fixed_transition(int from, int to) const {
+        return a.transitions[from * (K + 1) + to] + a.legal[from * (K + 1) + to];
     }
 
     // From the row before into row.
-    DEVICE float move(int row, int from, int to) const {
-        return fixed_move(from, to) + (a.tables ? a.tables[(row * K + from) * K + to] : 0.0f);
+    DEVICE float transition(int row, int from, int to) const {
+        return fixed_transition(from, to) + (a.tables ? a.tables[(row * K + from) * K + to] : 0.0f);
     }
 
     DEVICE int at(int row, int pass, int tag) const { return (row * 2 + pass) * K + tag; }
 
     DEVICE float tag_score(int row, int pass, int tag) const {
-        return a.before[at(row, pass, tag)] + a.after[at(row, pass, tag)] - a.emissions[row * K + tag];
+        return a.alpha[at(row, pass, tag)] + a.beta[at(row, pass, tag)] - a.emissions[row * K + tag];
     }
 
-    // The loss's slope is a probability over all paths less the same over the allowed ones.
-    DEVICE float tag_slope(int row, int tag) const {
+    // The loss's gradient is a probability over all paths less the same over the allowed ones.
+    DEVICE float tag_gradient(int row, int tag) const {
         auto probability = [&](int pass) {
             return __expf(tag_score(row, pass, tag) - a.normalizers[row * 4 + pass * 2]);
         };
         return probability(0) - probability(1);
     }
 
-    DEVICE float move_slope(int row, int from, int to) const {
+    DEVICE float transition_gradient(int row, int from, int to) const {
         auto probability = [&](int pass) {
-            float score = a.before[at(row - 1, pass, from)] + move(row, from, to) + a.after[at(row, pass, to)];
+            float score = a.alpha[at(row - 1, pass, from)] + transition(row, from, to) + a.beta[at(row, pass, to)];
             return __expf(score - a.normalizers[row * 4 + pass * 2 + 1]);
         };
         return probability(0) - probability(1);
@@ -77,7 +109,7 @@ DEVICE float fold(Term term, Combine combine) {
     }
 }
 
-// One warp's recurrence over a sentence: before or after, in pass 0 or 1.
+// One warp's recurrence over a sentence: alpha or beta, in pass 0 or 1.
 struct Sweep {
     Lattice lattice;
     int first;
@@ -92,12 +124,12 @@ struct Sweep {
 
     DEVICE int row_at(int step) const { return first + (is_reversed ? length - 1 - step : step); }
 
-    DEVICE float edge_move(int tag) const {
-        return is_reversed ? lattice.fixed_move(tag, lattice.K) : lattice.fixed_move(lattice.K, tag);
+    DEVICE float edge_transition(int tag) const {
+        return is_reversed ? lattice.fixed_transition(tag, lattice.K) : lattice.fixed_transition(lattice.K, tag);
     }
 
     DEVICE void keep(int row, int tag, float lowered) const {
-        (is_reversed ? lattice.a.after : lattice.a.before)[lattice.at(row, pass, tag)] = lowered;
+        (is_reversed ? lattice.a.beta : lattice.a.alpha)[lattice.at(row, pass, tag)] = lowered;
     }
 
     DEVICE void end_step(int row, float highest) {
@@ -117,11 +149,11 @@ struct Sweep {
             for (int tag = threadIdx.x % 32; tag < K; tag += 32) {
                 float score = lattice.emission(row, tag, pass);
                 if (step == 0) {
-                    score += edge_move(tag);
+                    score += edge_transition(tag);
                 } else if (score > MINUS_INFINITY) {
                     score += log_sum_exp(K, [&](int other) {
-                        return carried[other] +
-                               (is_reversed ? lattice.move(row + 1, tag, other) : lattice.move(row, other, tag));
+                        return carried[other] + (is_reversed ? lattice.transition(row + 1, tag, other)
+                                                             : lattice.transition(row, other, tag));
                     });
                 }
                 current[tag] = score;
@@ -134,20 +166,21 @@ struct Sweep {
         }
     }
 
-    // For up to TAGS tags and no tables. A lane owns one tag, and holds its moves in registers. It reads the whole row,
-    // after a warp barrier, so it finds the row's maximum by itself.
+    // For up to TAGS tags and no tables. A lane owns one tag, and holds its transitions in registers. It reads the
+    // whole row, after a warp barrier, so it finds the row's maximum by itself.
     template <int TAGS>
     DEVICE void over_few_tags() {
         int K = lattice.K;
         int lane = threadIdx.x % 32;
         int tag = min(lane, K - 1);
-        float moves[TAGS];
+        float transitions[TAGS];
 #pragma unroll
         for (int other = 0; other < TAGS; other++) {
             int known = min(other, K - 1);
-            moves[other] = is_reversed ? lattice.fixed_move(tag, known) : lattice.fixed_move(known, tag);
+            transitions[other] =
+                is_reversed ? lattice.fixed_transition(tag, known) : lattice.fixed_transition(known, tag);
         }
-        float arriving = edge_move(tag);
+        float arriving = edge_transition(tag);
         float emission = lattice.emission(row_at(0), tag, pass);
         for (int step = 0; step < length; step++) {
             float score = emission + arriving;
@@ -158,7 +191,7 @@ struct Sweep {
 #pragma unroll
             for (int n = 0; n < TAGS / 4; n++) runs[n] = run_at(current + 4 * n);
             auto of_row = [&](int other) { return runs[other / 4].at[other % 4]; };
-            auto term = [&](int other) { return of_row(other) + moves[other]; };
+            auto term = [&](int other) { return of_row(other) + transitions[other]; };
             float highest = fold<0, TAGS>(of_row, Max());
             float likeliest = fmaxf(fold<0, TAGS>(term, Max()), -1e30f);
             float sum = fold<0, TAGS>([&](int other) { return __expf(term(other) - likeliest); }, Sum());
@@ -192,7 +225,7 @@ KERNEL(crf_forward, 128, CrfArgs) {
     __syncthreads();
     if (!sweep.is_reversed) {
         auto term = [&](int tag) {
-            return a.before[lattice.at(end - 1, sweep.pass, tag)] + lattice.fixed_move(tag, K);
+            return a.alpha[lattice.at(end - 1, sweep.pass, tag)] + lattice.fixed_transition(tag, K);
         };
         float ending = warp_log_sum_exp(K, term);
         if (threadIdx.x % 32 == 0) log_sums[sweep.pass] = sweep.log_sum + ending;
@@ -207,8 +240,8 @@ KERNEL(crf_forward, 128, CrfArgs) {
     if (threadIdx.x == 0) a.out[blockIdx.x] = float(log_sums[0] - log_sums[1]);
 }
 
-// A block owns 32 moves, and a share of the batch's rows (split.cuh), which its warps share out in turn.
-DEVICE void sum_move_gradients(const CrfArgs& a) {
+// A block owns 32 transitions, and a share of the batch's rows (split.cuh), which its warps share out in turn.
+DEVICE void sum_transition_gradients(const CrfArgs& a) {
     constexpr int WARPS = BLOCK / 32;
     int K = a.tags;
     int rows = resolve(a.rows);
@@ -230,38 +263,39 @@ DEVICE void sum_move_gradients(const CrfArgs& a) {
 #pragma unroll 4
     for (int row = first; is_inner && row < rows; row += shares * WARPS) {
         int sentence = a.owners[row];
-        if (row > a.offsets[sentence]) sum += a.upstream[sentence] * lattice.move_slope(row, from, to);
+        if (row > a.offsets[sentence]) sum += a.upstream[sentence] * lattice.transition_gradient(row, from, to);
     }
     for (int sentence = first; is_edge && sentence < resolve(a.count); sentence += shares * WARPS) {
         int row = from == K ? a.offsets[sentence] : a.offsets[sentence + 1] - 1;
-        sum += a.upstream[sentence] * lattice.tag_slope(row, min(from, to));
+        sum += a.upstream[sentence] * lattice.tag_gradient(row, min(from, to));
     }
     if (sum_over_shares(a.split, task, blockIdx.x % shares, shares, sum) && from <= K) {
-        write_or_add(a.move_gradient + pair, sum, a.accumulate_moves);
+        write_or_add(a.transition_gradient + pair, sum, a.accumulate_transitions);
     }
 }
 
-// The first move_blocks blocks are for the moves.
+// The first transition_blocks blocks are for the transitions.
 // In the others a thread owns an element of the emissions or of the tables.
 KERNEL(crf_backward, BLOCK, CrfArgs) {
-    if (blockIdx.x < a.move_blocks) return sum_move_gradients(a);
+    if (blockIdx.x < a.transition_blocks) return sum_transition_gradients(a);
     int K = a.tags;
     int rows = resolve(a.rows);
     Lattice lattice{a, K};
-    int element = global_thread() - a.move_blocks * BLOCK;
+    int element = global_thread() - a.transition_blocks * BLOCK;
     if (element < rows * K) {
-        a.emission_gradient[element] = a.upstream[a.owners[element / K]] * lattice.tag_slope(element / K, element % K);
+        a.emission_gradient[element] =
+            a.upstream[a.owners[element / K]] * lattice.tag_gradient(element / K, element % K);
     }
     int row = element / (K * K);
     if (a.table_gradient && row < rows) {
         int sentence = a.owners[row];
         bool is_first = row == a.offsets[sentence];
         a.table_gradient[element] =
-            is_first ? 0.0f : a.upstream[sentence] * lattice.move_slope(row, element / K % K, element % K);
+            is_first ? 0.0f : a.upstream[sentence] * lattice.transition_gradient(row, element / K % K, element % K);
     }
 }
 
-// Viterbi:  best[t][j] = emit[t][j] + max_i (best[t-1][i] + move[i][j]), then back from the end.
+// Viterbi:  best[t][j] = emit[t][j] + max_i (best[t-1][i] + transition[i][j]), then back from the end.
 // A warp owns a sentence; a lane owns every 32nd tag. Ties go to the lowest i, as on the CPU.
 // The rows of best are in global memory, with a warp barrier between the writing of one and its reading.
 KERNEL(viterbi, 32, CrfArgs) {
@@ -269,13 +303,13 @@ KERNEL(viterbi, 32, CrfArgs) {
     int K = a.tags, first = a.offsets[blockIdx.x], end = a.offsets[blockIdx.x + 1], lane = threadIdx.x;
     Lattice lattice{a, K};
     for (int row = first; row < end; row++) {
-        float* best = a.before + row * K;
+        float* best = a.alpha + row * K;
         float highest = MINUS_INFINITY;
         for (int tag = lane; tag < K; tag += 32) {
-            float score = row == first ? lattice.fixed_move(K, tag) : MINUS_INFINITY;
+            float score = row == first ? lattice.fixed_transition(K, tag) : MINUS_INFINITY;
 #pragma unroll 4
             for (int from = 0; row > first && from < K; from++) {
-                score = fmaxf(score, best[from - K] + lattice.move(row, from, tag));
+                score = fmaxf(score, best[from - K] + lattice.transition(row, from, tag));
             }
             highest = fmaxf(highest, best[tag] = score + lattice.emission(row, tag, a.allowed));
         }
@@ -287,8 +321,8 @@ KERNEL(viterbi, 32, CrfArgs) {
         float highest = MINUS_INFINITY;
         int chosen = 0;
         for (int tag = lane; tag < K; tag += 32) {
-            float score =
-                a.before[row * K + tag] + (next == K ? lattice.fixed_move(tag, K) : lattice.move(row + 1, tag, next));
+            float score = a.alpha[row * K + tag] +
+                          (next == K ? lattice.fixed_transition(tag, K) : lattice.transition(row + 1, tag, next));
             if (score > highest) highest = score, chosen = tag;
         }
         bool is_best = highest == warp_reduce(highest, Max());

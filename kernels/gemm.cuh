@@ -3,6 +3,35 @@
 #pragma once
 #include "split.cuh"
 
+inline namespace arguments {
+
+// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], for each of several products.
+struct GemmArgs {
+    const float* left;
+    const float* right;
+    const float* bias;
+    const float* addend;  // laid out as out, which it may be
+    float* out;
+    float* column_sums;  // [n] of right: a bias's gradient beside its weight's
+    Size m;
+    Size k;
+    Split split;
+    int n;
+    int products;
+    int left_stride;
+    int right_stride;
+    int out_stride;
+    int left_step;  // from one product to the next
+    int right_step;
+    int out_step;
+    int accumulate_sums;
+    int is_left_aligned;  // whether each of its rows starts at a multiple of 16 bytes
+    int is_right_aligned;
+    int is_out_aligned;  // and addend
+};
+
+}  // namespace arguments
+
 // Whether the left and the right operand are stored as they are, or transposed.
 enum class Form { NN, NT, TN };
 

@@ -1,6 +1,51 @@
 // Embedding look-up, concatenation and dropout in one pass, and the sums that carry gradients back through them.
 #include "common.cuh"
 
+inline namespace arguments {
+
+struct Dropout {
+    const unsigned* keys;  // [rows]
+    unsigned salt;
+    unsigned threshold;
+    float scale;
+};
+
+constexpr int MOST_PARTS = 16;
+
+struct JoinPart {
+    const float* source;  // at the part's first column
+    const int* ids;       // [rows]
+    int stride;
+    int width;
+};
+
+struct JoinArgs {
+    JoinPart parts[MOST_PARTS];
+    float* out;  // [rows, columns]
+    Size rows;
+    int columns;
+    Dropout dropout;
+};
+
+// Sends columns first..first + width of upstream back to the rows that they were read from.
+struct ScatterArgs {
+    const float* upstream;
+    float* gradient;     // at its first column
+    const int* ids;      // the row of gradient for each group; with none, the group's number
+    const int* starts;   // each group's place in readers
+    const int* readers;  // rows of upstream
+    const int* owners;   // if given, a reader stands for row owners[reader]
+    Size groups;
+    int upstream_stride;
+    int gradient_stride;
+    int first;
+    int width;
+    int accumulate;
+    Dropout dropout;
+};
+
+}  // namespace arguments
+
 // The same generator as ops/join/dropout.rs.
 DEVICE float dropout_factor(const Dropout& dropout, int row, int column) {
     if (!dropout.keys) return 1.0f;

@@ -1,6 +1,29 @@
 // Cross-entropy over many classes, and the weighted sum that ends a tape.
 #include "common.cuh"
 
+inline namespace arguments {
+
+struct SoftmaxArgs {
+    float* scores;  // [rows, classes]; then probabilities; then gradients
+    const int* targets;
+    float* losses;  // [rows]; backwards, their gradient
+    Size rows;
+    int classes;
+    int stride;
+};
+
+struct TotalArgs {
+    const float* terms;
+    const float* weights;
+    float* gradient;
+    float* sum;
+    Size rows;
+    int columns;
+    int accumulate;
+};
+
+}  // namespace arguments
+
 // loss = logsumexp(scores) - scores[target], leaving probabilities in place of scores. A block owns a row.
 // The barriers within block_reduce keep the target's score until it has been read.
 KERNEL(softmax_forward, BLOCK, SoftmaxArgs) {

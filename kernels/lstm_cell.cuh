@@ -4,6 +4,38 @@
 #pragma once
 #include "common.cuh"
 
+inline namespace arguments {
+
+constexpr int LSTM_THREADS = 128;
+constexpr int LSTM_UNITS = 16;
+constexpr int LSTM_TILE = 8;
+// The tile of the kernels that take one step.
+constexpr int LSTM_STEP_TILE = 32;
+
+// D directions of H units. Gates are in the order input, forget, candidate, output.
+struct LstmArgs {
+    const float* inputs;    // [rows or table, D, 4H]
+    const int* ids;         // [rows]: which row of inputs
+    const float* weights;   // [D, H, 4H]
+    const int* sequences;   // [count, 3]: first row, length, number; longest first
+    float* out;             // [rows or count, D, H]; backwards, its gradient
+    float* previous;        // [rows, D, pitch]: the state that each row starts from
+    float* cells;           // [rows, D, pitch]
+    float* gates;           // [rows, D, 4H], after their activations
+    float* gate_gradients;  // [rows, D, 4H], before them
+    float* carries;         // [count, D, pitch]: the cell's gradient from the later step
+    unsigned* arrivals;     // a barrier for each direction and group
+    Size count;
+    int hidden;
+    int pitch;  // H, rounded up to whole sectors of memory
+    int directions;
+    int first_is_reversed;
+    int ends_only;
+    int step;  // for the kernels that take one step
+};
+
+}  // namespace arguments
+
 // Marks a state or a gradient that another block has yet to compute. It is a NaN that no arithmetic gives.
 constexpr unsigned PENDING_BITS = 0xffffffffu;
 

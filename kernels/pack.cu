@@ -4,6 +4,30 @@
 #include "panels.cuh"
 #include "split.cuh"
 
+inline namespace arguments {
+
+// What a block packs at a time.
+constexpr int PACKED_ROWS = 128;
+constexpr int PACKED_COLUMNS = 32;
+
+struct Packed {
+    const float* matrix;
+    float* panels;
+    float* transposed_panels;
+    float* column_sums;  // a bias's gradient
+    Size rows;
+    int columns;
+    int is_aligned;
+    int accumulate_sums;
+};
+
+struct PackArgs {
+    Packed matrices[2];
+    Split split;  // of column_sums, which only one matrix may have
+};
+
+}  // namespace arguments
+
 #if IS_HOPPER
 
 DEVICE Run read_run(const Packed& m, int rows, int row, int column) {

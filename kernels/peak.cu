@@ -2,6 +2,18 @@
 // A thread makes PEAK_CHAINS independent multiply-adds a round; on tensor cores, a warp makes as many mma products.
 #include "common.cuh"
 
+inline namespace arguments {
+
+constexpr int PEAK_CHAINS = 12;
+
+struct PeakArgs {
+    float* out;  // a float for each thread
+    int rounds;
+    float factor;
+};
+
+}  // namespace arguments
+
 KERNEL(peak_f32, BLOCK, PeakArgs) {
     float sums[PEAK_CHAINS], total = 0.0f;
     for (int i = 0; i < PEAK_CHAINS; i++) sums[i] = float(threadIdx.x + i);

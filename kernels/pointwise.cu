@@ -1,6 +1,23 @@
 // Small ops in which a thread owns one element of the input.
 #include "common.cuh"
 
+inline namespace arguments {
+
+struct PointwiseArgs {
+    const float* input;
+    const float* gates;  // highway: [rows, 2, columns]
+    float* out;
+    const float* upstream;
+    float* gradient;
+    float* gate_gradient;
+    Size rows;
+    int columns;  // of input
+    int heads;
+    int accumulate;
+};
+
+}  // namespace arguments
+
 DEVICE bool is_outside(const PointwiseArgs& a) { return global_thread() >= resolve(a.rows) * a.columns; }
 
 KERNEL(tanh_forward, BLOCK, PointwiseArgs) {

@@ -1,6 +1,21 @@
 // The maximum or the sum of each segment's rows. A thread owns one element of out.
 #include "common.cuh"
 
+inline namespace arguments {
+
+struct PoolArgs {
+    const float* input;
+    const int* ids;
+    const int* offsets;
+    float* out;  // [count, columns]
+    const float* upstream;
+    float* gradient;
+    Size count;
+    int columns;
+};
+
+}  // namespace arguments
+
 // The first row of the segment that holds the column's maximum.
 DEVICE int highest_row(const PoolArgs& a, int segment, int column) {
     int best = a.offsets[segment];

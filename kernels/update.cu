@@ -2,6 +2,37 @@
 // stride over it. Every block of the second launch adds up the first's partial sums itself, in the same order.
 #include "common.cuh"
 
+inline namespace arguments {
+
+// The weights that a thread updates at a time.
+constexpr int UPDATED_AT_ONCE = 4;
+
+struct Slot {
+    float* values;
+    const float* gradient;
+    float* first;    // Adam's mean, or momentum
+    float* second;   // Adam's mean square
+    const int* ids;  // the row of values for each row of gradient
+    Size rows;
+    int columns;
+};
+
+struct UpdateArgs {
+    Slot slots[MOST_SLOTS];
+    int end_blocks[MOST_SLOTS];  // where each slot's blocks end
+    const float* rates;          // the step size, and 1 / sqrt of the second moment's bias correction
+    float* squares;              // partial sums of squared gradients
+    float* norms;                // running sum of gradient norms
+    int square_count;
+    int is_adam;
+    float clip;
+    float first_decay;
+    float second_decay;
+    float epsilon;
+};
+
+}  // namespace arguments
+
 // A thread's elements of one parameter's gradient.
 struct Elements {
     Slot slot;

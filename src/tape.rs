@@ -345,7 +345,8 @@ impl Tape {
                 }
                 let (graphs, descriptor) = self.captured.as_mut().expect("the step was captured above");
                 descriptor.upload(batch)?;
-                graphs[&part].replay()
+                // SAFETY: the graphs are dropped whenever the tensors are reallocated.
+                unsafe { graphs[&part].replay() }
             }
         }
     }
@@ -365,9 +366,9 @@ impl Tape {
         let launched = self.play(part, |op, pass| match pass {
             Pass::Forward => OnGpu::forward(op, launcher),
             Pass::Backward => OnGpu::backward(op, launcher),
-            Pass::Update => launcher.rejoin().and_then(|()| OnGpu::forward(op, launcher)),
+            Pass::Update => launcher.join_side_stream().and_then(|()| OnGpu::forward(op, launcher)),
         });
-        launched.and(launcher.rejoin())
+        launched.and(launcher.join_side_stream())
     }
 
     fn play(&mut self, part: Part, mut visit: impl FnMut(&mut dyn Op, Pass) -> Result<()>) -> Result<()> {

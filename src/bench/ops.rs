@@ -56,8 +56,8 @@ impl Builder {
 
     fn scores(&mut self, tags: usize, lengths: &[usize]) -> Result<Scores> {
         let (sentences, side) = (self.segments(lengths), Rows::Fixed(tags + 1));
-        let (emissions, moves) = (self.input(sentences.rows, tags)?, self.input(side, tags + 1)?);
-        Ok(Scores { sentences, emissions, moves, legal: self.tape.tensor(side, tags + 1)?, tables: None })
+        let (emissions, transitions) = (self.input(sentences.rows, tags)?, self.input(side, tags + 1)?);
+        Ok(Scores { sentences, emissions, transitions, legal: self.tape.tensor(side, tags + 1)?, tables: None })
     }
 
     /// Returns the op's result, if gradients flow back from it.

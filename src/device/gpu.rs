@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use cudarc::driver::{CudaContext, CudaStream, sys};
 
 use super::driver::{self, While};
-use super::kernels::Module;
-use super::{Card, Error, Image, Precision, Result, Variants};
+use super::kernels::{self, Arguments};
+use super::module::Module;
+use super::{Card, Error, Image, Kernel, Precision, Result, Variants};
 
 /// Clones share their streams, so one thread uses them at a time.
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl Gpu {
         if precision != Precision::F32 && !card.has_tensor_cores() {
             return Err(Error::NoTensorCores { card: card.name.clone(), precision });
         }
-        if precision != Precision::F32 && !self.has_kernel(&format!("gemm_nn_{}_32", precision.name())) {
+        if precision != Precision::F32 && !self.has_kernel(kernels::GEMM_NN_BF16_32) {
             return Err(Error::NoTensorKernels { card: card.name.clone(), precision });
         }
         Ok(Gpu(self.0.clone(), variants.into()))
@@ -112,8 +113,8 @@ impl Gpu {
     }
 
     /// Some kernels are built only for some generations of cards.
-    pub fn has_kernel(&self, name: &str) -> bool {
-        self.0.handles.module.has(name)
+    pub fn has_kernel(&self, kernel: Kernel<impl Arguments>) -> bool {
+        self.0.handles.module.has(kernel.name())
     }
 
     pub(super) fn function(&self, name: &str) -> sys::CUfunction {

@@ -35,9 +35,11 @@ impl Graph {
         Ok(Graph { gpu: gpu.clone(), executable })
     }
 
-    /// The tensors that the launches named must not have been reallocated since the capture.
-    pub(crate) fn replay(&self) -> Result<()> {
-        // SAFETY: the handle is live, and the tape drops its graph whenever it reallocates.
+    /// # Safety
+    ///
+    /// The memory that the launches named must not have been freed since the capture.
+    pub(crate) unsafe fn replay(&self) -> Result<()> {
+        // SAFETY: the handle is live, and the caller vouches for the memory.
         unsafe { result::graph::launch(self.executable, self.gpu.stream()?.cu_stream()) }.while_("running a step")
     }
 }

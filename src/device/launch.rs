@@ -10,12 +10,8 @@ use bytemuck::Zeroable;
 use cudarc::driver::{CudaStream, result, sys};
 
 use super::driver::While;
-use super::{Batch, Card, Descriptor, Field, Precision, Result, Rows, Site, Tensor};
-
-/// The argument structs of `kernels/args.h`.
-pub mod args {
-    include!(concat!(env!("OUT_DIR"), "/args.rs"));
-}
+use super::kernels::{self, Arguments};
+use super::{Batch, Card, Descriptor, Field, Kernel, Precision, Result, Rows, Site, Tensor, args};
 
 impl args::Split {
     /// How many blocks share each of `tasks` sums, which have `pieces` pieces. The same as in `kernels/split.cuh`.
@@ -65,8 +61,8 @@ pub struct Launcher<'a> {
     usual: Option<&'a Batch>,
     sites: RefCell<Vec<Site>>,
     main: &'a Arc<CudaStream>,
-    is_aside: Cell<bool>,
-    has_work_aside: Cell<bool>,
+    is_on_side_stream: Cell<bool>,
+    has_side_work: Cell<bool>,
 }
 
 impl<'a> Launcher<'a> {
@@ -78,8 +74,8 @@ impl<'a> Launcher<'a> {
             usual,
             sites: RefCell::default(),
             main,
-            is_aside: false.into(),
-            has_work_aside: false.into(),
+            is_on_side_stream: false.into(),
+            has_side_work: false.into(),
         })
     }
 
@@ -144,7 +140,7 @@ impl<'a> Launcher<'a> {
     /// Memory in which the next launch may split its sums, as far as that gives each multiprocessor so many blocks.
     pub fn split(&self, blocks_each: usize) -> args::Split {
         assert!(blocks_each <= Descriptor::SPLIT_BLOCKS_EACH, "split: too many blocks");
-        let Some(own) = self.descriptor.partial_sums.get(usize::from(self.is_aside.get())) else {
+        let Some(own) = self.descriptor.partial_sums.get(usize::from(self.is_on_side_stream.get())) else {
             return args::Split::zeroed();
         };
         args::Split {
@@ -156,15 +152,18 @@ impl<'a> Launcher<'a> {
 
     /// The first launch of a step, which puts the uploaded batch's fields in their places.
     pub fn unpack_batch(&self) -> Result<()> {
-        self.descriptor.unpacking().map_or(Ok(()), |(grid, arguments)| self.launch("unpack_batch", grid, arguments))
+        let Some((grid, arguments)) = self.descriptor.unpacking() else { return Ok(()) };
+        // SAFETY: each upload checks that its fields fit their places.
+        unsafe { self.launch(kernels::UNPACK_BATCH, grid, arguments) }
     }
 
     fn stream(&self) -> sys::CUstream {
-        if self.is_aside.get() { self.descriptor.gpu.side_stream() } else { self.main }.cu_stream()
+        if self.is_on_side_stream.get() { self.descriptor.gpu.side_stream() } else { self.main }.cu_stream()
     }
 
     /// How many blocks of a kernel the whole card holds at once.
-    pub fn resident_blocks(&self, kernel: &str, threads: usize, shared: usize) -> Result<usize> {
+    pub fn resident_blocks(&self, kernel: Kernel<impl Arguments>, threads: usize, shared: usize) -> Result<usize> {
+        let kernel = kernel.name();
         let function = self.descriptor.gpu.function(kernel);
         // SAFETY: the function belongs to a loaded module.
         let blocks =
@@ -172,14 +171,18 @@ impl<'a> Launcher<'a> {
         Ok(blocks.while_(format_args!("sizing {kernel}"))? as usize * self.card().multiprocessors)
     }
 
-    /// `arguments` is the kernel's one parameter, its struct from [`args`].
-    pub(crate) fn launch<A: Copy>(&self, kernel: &str, grid: Grid, mut arguments: A) -> Result<()> {
+    /// # Safety
+    ///
+    /// Each address in `arguments` must be null where the kernel allows that, or else of memory on this card that is
+    /// as large as the sizes beside it say, and that outlives the launch and any graph that captures it. `grid` must
+    /// have the threads and the shared memory that the kernel is written for.
+    pub(crate) unsafe fn launch<A: Arguments>(&self, kernel: Kernel<A>, grid: Grid, mut arguments: A) -> Result<()> {
+        let kernel = kernel.name();
         let function = self.descriptor.gpu.function(kernel);
         let blocks = grid.blocks.map(|count| count as u32).into();
         let parameters = &mut [(&raw mut arguments).cast()];
         let launch = if grid.cooperative { result::launch_cooperative_kernel } else { result::launch_kernel };
-        // SAFETY: ops pass the struct that their kernel declares, with addresses of tensors sized to the capacity.
-        // The tests run every kernel under bounds checks.
+        // SAFETY: the kernel declares one parameter, of type `A`. The caller vouches for what is in it.
         let launched = unsafe {
             launch(function, blocks, (grid.threads as u32, 1, 1), 4 * grid.shared as u32, self.stream(), parameters)
         };
@@ -192,18 +195,18 @@ impl<'a> Launcher<'a> {
             .while_("clearing memory")
     }
 
-    /// Lets the launches of `work` overlap with those that follow, until [`Launcher::rejoin`].
-    pub fn aside(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Lets the launches of `work` overlap with those that follow, until [`Launcher::join_side_stream`].
+    pub fn on_side_stream(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.descriptor.gpu.side_stream().join(self.main).while_("forking a stream")?;
-        self.has_work_aside.set(true);
-        self.is_aside.set(true);
+        self.has_side_work.set(true);
+        self.is_on_side_stream.set(true);
         let outcome = work();
-        self.is_aside.set(false);
+        self.is_on_side_stream.set(false);
         outcome
     }
 
-    pub fn rejoin(&self) -> Result<()> {
-        match self.has_work_aside.take() {
+    pub fn join_side_stream(&self) -> Result<()> {
+        match self.has_side_work.take() {
             true => self.main.join(self.descriptor.gpu.side_stream()).while_("joining streams"),
             false => Ok(()),
         }

@@ -7,7 +7,7 @@ use fearless_simd::{Simd, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
 use super::args::{BLOCK, PEAK_CHAINS, PeakArgs};
-use super::{Batch, Descriptor, Device, Gpu, Grid, Launcher, Layout, Precision, Result, Rows, Tensor};
+use super::{Batch, Descriptor, Device, Gpu, Grid, Kernel, Launcher, Layout, Precision, Result, Rows, Tensor};
 
 /// A measurement is lengthened until it takes this long.
 const LONG_ENOUGH: Duration = Duration::from_millis(30);
@@ -48,11 +48,10 @@ fn multiply_add_on(gpu: &Gpu, out: &Tensor, rounds: usize) -> Result<usize> {
     let (batch, precision) = (Batch::default(), gpu.variants().precision);
     let descriptor = Descriptor::new(gpu, &Layout::default(), &batch, false)?;
     let arguments = PeakArgs { out: out.address(), rounds: rounds as i32, factor: 0.5 };
-    Launcher::new(&descriptor, &batch, None)?.launch(
-        &format!("peak_{}", precision.name()),
-        Grid::over(out.columns()),
-        arguments,
-    )?;
+    let launcher = Launcher::new(&descriptor, &batch, None)?;
+    let kernel = Kernel::named(&format!("peak_{}", precision.name()));
+    // SAFETY: `out` has a float for each thread, since its length is a whole number of blocks.
+    unsafe { launcher.launch(kernel, Grid::over(out.columns()), arguments) }?;
     gpu.synchronize()?;
     let of_each_thread = match precision {
         Precision::F32 => 1,

@@ -1,6 +1,6 @@
 //! The container of models and checkpoints: a safetensors file of matrices and byte strings, with a checksum.
 //!
-//! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, the worth of one step: a column of
+//! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, their scales: a column of
 //! those for its rows, or a row for its columns.
 
 use std::borrow::Cow;
@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use super::hashed::{HashedVocabulary, Key};
 use super::plan::Weight;
 use super::{Error, Result, Vocabulary};
-use crate::device::matmul::{WEIGHT_STEPS, step_for};
+use crate::device::matmul::{MAX_WEIGHT, scale_for};
 use crate::device::{self, Batch, Device, Tensor};
 use crate::files::write_atomically;
 
@@ -53,9 +53,9 @@ pub struct Contents<'a> {
     bytes: Vec<(String, Dtype, Vec<usize>, Vec<u8>)>,
 }
 
-/// For each element of a matrix in turn, its place among steps of the given shape.
-fn step_places([rows, columns]: [usize; 2], steps: [usize; 2]) -> impl Iterator<Item = usize> {
-    (0..rows).flat_map(move |row| (0..columns).map(move |column| if steps[0] == 1 { column } else { row }))
+/// For each element of a matrix in turn, its place among scales of the given shape.
+fn scale_places([rows, columns]: [usize; 2], scales: [usize; 2]) -> impl Iterator<Item = usize> {
+    (0..rows).flat_map(move |row| (0..columns).map(move |column| if scales[0] == 1 { column } else { row }))
 }
 
 impl<'a> Contents<'a> {
@@ -89,21 +89,21 @@ impl<'a> Contents<'a> {
         self.bytes.push((name, Dtype::U8, vec![bytes.len()], bytes));
     }
 
-    /// Rounds the large matrices to 8 bits. An embedding has a step of its own, and so has each output of a layer.
+    /// Rounds the large matrices to 8 bits. An embedding has a scale of its own, and so has each output of a layer.
     pub fn round(&mut self) -> Result<()> {
         let is_large =
             |matrix: &mut (String, [usize; 2], Floats)| matrix.1[0] >= FEWEST_ROUNDED_ROWS && matrix.0 != "crf.moves";
         for (name, shape, floats) in self.matrices.extract_if(.., is_large).collect::<Vec<_>>() {
             let is_embedding = name.ends_with(".table") && name != "features.table";
-            let steps_shape = if is_embedding { [shape[0], 1] } else { [1, shape[1]] };
-            let mut steps = vec![0.0f32; steps_shape[0] * steps_shape[1]];
+            let scales_shape = if is_embedding { [shape[0], 1] } else { [1, shape[1]] };
+            let mut scales = vec![0.0f32; scales_shape[0] * scales_shape[1]];
             let integers = floats.inspect(|floats| {
-                let placed = || step_places(shape, steps_shape).zip(floats);
-                placed().for_each(|(place, value)| steps[place] = steps[place].max(value.abs()));
-                steps.iter_mut().for_each(|step| *step = step_for(*step, WEIGHT_STEPS));
-                placed().map(|(place, value)| ((value / steps[place]).round() as i8).cast_unsigned()).collect()
+                let placed = || scale_places(shape, scales_shape).zip(floats);
+                placed().for_each(|(place, value)| scales[place] = scales[place].max(value.abs()));
+                scales.iter_mut().for_each(|scale| *scale = scale_for(*scale, MAX_WEIGHT));
+                placed().map(|(place, value)| ((value / scales[place]).round() as i8).cast_unsigned()).collect()
             })?;
-            self.matrices.push((format!("{name}.steps"), steps_shape, Floats::Host(steps.into())));
+            self.matrices.push((format!("{name}.steps"), scales_shape, Floats::Host(scales.into())));
             self.bytes.push((name, Dtype::I8, shape.into(), integers));
         }
         Ok(())
@@ -218,15 +218,15 @@ impl<'a> Archive<'a> {
     /// A matrix's shape and elements.
     pub fn floats(&self, name: &str) -> Result<([usize; 2], Cow<'_, [f32]>)> {
         let Ok((shape, integers)) = self.two_dimensional(name, Dtype::I8) else { return self.unrounded(name) };
-        let (steps_shape, steps) = self.unrounded(&format!("{name}.steps"))?;
-        if integers.is_empty() || ![[shape[0], 1], [1, shape[1]]].contains(&steps_shape) {
-            return Err(self.damaged(format_args!("the steps of {name} do not fit it")));
+        let (scales_shape, scales) = self.unrounded(&format!("{name}.steps"))?;
+        if integers.is_empty() || ![[shape[0], 1], [1, shape[1]]].contains(&scales_shape) {
+            return Err(self.damaged(format_args!("the scales of {name} do not fit it")));
         }
         let mut floats: Vec<f32> = integers.iter().map(|integer| integer.cast_signed().into()).collect();
         for (number, row) in floats.chunks_exact_mut(shape[1]).enumerate() {
-            match steps_shape == [1, shape[1]] {
-                true => row.iter_mut().zip(&*steps).for_each(|(value, step)| *value *= step),
-                false => row.iter_mut().for_each(|value| *value *= steps[number]),
+            match scales_shape == [1, shape[1]] {
+                true => row.iter_mut().zip(&*scales).for_each(|(value, scale)| *value *= scale),
+                false => row.iter_mut().for_each(|value| *value *= scales[number]),
             }
         }
         Ok((shape, floats.into()))

@@ -2,7 +2,9 @@
 
 use toml::{Table, Value};
 
-use super::settings::{CharacterFeature, Encoder, Method, Output, Scope, Settings, States, Transitions, Unit, named};
+use super::settings::{
+    CharacterFeature, Encoder, Method, Output, Scope, Settings, States, TransitionKind, Unit, named,
+};
 use super::{Error, Result};
 use crate::corpus::InnerScheme;
 
@@ -140,7 +142,7 @@ impl Settings {
         let has_inputs = embedded > 0 || self.has_characters() || is_pretrained;
         require(has_inputs || !self.is_neural(), "the LSTM has no input\nhelp: set words.size or characters.encoder")?;
         let has_layers =
-            has_inputs || attention.dense + attention.heads > 0 || decoder.transitions == Transitions::Token;
+            has_inputs || attention.dense + attention.heads > 0 || decoder.transitions == TransitionKind::Token;
         require(
             self.is_neural() || (features.window > 0 && !has_layers && !decoder.tanh),
             "with lstm.layers = 0, a model has sparse features and nothing else\nhelp: start from the crf preset",
@@ -202,7 +204,7 @@ impl Settings {
             &format!("attention.heads must divide the width that it attends over, {}", self.attended_width()),
         )?;
         require(
-            decoder.kind == Output::Crf || decoder.transitions == Transitions::Fixed,
+            decoder.kind == Output::Crf || decoder.transitions == TransitionKind::Fixed,
             "a softmax decoder has no transitions",
         )?;
         require(

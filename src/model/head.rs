@@ -5,7 +5,7 @@
 //! the scoring layer, so that each head mixes `K` scores in place of its values.
 
 use super::network::{Layer, Network};
-use super::settings::Transitions;
+use super::settings::TransitionKind;
 use crate::device::{Result, Segments, Tensor};
 use crate::ops::{self, Heads, Part};
 use crate::tape::Var;
@@ -72,7 +72,7 @@ impl Head {
             dense: (settings.attention.dense > 0).then(|| network.layer("dense")).transpose()?,
             attention: None,
             emissions: network.layer("emissions")?,
-            tables: (settings.decoder.transitions == Transitions::Token)
+            tables: (settings.decoder.transitions == TransitionKind::Token)
                 .then(|| network.layer("tables"))
                 .transpose()?,
         };

@@ -1,6 +1,6 @@
 //! Bounds on models and on what they read, set above real use.
 
-use super::settings::{Settings, Transitions, Unit, named};
+use super::settings::{Settings, TransitionKind, Unit, named};
 use super::{Error, Result};
 use crate::corpus::Sentence;
 
@@ -9,7 +9,7 @@ pub const SENTENCE_TOKENS: usize = 10_000;
 /// Characters in a sentence that a neural model reads, or labels.
 pub const SENTENCE_CHARACTERS: usize = 100_000;
 pub const TAGS: usize = 1_500;
-/// Tags of a model that scores a table of moves at each token, which takes their square.
+/// Tags of a model that scores a table of transitions at each token, which takes their square.
 pub const TAGS_WITH_TABLES: usize = 64;
 pub const PARAMETERS: usize = 1_000_000_000;
 
@@ -50,8 +50,8 @@ pub fn check_sentence(settings: &Settings, sentence: &Sentence) -> Result<()> {
 
 pub(super) fn check_tags(settings: &Settings, tags: usize) -> Result<()> {
     let (limit, help) = match settings.decoder.transitions {
-        Transitions::Token => (TAGS_WITH_TABLES, "set decoder.transitions=fixed"),
-        Transitions::Fixed => (TAGS, "is the right column read as the labels? See --label-column"),
+        TransitionKind::Token => (TAGS_WITH_TABLES, "set decoder.transitions=fixed"),
+        TransitionKind::Fixed => (TAGS, "is the right column read as the labels? See --label-column"),
     };
     if tags > limit {
         return Err(Error::Limit(format!("the model would have {tags} tags, and the limit is {limit}\nhelp: {help}")));

@@ -264,7 +264,7 @@ impl Model {
 
     /// How many scores the network gives each token.
     pub fn scores_a_token(&self) -> usize {
-        let has_tables = self.settings.decoder.transitions == settings::Transitions::Token;
+        let has_tables = self.settings.decoder.transitions == settings::TransitionKind::Token;
         self.tags.len() * if has_tables { self.tags.len() + 1 } else { 1 }
     }
 
@@ -329,9 +329,9 @@ impl Model {
         &self.lexicon.features
     }
 
-    /// `[K + 1, K + 1]`: minus infinity for a move that may not be made; otherwise zero, less the penalty on `O`.
-    /// A softmax is trained with every move allowed.
-    pub(crate) fn legal_moves(&self, is_training: bool) -> Vec<f32> {
+    /// `[K + 1, K + 1]`: minus infinity for a transition that may not be made; otherwise zero, less the penalty on `O`.
+    /// A softmax is trained with every transition allowed.
+    pub(crate) fn legal_transitions(&self, is_training: bool) -> Vec<f32> {
         let decoder = &self.settings.decoder;
         let is_masked = decoder.legal_only && !(is_training && decoder.kind == settings::Output::Softmax);
         let tags = (0..self.tags.len() as u32).map(Some).chain([None]);

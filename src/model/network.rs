@@ -175,11 +175,12 @@ impl<'a> Network<'a> {
             emissions = ops::tanh(self.tape, &emissions)?;
         }
         let side = self.model.tags.len() + 1;
-        let moves = match self.model.weights.contains_key("crf.moves") {
+        let transitions = match self.model.weights.contains_key("crf.moves") {
             true => self.parameter("crf.moves")?,
             false => Var::constant(self.tape.tensor(Rows::Fixed(side), side)?),
         };
-        let legal = Tensor::from_floats(self.tape.device(), side, &self.model.legal_moves(self.tape.is_training()))?;
-        Ok(Scores { sentences: inputs.sentences, emissions, moves, legal, tables })
+        let legal =
+            Tensor::from_floats(self.tape.device(), side, &self.model.legal_transitions(self.tape.is_training()))?;
+        Ok(Scores { sentences: inputs.sentences, emissions, transitions, legal, tables })
     }
 }

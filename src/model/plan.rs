@@ -4,7 +4,7 @@ use super::char_lm::Sizes;
 use super::features::MATCHES;
 use super::lexicon::Lexicon;
 use super::renumbering::Places;
-use super::settings::{CharacterFeature, Encoder, Output, Settings, States, Transitions};
+use super::settings::{CharacterFeature, Encoder, Output, Settings, States, TransitionKind};
 
 /// The kinds of capitalisation that are told apart.
 pub const CASES: usize = 6;
@@ -150,7 +150,7 @@ impl Plan {
             self.linear("attention.output", width, width);
         }
         self.linear("emissions", width, tags);
-        if settings.decoder.transitions == Transitions::Token {
+        if settings.decoder.transitions == TransitionKind::Token {
             self.layer("tables", [width, tags * tags], width, Growth::Tables);
         }
     }

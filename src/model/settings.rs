@@ -145,7 +145,7 @@ table!(Features {
 
 choice!(Output { Crf, Softmax });
 
-choice!(Transitions {
+choice!(TransitionKind {
     Fixed,
     /// A full table is also scored at each token.
     Token,
@@ -153,7 +153,7 @@ choice!(Transitions {
 
 table!(Decoder {
     kind: Output = Output::Crf,
-    transitions: Transitions = Transitions::Fixed,
+    transitions: TransitionKind = TransitionKind::Fixed,
     legal_only: bool = true,
     scheme: InnerScheme = InnerScheme::Bio,
     tanh: bool = false,

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use ndarray::Array2;
 
 use crate::device::args::PointwiseArgs;
-use crate::device::{Batch, Cpu, Field, Grid, Launcher, Result, Rows, vector};
+use crate::device::{Batch, Cpu, Field, Grid, Launcher, Result, Rows, kernels, vector};
 use crate::tape::{OnCpu, OnGpu, OnReference, Tape, Var};
 
 struct Given {
@@ -53,6 +53,7 @@ impl OnGpu for Given {
             columns: self.output.columns() as i32,
             ..PointwiseArgs::zeroed()
         };
-        gpu.launch("given_forward", Grid::over(gpu.elements(&self.output.value)), arguments)
+        // SAFETY: the field and the addend have the output's shape.
+        unsafe { gpu.launch(kernels::GIVEN_FORWARD, Grid::over(gpu.elements(&self.output.value)), arguments) }
     }
 }

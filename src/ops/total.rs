@@ -4,7 +4,7 @@
 use ndarray::Array2;
 
 use crate::device::args::{BLOCK, TotalArgs};
-use crate::device::{Batch, Cpu, Field, Grid, Launcher, Result, Tensor};
+use crate::device::{Batch, Cpu, Field, Grid, Launcher, Result, Tensor, kernels};
 use crate::tape::{OnCpu, OnGpu, OnReference, Tape, Var};
 
 struct Total {
@@ -51,6 +51,7 @@ impl OnGpu for Total {
             columns: self.terms.columns() as i32,
             accumulate,
         };
-        gpu.launch("total", Grid::new([1, 1, 1], BLOCK), arguments)
+        // SAFETY: the weights and the gradient have the shape of the terms.
+        unsafe { gpu.launch(kernels::TOTAL, Grid::new([1, 1, 1], BLOCK), arguments) }
     }
 }

@@ -7,7 +7,7 @@ use ndarray::Array2;
 use crate::corpus::{Label, Role, Span, TagSet, spans};
 use crate::device::{Batch, Cpu};
 use crate::model::{Calibration, Model, Result};
-use crate::ops::crf::{Chain, Lattice, Moves, mask_words};
+use crate::ops::crf::{Chain, Lattice, Transitions, mask_words};
 
 /// What the network says of a sentence.
 #[derive(Clone, Debug, Default)]
@@ -16,7 +16,7 @@ pub struct Scored {
     pub tags: Vec<u32>,
     /// `[rows, K]`. A row is a word, unless `first_rows` says otherwise.
     pub emissions: Vec<f32>,
-    /// `[rows, K, K]`, for a model with a table of moves at each token.
+    /// `[rows, K, K]`, for a model with a table of transitions at each token.
     pub tables: Option<Vec<f32>>,
     /// For a model that labels characters: the row of each word's first one.
     pub first_rows: Option<Vec<usize>>,
@@ -36,9 +36,9 @@ pub struct LatticeDecoder {
     model: Model,
     /// `[K + 1, K + 1]`, with the penalty and the temperature applied.
     scores: Vec<f32>,
-    moves: Moves,
-    /// All zero, for a chain whose tables hold its moves.
-    no_moves: Moves,
+    transitions: Transitions,
+    /// All zero, for a chain whose tables hold its transitions.
+    no_transitions: Transitions,
     lattice: Lattice,
     emissions: Vec<f32>,
     tables: Option<Vec<f32>>,
@@ -48,7 +48,7 @@ pub struct LatticeDecoder {
 /// One sentence's lattice.
 pub struct SentenceLattice<'a> {
     tags: &'a TagSet,
-    moves: &'a Moves,
+    transitions: &'a Transitions,
     chain: Chain<'a>,
     lattice: &'a mut Lattice,
     log_sum: Option<f64>,
@@ -58,19 +58,20 @@ impl LatticeDecoder {
     pub fn new(model: &Model) -> Result<LatticeDecoder> {
         let (tags, level, Calibration { temperature, .. }) =
             (model.tags().len(), Cpu::default().level(), model.calibration());
-        let (legal, zeros) = (model.legal_moves(false), vec![0.0; (tags + 1).pow(2)]);
-        let learnt = model.weights().get("crf.moves").map(|moves| moves.download(&Batch::default())).transpose()?;
+        let (legal, zeros) = (model.legal_transitions(false), vec![0.0; (tags + 1).pow(2)]);
+        let learnt =
+            model.weights().get("crf.moves").map(|transitions| transitions.download(&Batch::default())).transpose()?;
         let [learnt, legal] = [learnt.as_ref().unwrap_or(&zeros), &legal]
             .map(|scores| scores.iter().map(|score| score / temperature).collect::<Vec<_>>());
-        let (mut moves, mut no_moves) = (Moves::default(), Moves::default());
-        moves.set(level, tags, &learnt, &legal);
-        no_moves.set(level, tags, &zeros, &zeros);
+        let (mut transitions, mut no_transitions) = (Transitions::default(), Transitions::default());
+        transitions.set(level, tags, &learnt, &legal);
+        no_transitions.set(level, tags, &zeros, &zeros);
         let scores = learnt.iter().zip(legal).map(|(learnt, legal)| learnt + legal).collect();
         Ok(LatticeDecoder {
             model: model.clone(),
             scores,
-            moves,
-            no_moves,
+            transitions,
+            no_transitions,
             lattice: Lattice::default(),
             emissions: Vec::new(),
             tables: None,
@@ -89,8 +90,8 @@ impl LatticeDecoder {
         self.allowed = if constraints.is_empty() { None } else { Some(mask(tags, scored.tags.len(), constraints)?) };
         let chain =
             Chain { emissions: &self.emissions, tables: self.tables.as_deref(), allowed: self.allowed.as_deref() };
-        let moves = if scored.first_rows.is_some() { &self.no_moves } else { &self.moves };
-        Some(SentenceLattice { tags, moves, chain, lattice: &mut self.lattice, log_sum: None })
+        let transitions = if scored.first_rows.is_some() { &self.no_transitions } else { &self.transitions };
+        Some(SentenceLattice { tags, transitions, chain, lattice: &mut self.lattice, log_sum: None })
     }
 
     /// Turns a chain of characters into one of words, by summing over the tags of all but their first characters.
@@ -161,15 +162,15 @@ fn mask(tags: &TagSet, tokens: usize, constraints: &[Constraint]) -> Option<Vec<
 impl SentenceLattice<'_> {
     /// At most `count` paths, the likeliest first.
     pub fn best_paths(&mut self, count: usize) -> Vec<Vec<u32>> {
-        self.lattice.best_paths(self.moves, self.chain, count)
+        self.lattice.best_paths(self.transitions, self.chain, count)
     }
 
     fn marginalize(&mut self) -> f64 {
-        *self.log_sum.get_or_insert_with(|| self.lattice.marginalize(self.moves, self.chain))
+        *self.log_sum.get_or_insert_with(|| self.lattice.marginalize(self.transitions, self.chain))
     }
 
     pub fn log_probability(&mut self, path: &[u32]) -> f64 {
-        (self.lattice.path_score(self.moves, self.chain, path) - self.marginalize()).min(0.0)
+        (self.lattice.path_score(self.transitions, self.chain, path) - self.marginalize()).min(0.0)
     }
 
     /// The entities of `path`, with their types by number.
@@ -185,7 +186,7 @@ impl SentenceLattice<'_> {
         self.marginalize();
         let label = |tag: Option<usize>| self.tags.label(tag.unwrap_or(0) as u32);
         self.lattice
-            .probability(self.moves, self.chain, tokens, |token, from, to| allows(token, label(from), label(to)))
+            .probability(self.transitions, self.chain, tokens, |token, from, to| allows(token, label(from), label(to)))
     }
 
     /// The probability of an entity with exactly these edges and this type.
@@ -200,7 +201,7 @@ impl SentenceLattice<'_> {
     pub fn label_probability(&mut self, path: &[u32], token: usize) -> f64 {
         if self.tags.is_plain() || path[token] == 0 {
             self.marginalize();
-            return self.lattice.marginal(self.moves, token, path[token] as usize).min(1.0);
+            return self.lattice.marginal(self.transitions, token, path[token] as usize).min(1.0);
         }
         // A label says some of these: the type, whether an entity starts (beside another), and whether it ends.
         let (tags, scheme) = (self.tags, self.tags.scheme());

@@ -12,7 +12,7 @@ const AVERAGINGS: usize = 16;
 /// Floats of GPU memory that are left free for scoring the dev set.
 const HEADROOM: usize = 1 << 20;
 /// The most tokens in a pass on up to four threads.
-const CPU_ROOM: usize = 1200;
+const CPU_MAX_TOKENS: usize = 1200;
 
 pub struct Descent<'a> {
     model: Model,
@@ -28,7 +28,7 @@ pub struct Descent<'a> {
     batches: Vec<Versions<'a>>,
     schedule: Schedule<'a>,
     /// The most tokens in one pass. A larger batch is taken in parts.
-    room: usize,
+    max_tokens: usize,
 }
 
 impl<'a> Descent<'a> {
@@ -45,8 +45,11 @@ impl<'a> Descent<'a> {
         }
         let (model, hiding, batch) = (model.clone(), model.hiding(examples), Batch::default());
         // A GPU takes all that fits. A CPU gains nothing from the few longest batches, which would set its peak memory.
-        let room =
-            if let Device::Cpu(cpu) = model.device() { CPU_ROOM.max(CPU_ROOM / 4 * cpu.threads()) } else { usize::MAX };
+        let max_tokens = if let Device::Cpu(cpu) = model.device() {
+            CPU_MAX_TOKENS.max(CPU_MAX_TOKENS / 4 * cpu.threads())
+        } else {
+            usize::MAX
+        };
         let schedule = Schedule::new(&model, examples);
         let mut descent = Descent {
             model,
@@ -59,13 +62,13 @@ impl<'a> Descent<'a> {
             average,
             epoch: 0,
             batches: Vec::new(),
-            room,
+            max_tokens,
         };
         descent.reserve()?;
         Ok(descent)
     }
 
-    /// Makes room for the largest batches before the first step, so that a lack of memory shows at once.
+    /// Reserves memory for the largest batches before the first step, so that a lack of memory shows at once.
     fn reserve(&mut self) -> Result<()> {
         let first_epoch = self.schedule.batches(0);
         let mut batches: Vec<Vec<&Example>> = first_epoch.iter().map(|batch| borrowed(batch)).collect();
@@ -89,7 +92,7 @@ impl<'a> Descent<'a> {
         Ok(())
     }
 
-    /// Makes room for each of `batches`, in parts if the GPU is too small. Returns the parts of the last.
+    /// Reserves memory for each of `batches`, in parts if the GPU is too small. Returns the parts of the last.
     fn fit(&mut self, batches: &[&[&Example]], seed: u64, step: u64) -> Result<Vec<Batch>> {
         loop {
             let (noise, mut parts) = (Noise::new(seed, step, &self.hiding), Vec::new());
@@ -97,11 +100,11 @@ impl<'a> Descent<'a> {
                 for &whole in batches {
                     self.objective.fill(&mut self.batch, whole, noise)?;
                     parts.clear();
-                    if tokens(whole) <= self.room {
+                    if tokens(whole) <= self.max_tokens {
                         self.tape.expect(&self.batch);
                         continue;
                     }
-                    for examples in Example::batches(whole, usize::MAX, self.room) {
+                    for examples in Example::batches(whole, usize::MAX, self.max_tokens) {
                         let mut part = Batch::default();
                         self.objective.fill_part(&mut part, examples, whole, noise)?;
                         self.tape.align(&mut part, &self.batch);
@@ -112,8 +115,9 @@ impl<'a> Descent<'a> {
                 Ok::<_, model::Error>(self.tape.reserve(&Batch::default())?)
             };
             match reserve() {
-                Err(error) if error.is_out_of_gpu_memory() && self.room > 1 => {
-                    self.room = self.room.min(batches.iter().map(|batch| tokens(batch)).max().unwrap_or(0)).max(2) / 2;
+                Err(error) if error.is_out_of_gpu_memory() && self.max_tokens > 1 => {
+                    self.max_tokens =
+                        self.max_tokens.min(batches.iter().map(|batch| tokens(batch)).max().unwrap_or(0)).max(2) / 2;
                     self.tape.shrink()?;
                 }
                 outcome => return Ok(outcome.map(|()| parts)?),

@@ -33,7 +33,7 @@ pub fn restore(
     Ok(())
 }
 
-/// L-BFGS has a column for each pair of a feature and a tag, in the order of the features, and then for the moves.
+/// L-BFGS has a column for each pair of a feature and a tag, in the order of the features, and then for the transitions.
 fn restore_history(
     folder: &Folder,
     model: &Model,

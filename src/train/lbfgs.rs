@@ -12,7 +12,7 @@ use crate::model::{Example, Model};
 
 /// Past steps from which the curvature is estimated.
 const MEMORY: usize = 6;
-/// A step must gain this share of what its slope promises.
+/// A step must gain this share of what its derivative promises.
 const SUFFICIENT_GAIN: f64 = 1e-4;
 const MOST_HALVINGS: usize = 20;
 
@@ -67,10 +67,10 @@ impl Lbfgs {
 
     /// The two-loop recursion: the inverse of the estimated Hessian times `descent`. `next` is the oldest row.
     fn direction(&self, descent: &[f32], next: usize) -> Vec<f32> {
-        let [moves, changes] = self.history.each_ref().map(|ring| ring.read(&Batch::default()));
+        let [steps, changes] = self.history.each_ref().map(|ring| ring.read(&Batch::default()));
         let row = |age| (next + MEMORY - age) % MEMORY * descent.len();
         let pairs =
-            (1..=MEMORY).map(|age| (&moves[row(age)..][..descent.len()], &changes[row(age)..][..descent.len()]));
+            (1..=MEMORY).map(|age| (&steps[row(age)..][..descent.len()], &changes[row(age)..][..descent.len()]));
         let pairs: Vec<_> =
             pairs.map(|(s, y)| (s, y, self.dot(s, y))).filter(|&(_, _, curvature)| curvature > 0.0).collect();
         let (mut direction, mut shares) = (descent.to_vec(), Vec::new());
@@ -94,8 +94,9 @@ impl Lbfgs {
     fn search(&mut self, from: &Point, next: usize) -> Option<Point> {
         let l1 = self.model.settings().training.l1 as f32;
         // The steepest descent. At zero, L1 holds a parameter there unless the gradient outweighs it.
-        let steepest =
-            |(&x, &slope): (&f32, &f32)| if x == 0.0 { slope.clamp(-l1, l1) - slope } else { -slope - l1.copysign(x) };
+        let steepest = |(&x, &derivative): (&f32, &f32)| {
+            if x == 0.0 { derivative.clamp(-l1, l1) - derivative } else { -derivative - l1.copysign(x) }
+        };
         let descent: Vec<f32> = from.parameters.iter().zip(&from.gradient).map(steepest).collect();
         let mut direction = self.direction(&descent, next);
         if l1 > 0.0 {

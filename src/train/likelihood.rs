@@ -1,6 +1,6 @@
 //! The feature CRF's loss over a whole corpus and its gradient, on all threads.
 //!
-//! The parameters are the moves, and the pairs of a feature and a tag that occur together in the gold labels. That
+//! The parameters are the transitions, and the pairs of a feature and a tag that occur together in the gold labels. That
 //! keeps the optimiser's vectors short. They are spread into a full table for each evaluation.
 
 use std::borrow::Cow;
@@ -13,7 +13,7 @@ use super::frozen::Frozen;
 use crate::device::{Batch, Cpu, Floats};
 use crate::model::features::Extractor;
 use crate::model::{Example, Model};
-use crate::ops::crf::{Chain, Lattice, Moves, Slopes, mask_words};
+use crate::ops::crf::{Chain, Gradients, Lattice, Transitions, mask_words};
 
 /// Rows of the table are padded to a multiple of this.
 const LANES: usize = 8;
@@ -28,10 +28,10 @@ struct Share {
     allowed: Vec<u32>,
     lattice: Lattice,
     emissions: Vec<f32>,
-    slopes: Vec<f32>,
+    gradients: Vec<f32>,
     /// As the table.
     table_gradient: Floats,
-    move_gradient: Vec<f32>,
+    transition_gradient: Vec<f32>,
     loss: f64,
 }
 
@@ -40,7 +40,7 @@ struct Share {
 struct Anchor {
     /// One for each parameter.
     weights: Vec<f32>,
-    is_move_trained: Vec<bool>,
+    is_transition_trained: Vec<bool>,
 }
 
 pub struct Likelihood {
@@ -53,7 +53,7 @@ pub struct Likelihood {
     /// Each pair's place in the table.
     pairs: Vec<usize>,
     legal: Vec<f32>,
-    moves: Moves,
+    transitions: Transitions,
     shares: Vec<Share>,
     anchor: Option<Anchor>,
 }
@@ -108,8 +108,8 @@ impl Likelihood {
             width,
             table,
             pairs,
-            legal: model.legal_moves(true),
-            moves: Moves::default(),
+            legal: model.legal_transitions(true),
+            transitions: Transitions::default(),
             shares,
             anchor: None,
         }
@@ -125,15 +125,18 @@ impl Likelihood {
         let is_trained = &frozen.trained["features.table"];
         let tags = self.model.tags().len();
         self.pairs.retain(|at| is_trained[at / self.width * tags + at % self.width]);
-        let is_move_trained = frozen.trained.get("crf.moves").cloned().unwrap_or_default();
-        self.anchor = Some(Anchor { weights: self.weights_of(&frozen.origin), is_move_trained });
+        let is_transition_trained = frozen.trained.get("crf.moves").cloned().unwrap_or_default();
+        self.anchor = Some(Anchor { weights: self.weights_of(&frozen.origin), is_transition_trained });
     }
 
-    /// The weights of the pairs, and then the moves if there are any.
+    /// The weights of the pairs, and then the transitions if there are any.
     fn weights_of(&self, model: &Model) -> Vec<f32> {
         let table = model.weights()["features.table"].read(&Batch::default());
         let mut weights: Vec<f32> = self.pairs().map(|(row, tag)| table[row * model.tags().len() + tag]).collect();
-        model.weights().get("crf.moves").inspect(|moves| weights.extend_from_slice(&moves.read(&Batch::default())));
+        model
+            .weights()
+            .get("crf.moves")
+            .inspect(|transitions| weights.extend_from_slice(&transitions.read(&Batch::default())));
         weights
     }
 
@@ -160,56 +163,75 @@ impl Likelihood {
 
     pub fn store(&self, parameters: &[f32]) {
         let values = self.weights_at(parameters);
-        let (pairs, moves) = values.split_at(self.pairs.len());
+        let (pairs, transitions) = values.split_at(self.pairs.len());
         let (weights, tags) = (self.model.weights(), self.model.tags().len());
         let mut table = weights["features.table"].write(&Batch::default());
         self.pairs.iter().zip(pairs).for_each(|(&at, &value)| table[at / self.width * tags + at % self.width] = value);
-        weights.get("crf.moves").inspect(|stored| stored.write(&Batch::default()).copy_from_slice(moves));
+        weights.get("crf.moves").inspect(|stored| stored.write(&Batch::default()).copy_from_slice(transitions));
     }
 
     /// The sum of the sentences' losses at `parameters`. Writes its gradient.
     pub fn evaluate(&mut self, parameters: &[f32], gradient: &mut [f32]) -> f64 {
         let values = self.weights_at(parameters);
-        let (pairs, moves) = values.split_at(self.pairs.len());
+        let (pairs, transitions) = values.split_at(self.pairs.len());
         let tags = self.model.tags().len();
         self.pairs.iter().zip(pairs).for_each(|(&at, &value)| self.table[at] = value);
-        let none = vec![0.0; if moves.is_empty() { self.legal.len() } else { 0 }];
-        self.moves.set(self.cpu.level(), tags, if moves.is_empty() { &none } else { moves }, &self.legal);
+        let none = vec![0.0; if transitions.is_empty() { self.legal.len() } else { 0 }];
+        self.transitions.set(
+            self.cpu.level(),
+            tags,
+            if transitions.is_empty() { &none } else { transitions },
+            &self.legal,
+        );
         self.cpu.each(&mut self.shares, |share| {
-            dispatch!(self.cpu.level(), simd => evaluate_share(simd, share, &self.table, &self.moves, tags));
+            dispatch!(self.cpu.level(), simd => evaluate_share(simd, share, &self.table, &self.transitions, tags));
         });
-        let (of_pairs, of_moves) = gradient.split_at_mut(self.pairs.len());
+        let (of_pairs, of_transitions) = gradient.split_at_mut(self.pairs.len());
         self.cpu.each_block(of_pairs, 1, |first, block| {
-            for (slope, &at) in block.iter_mut().zip(&self.pairs[first..]) {
-                *slope = self.shares.iter().map(|share| share.table_gradient[at]).sum();
+            for (gradient, &at) in block.iter_mut().zip(&self.pairs[first..]) {
+                *gradient = self.shares.iter().map(|share| share.table_gradient[at]).sum();
             }
         });
-        for (at, slope) in of_moves.iter_mut().enumerate() {
-            *slope = self.shares.iter().map(|share| share.move_gradient[at]).sum();
+        for (at, gradient) in of_transitions.iter_mut().enumerate() {
+            *gradient = self.shares.iter().map(|share| share.transition_gradient[at]).sum();
         }
         if let Some(anchor) = &self.anchor {
-            of_moves.iter_mut().zip(&anchor.is_move_trained).filter(|pair| !pair.1).for_each(|pair| *pair.0 = 0.0);
+            of_transitions
+                .iter_mut()
+                .zip(&anchor.is_transition_trained)
+                .filter(|pair| !pair.1)
+                .for_each(|pair| *pair.0 = 0.0);
         }
         self.shares.iter().map(|share| share.loss).sum()
     }
 }
 
 #[simd]
-fn evaluate_share<S: Simd>(simd: S, share: &mut Share, table: &[f32], moves: &Moves, tags: usize) {
-    let Share { sentences, rows, starts, allowed, lattice, emissions, slopes, table_gradient, move_gradient, loss } =
-        share;
+fn evaluate_share<S: Simd>(simd: S, share: &mut Share, table: &[f32], transitions: &Transitions, tags: usize) {
+    let Share {
+        sentences,
+        rows,
+        starts,
+        allowed,
+        lattice,
+        emissions,
+        gradients,
+        table_gradient,
+        transition_gradient,
+        loss,
+    } = share;
     let (vectors, words) = (tags.div_ceil(LANES), mask_words(tags));
     let (table, table_gradient) = (table.as_chunks::<LANES>().0, table_gradient.as_chunks_mut::<LANES>().0);
     table_gradient.fill([0.0; LANES]);
-    move_gradient.clear();
-    move_gradient.resize((tags + 1).pow(2), 0.0);
+    transition_gradient.clear();
+    transition_gradient.resize((tags + 1).pow(2), 0.0);
     *loss = 0.0;
     for tokens in sentences.iter() {
         // A token's last vector runs over into the next token's place, or into the slack at the end.
         let length = tokens.len() * tags;
         emissions.resize(length + LANES, 0.0);
-        slopes.clear();
-        slopes.resize(length + LANES, 0.0);
+        gradients.clear();
+        gradients.resize(length + LANES, 0.0);
         let features = starts[tokens.start..=tokens.end].windows(2).map(|bounds| &rows[bounds[0]..bounds[1]]);
         for (token, rows) in features.clone().enumerate() {
             for vector in 0..vectors {
@@ -226,16 +248,19 @@ fn evaluate_share<S: Simd>(simd: S, share: &mut Share, table: &[f32], moves: &Mo
             allowed: Some(&allowed[tokens.start * words..tokens.end * words]),
         };
         *loss += lattice.loss(
-            moves,
+            transitions,
             chain,
-            Some((1.0, Slopes { emissions: &mut slopes[..length], moves: move_gradient, tables: None })),
+            Some((
+                1.0,
+                Gradients { emissions: &mut gradients[..length], transitions: transition_gradient, tables: None },
+            )),
         );
         for (token, rows) in features.enumerate() {
             for vector in 0..vectors {
-                let slope = f32x8::from_slice(simd, &slopes[token * tags + vector * LANES..][..LANES]);
+                let gradient = f32x8::from_slice(simd, &gradients[token * tags + vector * LANES..][..LANES]);
                 for &row in rows {
                     let sum = &mut table_gradient[row as usize * vectors + vector];
-                    (f32x8::load_array_ref(simd, sum) + slope).store_array(sum);
+                    (f32x8::load_array_ref(simd, sum) + gradient).store_array(sum);
                 }
             }
         }

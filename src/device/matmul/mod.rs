@@ -11,7 +11,7 @@ mod tile;
 use std::cell::Cell;
 
 use fearless_simd::dispatch;
-pub use integers::{WEIGHT_STEPS, step_for};
+pub use integers::{MAX_WEIGHT, scale_for};
 use ndarray::{ArrayView2, ArrayViewMut2};
 pub use pack::Packed;
 use pack::{Source, pack_panel};
@@ -75,8 +75,8 @@ struct Product<'a, 'b> {
     right: Right<'b>,
     /// In floats, or in pairs of integers.
     depth: usize,
-    /// For integers: what one step is worth in each row of `left`, and in each column of `right`.
-    steps: Option<[&'a [f32]; 2]>,
+    /// For integers: the scale of each row of `left`, and of each column of `right`.
+    scales: Option<[&'a [f32]; 2]>,
 }
 
 // SAFETY: a `Product` lives within `Cpu::matmul`, which borrows all that it points to. Tasks write disjoint blocks.
@@ -106,13 +106,13 @@ impl Cpu {
         let cpu = if rows * depth * columns < SMALLEST_SHARED { &self.alone() } else { self };
         let out_stride = usize::try_from(out.strides()[0]).expect("matmul: the rows of the output must ascend");
         let (out, operand) = (out.as_mut_ptr(), Left::of(left));
-        let mut product = Product { out, out_stride, start, left: operand, right, depth, steps: None };
+        let mut product = Product { out, out_stride, start, left: operand, right, depth, scales: None };
 
-        let ([mut tiles, mut row_steps], width) = (TILES.take(), cpu.panel_width());
-        if let Right::Packed(Packed { steps: Some(steps), .. }) = right {
+        let ([mut tiles, mut row_scales], width) = (TILES.take(), cpu.panel_width());
+        if let Right::Packed(Packed { scales: Some(scales), .. }) = right {
             product.depth = depth.div_ceil(2);
-            integers::round_rows(cpu, left, tiles.reuse(rows * product.depth), row_steps.reuse(rows));
-            (product.left, product.steps) = (Left::of(matrix(&tiles, product.depth)), Some([&row_steps[..], steps]));
+            integers::round_rows(cpu, left, tiles.reuse(rows * product.depth), row_scales.reuse(rows));
+            (product.left, product.scales) = (Left::of(matrix(&tiles, product.depth)), Some([&row_scales[..], scales]));
         } else if left.strides()[1] != 1 && columns > 4 * width {
             // Walking down a column touches a new cache line at each step, and would do so for every panel.
             cpu.pack_tiles(left, tiles.reuse(rows.next_multiple_of(TILE_ROWS) * depth));
@@ -120,16 +120,18 @@ impl Cpu {
         }
 
         if cpu.threads() == 1 {
-            product.multiply(cpu, 0..rows, 0..columns);
+            // SAFETY: that is the whole output, which this call has borrowed.
+            unsafe { product.multiply(cpu, 0..rows, 0..columns) };
         } else {
             let (panels, wanted) = (columns.div_ceil(width), 4 * cpu.threads());
             let task_columns = panels.div_ceil(wanted) * width;
             let task_rows = rows.div_ceil(wanted.div_ceil(panels)).max(48).next_multiple_of(TILE_ROWS);
             let tasks = pieces(0..columns, task_columns)
                 .flat_map(|columns| pieces(0..rows, task_rows).map(move |rows| (rows, columns.clone())));
-            cpu.each(tasks, |(rows, columns)| product.multiply(cpu, rows, columns));
+            // SAFETY: the tasks are pieces of the output that do not overlap.
+            cpu.each(tasks, |(rows, columns)| unsafe { product.multiply(cpu, rows, columns) });
         }
-        TILES.set([tiles, row_steps]);
+        TILES.set([tiles, row_scales]);
     }
 }
 
@@ -143,7 +145,11 @@ fn pieces(whole: Range, length: usize) -> impl DoubleEndedIterator<Item = Range>
 
 impl Product<'_, '_> {
     /// `rows` starts at a tile's edge, and `columns` at a panel's.
-    fn multiply(&self, cpu: &Cpu, rows: Range, columns: Range) {
+    ///
+    /// # Safety
+    ///
+    /// They must lie within the output, and no other task may have them.
+    unsafe fn multiply(&self, cpu: &Cpu, rows: Range, columns: Range) {
         let (width, lanes, mut scratch) = (cpu.panel_width(), cpu.lanes(), PANELS.take());
         let depth = self.depth.div_ceil(self.depth.div_ceil(DEPTH));
         let block_rows = (LEFT_BLOCK / depth).next_multiple_of(TILE_ROWS);
@@ -193,9 +199,15 @@ impl Product<'_, '_> {
                         },
                         left: self.left.from(rows.start, depths.start),
                         panel: &panel[..depths.len() * padded],
-                        steps: self.steps.map(|[left, right]| [&left[rows.clone()], &right[own]]),
+                        scales: self.scales.map(|[left, right]| [&left[rows.clone()], &right[own]]),
                     };
-                    dispatch!(cpu.level(), simd => if is_wide { multiply_row(simd, block) } else { multiply_block(simd, block) });
+                    // SAFETY: the block lies within the caller's rows and columns, and `matmul` checked the shapes.
+                    unsafe {
+                        match is_wide {
+                            true => dispatch!(cpu.level(), simd => multiply_row(simd, block)),
+                            false => dispatch!(cpu.level(), simd => multiply_block(simd, block)),
+                        }
+                    }
                 }
             }
         }

@@ -18,8 +18,8 @@ const SMALLEST_ROUNDED: usize = 32;
 #[derive(Default)]
 pub struct Packed {
     pub(super) floats: Floats,
-    /// If the floats are really pairs of integers: what one step is worth in each column.
-    pub(super) steps: Option<Vec<f32>>,
+    /// If the floats are really pairs of integers: the scale of each column.
+    pub(super) scales: Option<Vec<f32>>,
     shape: (usize, usize),
     lanes: usize,
 }
@@ -35,9 +35,9 @@ impl Cpu {
     pub fn pack(&self, right: ArrayView2<f32>, into: &mut Packed) {
         (into.shape, into.lanes) = (right.dim(), self.lanes());
         let is_rounded = self.uses_integers() && right.nrows().min(right.ncols()) >= SMALLEST_ROUNDED;
-        let (pairs, steps) = is_rounded.then(|| integers::round_columns(self, right)).unzip();
+        let (pairs, scales) = is_rounded.then(|| integers::round_columns(self, right)).unzip();
         let right = pairs.as_ref().map_or(right.view(), |pairs| matrix(pairs, right.ncols()));
-        into.steps = steps;
+        into.scales = scales;
         let (width, (depth, columns)) = (self.panel_width(), right.dim());
         let floats = into.floats.reuse(depth * columns.next_multiple_of(self.lanes()));
         let share = self.task_rows(columns.div_ceil(width), width * depth) * width;

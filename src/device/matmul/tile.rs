@@ -44,7 +44,8 @@ impl Left {
     }
 }
 
-/// Some rows of the output, one panel wide. Its maker has checked that `out` and `left` have these rows.
+/// Some rows of the output, one panel wide. It is *valid* if `left` has these rows and the depth of the panel, and if
+/// `out` has these rows and columns, which nothing else uses meanwhile.
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
     pub out: *mut f32,
@@ -54,19 +55,25 @@ pub struct Block<'a> {
     pub start: Start<'a>,
     pub left: Left,
     pub panel: &'a [f32],
-    /// If each float of the operands is really two 16-bit integers: their worth in each row, and in each column.
-    pub steps: Option<[&'a [f32]; 2]>,
+    /// If each float of the operands is really two 16-bit integers: the scale of each row, and of each column.
+    pub scales: Option<[&'a [f32]; 2]>,
 }
 
+/// # Safety
+///
+/// The block must be valid.
 #[simd]
-pub fn multiply_block<S: Simd>(simd: S, block: Block) {
+pub unsafe fn multiply_block<S: Simd>(simd: S, block: Block) {
     let vectors = block.columns.div_ceil(S::f32s::LEN);
     for top in (0..block.rows).step_by(TILE_ROWS) {
         macro_rules! tile {
             ($rows:literal, $vectors:literal) => {
-                match block.steps {
-                    None => multiply_tile::<S, $rows, $vectors, false>(simd, &block, top),
-                    Some(_) => multiply_tile::<S, $rows, $vectors, true>(simd, &block, top),
+                // SAFETY: the tile lies within the block.
+                unsafe {
+                    match block.scales {
+                        None => multiply_tile::<S, $rows, $vectors, false>(simd, &block, top),
+                        Some(_) => multiply_tile::<S, $rows, $vectors, true>(simd, &block, top),
+                    }
                 }
             };
         }
@@ -90,19 +97,29 @@ pub const ROW_PANELS: usize = 4;
 
 /// One row by several whole panels, which lie end to end in the block. One panel has too few sums to keep the
 /// processor busy.
+///
+/// # Safety
+///
+/// The block must be valid.
 #[simd]
-pub fn multiply_row<S: Simd>(simd: S, block: Block) {
-    match (block.steps, const { panel_vectors(S::f32s::LEN) }) {
-        (None, 2) => row_by_panels::<S, 2, false>(simd, &block),
-        (Some(_), 2) => row_by_panels::<S, 2, true>(simd, &block),
-        (None, _) => row_by_panels::<S, 4, false>(simd, &block),
-        (Some(_), _) => row_by_panels::<S, 4, true>(simd, &block),
+pub unsafe fn multiply_row<S: Simd>(simd: S, block: Block) {
+    // SAFETY: the caller vouches for the block.
+    unsafe {
+        match (block.scales, const { panel_vectors(S::f32s::LEN) }) {
+            (None, 2) => row_by_panels::<S, 2, false>(simd, &block),
+            (Some(_), 2) => row_by_panels::<S, 2, true>(simd, &block),
+            (None, _) => row_by_panels::<S, 4, false>(simd, &block),
+            (Some(_), _) => row_by_panels::<S, 4, true>(simd, &block),
+        }
     }
 }
 
+/// # Safety
+///
+/// The block must be valid.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
-fn row_by_panels<S: Simd, const VECTORS: usize, const INTEGERS: bool>(simd: S, block: &Block) {
+unsafe fn row_by_panels<S: Simd, const VECTORS: usize, const INTEGERS: bool>(simd: S, block: &Block) {
     let (lanes, width) = (S::f32s::LEN, VECTORS * S::f32s::LEN);
     let (mut sums, depth) =
         ([[S::f32s::splat(simd, 0.0); VECTORS]; ROW_PANELS], block.panel.len() / (ROW_PANELS * width));
@@ -117,7 +134,8 @@ fn row_by_panels<S: Simd, const VECTORS: usize, const INTEGERS: bool>(simd: S, b
             }
         }
     }
-    finish_row::<S, INTEGERS>(simd, block, 0, std::hint::black_box(sums).as_flattened());
+    // SAFETY: a block has at least one row.
+    unsafe { finish_row::<S, INTEGERS>(simd, block, 0, std::hint::black_box(sums).as_flattened()) };
 }
 
 #[inline(always)]
@@ -128,9 +146,12 @@ fn multiply_add<S: Simd, const INTEGERS: bool>(left: S::f32s, right: S::f32s, su
     (left.bitcast::<S::i16s>().pairwise_dot_product(right.bitcast::<S::i16s>()) + sum.bitcast::<S::i32s>()).bitcast()
 }
 
+/// # Safety
+///
+/// The block must be valid, and have `ROWS` rows from `top` on.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
-fn multiply_tile<S: Simd, const ROWS: usize, const VECTORS: usize, const INTEGERS: bool>(
+unsafe fn multiply_tile<S: Simd, const ROWS: usize, const VECTORS: usize, const INTEGERS: bool>(
     simd: S,
     block: &Block,
     top: usize,
@@ -152,17 +173,21 @@ fn multiply_tile<S: Simd, const ROWS: usize, const VECTORS: usize, const INTEGER
     // Copying the sums out lets the loop above keep them in registers, whatever the indexing below.
     let finished = std::hint::black_box(sums);
     for row in 0..ROWS {
-        finish_row::<S, INTEGERS>(simd, block, top + row, &finished[row]);
+        // SAFETY: the row is one of the tile.
+        unsafe { finish_row::<S, INTEGERS>(simd, block, top + row, &finished[row]) };
     }
 }
 
+/// # Safety
+///
+/// The block must be valid, and have this row.
 #[inline(always)]
-fn finish_row<S: Simd, const INTEGERS: bool>(simd: S, block: &Block, row: usize, sums: &[S::f32s]) {
+unsafe fn finish_row<S: Simd, const INTEGERS: bool>(simd: S, block: &Block, row: usize, sums: &[S::f32s]) {
     // SAFETY: this row of the output has the block's columns, and no other task writes them.
     let out = unsafe { std::slice::from_raw_parts_mut(block.out.add(row * block.out_stride), block.columns) };
     for (vector, &(mut sum)) in sums.iter().enumerate() {
         let at = vector * S::f32s::LEN;
-        if let (true, Some([of_rows, of_columns])) = (INTEGERS, block.steps) {
+        if let (true, Some([of_rows, of_columns])) = (INTEGERS, block.scales) {
             sum = sum.bitcast::<S::i32s>().to_float::<S::f32s>() * load(simd, of_columns, at) * of_rows[row];
         }
         let total = match block.start {

@@ -73,12 +73,12 @@ fn softmax_rows<S: Simd>(simd: S, scores: &mut [f32], heads: &Heads, block: &Blo
 
 /// Turns the gradients of a softmax's results into those of its scores.
 #[simd]
-fn softmax_slopes<S: Simd>(simd: S, slopes: &mut [f32], weights: &[f32], columns: usize, scale: f32) {
-    for (slopes, weights) in slopes.chunks_exact_mut(columns).zip(weights.chunks_exact(columns)) {
-        let expected = vector::dot(simd, slopes, weights);
+fn softmax_gradients<S: Simd>(simd: S, d_scores: &mut [f32], weights: &[f32], columns: usize, scale: f32) {
+    for (d_scores, weights) in d_scores.chunks_exact_mut(columns).zip(weights.chunks_exact(columns)) {
+        let expected = vector::dot(simd, d_scores, weights);
         for at in vector::starts::<S>(columns) {
-            let slope = (vector::load(simd, slopes, at) - expected) * vector::load(simd, weights, at) * scale;
-            vector::store::<S>(slope, slopes, at);
+            let d_score = (vector::load(simd, d_scores, at) - expected) * vector::load(simd, weights, at) * scale;
+            vector::store::<S>(d_score, d_scores, at);
         }
     }
 }
@@ -140,11 +140,11 @@ impl OnCpu for Attention {
                 let queries = rows.start + block.queries.start..rows.start + block.queries.end;
                 let upstream = upstream.slice(s![queries, heads.output_columns(block.head)]);
                 let weights = heads.weights(&alone, [query, key], &block, first);
-                let slopes = second.reuse(weights.len());
-                alone.matmul(matrix_mut(slopes, columns), Start::Zero, upstream, Right::Plain(value.t()));
-                dispatch!(cpu.level(), simd => softmax_slopes(simd, slopes, weights, columns, heads.scale() as f32));
-                let (weights, slopes) = (matrix(weights, columns), matrix(slopes, columns));
-                let products = [(&block.queries, slopes, key), (&block.keys, slopes.t(), query), (&block.keys, weights.t(), upstream)];
+                let d_scores = second.reuse(weights.len());
+                alone.matmul(matrix_mut(d_scores, columns), Start::Zero, upstream, Right::Plain(value.t()));
+                dispatch!(cpu.level(), simd => softmax_gradients(simd, d_scores, weights, columns, heads.scale() as f32));
+                let (weights, d_scores) = (matrix(weights, columns), matrix(d_scores, columns));
+                let products = [(&block.queries, d_scores, key), (&block.keys, d_scores.t(), query), (&block.keys, weights.t(), upstream)];
                 for (columns, (rows, left, right)) in heads.input_columns(block.head).into_iter().zip(products) {
                     alone.matmul(gradient.slice_mut(s![rows.clone(), columns]), Start::existing_if(has_blocks), left, Right::Plain(right));
                 }

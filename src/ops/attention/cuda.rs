@@ -2,12 +2,18 @@ use bytemuck::Zeroable;
 
 use super::Attention;
 use crate::device::args::{AttentionArgs, BLOCK};
-use crate::device::{Error, Grid, Launcher, Result};
+use crate::device::{Error, Grid, Kernel, Launcher, Result, kernels};
 use crate::tape::OnGpu;
 
 impl Attention {
     /// `copies` is how many tiles of values, of scores and of one column the kernel holds.
-    fn launch(&self, gpu: &Launcher, kernel: &str, copies: usize, arguments: AttentionArgs) -> Result<()> {
+    fn launch(
+        &self,
+        gpu: &Launcher,
+        kernel: Kernel<AttentionArgs>,
+        copies: usize,
+        arguments: AttentionArgs,
+    ) -> Result<()> {
         let heads = self.heads;
         let shared =
             |tile: usize| tile * (2 * (heads.key_size | 1) + copies * ((heads.value_size | 1) + (tile | 1) + 1));
@@ -33,19 +39,25 @@ impl Attention {
             scale: heads.scale() as f32,
             ..arguments
         };
-        gpu.launch(kernel, Grid::new(blocks, BLOCK).sharing(shared(tile)), arguments)
+        // SAFETY: `attention` checked the input's columns, and made the other tensors to fit.
+        unsafe { gpu.launch(kernel, Grid::new(blocks, BLOCK).sharing(shared(tile)), arguments) }
     }
 }
 
 impl OnGpu for Attention {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
-        self.launch(gpu, "attention_forward", 1, AttentionArgs::zeroed())
+        self.launch(gpu, kernels::ATTENTION_FORWARD, 1, AttentionArgs::zeroed())
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
         let Some(sink) = self.input.sink() else { return Ok(()) };
         assert!(!sink.accumulate, "attention: the input has another use");
         let (upstream, gradient) = (self.output.upstream().address(), sink.tensor.address());
-        self.launch(gpu, "attention_backward", 2, AttentionArgs { upstream, gradient, ..AttentionArgs::zeroed() })
+        self.launch(
+            gpu,
+            kernels::ATTENTION_BACKWARD,
+            2,
+            AttentionArgs { upstream, gradient, ..AttentionArgs::zeroed() },
+        )
     }
 }

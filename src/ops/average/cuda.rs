@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use super::Average;
 use crate::device::args::{AverageArgs, Averaged, BLOCK, MOST_SLOTS};
-use crate::device::{Grid, Launcher, Result};
+use crate::device::{Grid, Launcher, Result, kernels};
 use crate::tape::OnGpu;
 
 /// Enough to keep the memory busy, and few enough to leave quickly in the steps that take no average.
@@ -19,7 +19,8 @@ impl OnGpu for Average {
             }
             let largest = group.iter().map(|(weights, _)| gpu.elements(weights)).max().unwrap_or(0);
             let blocks = largest.div_ceil(BLOCK).min(BLOCKS_EACH * gpu.card().multiprocessors);
-            gpu.launch("average_weights", Grid::new([blocks, 1, 1], BLOCK), arguments)?;
+            // SAFETY: `average` checked that the tensors of a pair have one shape.
+            unsafe { gpu.launch(kernels::AVERAGE_WEIGHTS, Grid::new([blocks, 1, 1], BLOCK), arguments) }?;
         }
         Ok(())
     }

@@ -2,21 +2,26 @@
 
 use std::ops::Range;
 
-use super::{Chain, CrfLoss, Lattice, Moves, Scores, Slopes, Viterbi, mask_words};
+use super::{Chain, CrfLoss, Gradients, Lattice, Scores, Transitions, Viterbi, mask_words};
 use crate::device::{Batch, Cpu, Field, split_rows, vector};
 use crate::tape::{OnCpu, Var};
 
 #[derive(Default)]
 pub struct Workspace {
-    moves: Moves,
-    /// For each thread: its lattice, and its share of the moves' gradient.
+    transitions: Transitions,
+    /// For each thread: its lattice, and its share of the transitions' gradient.
     threads: Vec<(Lattice, Vec<f32>)>,
 }
 
 impl Workspace {
-    /// Prepares the moves, and returns the sentences of each thread.
+    /// Prepares the transitions, and returns the sentences of each thread.
     fn prepare(&mut self, cpu: &Cpu, batch: &Batch, scores: &Scores) -> Vec<Range<usize>> {
-        self.moves.set(cpu.level(), scores.tags(), &scores.moves.value.read(batch), &scores.legal.read(batch));
+        self.transitions.set(
+            cpu.level(),
+            scores.tags(),
+            &scores.transitions.value.read(batch),
+            &scores.legal.read(batch),
+        );
         let runs: Vec<_> = Cpu::runs(batch.get(scores.sentences.offsets), cpu.threads()).collect();
         self.threads.resize_with(runs.len(), Default::default);
         runs
@@ -60,7 +65,7 @@ impl OnCpu for CrfLoss {
         let losses = split_rows(&mut losses, 1, runs.iter().map(Range::len));
         cpu.each(runs.iter().zip(&mut self.cpu.threads).zip(losses), |((run, (lattice, _)), losses)| {
             each_chain(&self.scores, batch, Some(self.allowed), run, |sentence, _, chain| {
-                losses[sentence - run.start] = lattice.loss(&self.cpu.moves, chain, None) as f32;
+                losses[sentence - run.start] = lattice.loss(&self.cpu.transitions, chain, None) as f32;
             });
         });
     }
@@ -78,19 +83,19 @@ impl OnCpu for CrfLoss {
             .map(|emissions| (emissions, tables.as_mut().and_then(Iterator::next)));
         cpu.each(
             runs.iter().zip(&mut self.cpu.threads).zip(shares),
-            |((run, (lattice, moves)), (emissions, mut tables))| {
-                moves.clear();
-                moves.resize((tags + 1).pow(2), 0.0);
+            |((run, (lattice, transitions)), (emissions, mut tables))| {
+                transitions.clear();
+                transitions.resize((tags + 1).pow(2), 0.0);
                 each_chain(scores, batch, Some(self.allowed), run, |sentence, rows, chain| {
                     let tables = tables.as_mut().map(|tables| &mut tables[scaled(&rows, tags * tags)]);
-                    let slopes = Slopes { emissions: &mut emissions[scaled(&rows, tags)], moves, tables };
-                    lattice.loss(&self.cpu.moves, chain, Some((upstream[sentence], slopes)));
+                    let gradients = Gradients { emissions: &mut emissions[scaled(&rows, tags)], transitions, tables };
+                    lattice.loss(&self.cpu.transitions, chain, Some((upstream[sentence], gradients)));
                 });
             },
         );
-        if let Some(sink) = scores.moves.sink() {
+        if let Some(sink) = scores.transitions.sink() {
             let mut sums = sink.sums(cpu, batch);
-            self.cpu.threads.iter().for_each(|(_, moves)| vector::add(&mut sums, moves));
+            self.cpu.threads.iter().for_each(|(_, transitions)| vector::add(&mut sums, transitions));
         }
     }
 }
@@ -102,7 +107,7 @@ impl OnCpu for Viterbi {
         let paths = split_rows(&mut path, 1, tokens_of(&self.scores, batch, &runs));
         cpu.each(runs.iter().zip(&mut self.cpu.threads).zip(paths), |((run, (lattice, _)), path)| {
             each_chain(&self.scores, batch, self.allowed, run, |_, rows, chain| {
-                lattice.best_path(&self.cpu.moves, chain, |token, tag| path[rows.start + token] = tag as f32);
+                lattice.best_path(&self.cpu.transitions, chain, |token, tag| path[rows.start + token] = tag as f32);
             });
         });
     }

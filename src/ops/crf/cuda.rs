@@ -2,24 +2,20 @@ use bytemuck::Zeroable;
 
 use super::{CrfLoss, Scores, Viterbi};
 use crate::device::args::{BLOCK, CRF_SHARE_ROWS, CrfArgs};
-use crate::device::{Descriptor, Error, Field, Grid, Launcher, Result, Tensor};
+use crate::device::{Descriptor, Error, Field, Grid, Launcher, Result, Tensor, kernels};
 use crate::tape::{OnGpu, Tape, Var};
 
 /// See `CrfArgs`.
 pub struct Saved {
-    before: Tensor,
-    after: Tensor,
+    alpha: Tensor,
+    beta: Tensor,
     normalizers: Tensor,
 }
 
 impl Saved {
     pub fn new(tape: &mut Tape, scores: &Scores) -> Result<Saved> {
         let mut of_width = |columns| tape.gpu_tensor(scores.sentences.rows, columns);
-        Ok(Saved {
-            before: of_width(2 * scores.tags())?,
-            after: of_width(2 * scores.tags())?,
-            normalizers: of_width(4)?,
-        })
+        Ok(Saved { alpha: of_width(2 * scores.tags())?, beta: of_width(2 * scores.tags())?, normalizers: of_width(4)? })
     }
 }
 
@@ -27,7 +23,7 @@ impl Scores {
     fn arguments(&self, gpu: &Launcher, allowed: Option<Field>) -> CrfArgs {
         CrfArgs {
             emissions: self.emissions.value.address(),
-            moves: self.moves.value.address(),
+            transitions: self.transitions.value.address(),
             legal: self.legal.address(),
             tables: self.tables.as_ref().map_or(0, |tables| tables.value.address()),
             allowed: allowed.map_or(0, |allowed| gpu.field(allowed)),
@@ -49,8 +45,8 @@ impl CrfLoss {
     fn arguments(&self, gpu: &Launcher) -> CrfArgs {
         CrfArgs {
             out: self.losses.value.address(),
-            before: self.gpu.before.address(),
-            after: self.gpu.after.address(),
+            alpha: self.gpu.alpha.address(),
+            beta: self.gpu.beta.address(),
             normalizers: self.gpu.normalizers.address(),
             ..self.scores.arguments(gpu, Some(self.allowed))
         }
@@ -63,7 +59,14 @@ impl OnGpu for CrfLoss {
         if shared >= Grid::MOST_SHARED {
             return Err(Error::TooLarge(format!("a set of {} tags", self.scores.tags())));
         }
-        gpu.launch("crf_forward", self.scores.block_a_sentence(gpu, 128).sharing(shared), self.arguments(gpu))
+        // SAFETY: the scores' shapes were checked, and the saved tensors made to fit.
+        unsafe {
+            gpu.launch(
+                kernels::CRF_FORWARD,
+                self.scores.block_a_sentence(gpu, 128).sharing(shared),
+                self.arguments(gpu),
+            )
+        }
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
@@ -73,24 +76,27 @@ impl OnGpu for CrfLoss {
                 sink.tensor.address()
             })
         };
-        let Scores { emissions, moves, tables, .. } = &self.scores;
+        let Scores { emissions, transitions, tables, .. } = &self.scores;
         let split = gpu.split(Descriptor::SPLIT_BLOCKS_EACH);
-        let move_tasks = if moves.gradient.is_some() { gpu.elements(&moves.value).div_ceil(32) } else { 0 };
-        let move_blocks = split.most_blocks(move_tasks, gpu.capacity(emissions.rows()).div_ceil(CRF_SHARE_ROWS));
-        let (move_gradient, accumulate_moves) =
-            moves.sink().map_or((0, 0), |sink| (sink.tensor.address(), sink.accumulate.into()));
+        let transition_tasks =
+            if transitions.gradient.is_some() { gpu.elements(&transitions.value).div_ceil(32) } else { 0 };
+        let transition_blocks =
+            split.most_blocks(transition_tasks, gpu.capacity(emissions.rows()).div_ceil(CRF_SHARE_ROWS));
+        let (transition_gradient, accumulate_transitions) =
+            transitions.sink().map_or((0, 0), |sink| (sink.tensor.address(), sink.accumulate.into()));
         let arguments = CrfArgs {
             upstream: self.losses.upstream().address(),
             emission_gradient: gradient(emissions),
-            move_gradient,
-            accumulate_moves,
+            transition_gradient,
+            accumulate_transitions,
             table_gradient: tables.as_ref().map_or(0, gradient),
             split,
-            move_blocks: move_blocks as i32,
+            transition_blocks: transition_blocks as i32,
             ..self.arguments(gpu)
         };
         let elements = gpu.elements(&tables.as_ref().unwrap_or(emissions).value);
-        gpu.launch("crf_backward", Grid::over(move_blocks * BLOCK + elements), arguments)
+        // SAFETY: as in the forward pass, and each gradient has the shape of its scores.
+        unsafe { gpu.launch(kernels::CRF_BACKWARD, Grid::over(transition_blocks * BLOCK + elements), arguments) }
     }
 }
 
@@ -98,9 +104,10 @@ impl OnGpu for Viterbi {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         let arguments = CrfArgs {
             out: self.path.address(),
-            before: self.best.address(),
+            alpha: self.best.address(),
             ..self.scores.arguments(gpu, self.allowed)
         };
-        gpu.launch("viterbi", self.scores.block_a_sentence(gpu, 32), arguments)
+        // SAFETY: the scores' shapes were checked, and the other tensors made to fit.
+        unsafe { gpu.launch(kernels::VITERBI, self.scores.block_a_sentence(gpu, 32), arguments) }
     }
 }

@@ -19,9 +19,9 @@ fn weight(score: f32, highest: f32) -> f64 {
     if score == f32::NEG_INFINITY { 0.0 } else { f64::from(score - highest).clamp(LOWEST, 0.0).exp() }
 }
 
-/// The moves between `K` tags and the sentence's edge, prepared once for many sentences.
+/// The transitions between `K` tags and the sentence's edge, prepared once for many sentences.
 #[derive(Default)]
-pub struct Moves {
+pub struct Transitions {
     level: Option<Level>,
     pub(super) tags: usize,
     /// `K`, padded.
@@ -37,12 +37,12 @@ pub struct Moves {
     pub(super) reversed: Vec<f64>,
 }
 
-impl Moves {
-    /// `moves` and `legal` are as in [`super::Scores`].
-    pub fn set(&mut self, level: Level, tags: usize, moves: &[f32], legal: &[f32]) {
+impl Transitions {
+    /// `transitions` and `legal` are as in [`super::Scores`].
+    pub fn set(&mut self, level: Level, tags: usize, transitions: &[f32], legal: &[f32]) {
         let width = tags.next_multiple_of(PADDING);
-        let score = |from: usize, to: usize| moves[from * (tags + 1) + to] + legal[from * (tags + 1) + to];
-        let highest = moves.iter().copied().fold(f32::MIN, f32::max);
+        let score = |from: usize, to: usize| transitions[from * (tags + 1) + to] + legal[from * (tags + 1) + to];
+        let highest = transitions.iter().copied().fold(f32::MIN, f32::max);
         let cells = (0..=tags).flat_map(|row| (0..width).map(move |column| (column < tags).then_some((row, column))));
         self.scores.clear();
         self.scores.extend(cells.clone().map(|cell| cell.map_or(f32::NEG_INFINITY, |(from, to)| score(from, to))));
@@ -60,7 +60,7 @@ impl Moves {
     }
 
     fn level(&self) -> Level {
-        self.level.expect("the moves were set")
+        self.level.expect("the transitions were set")
     }
 }
 
@@ -73,36 +73,36 @@ pub struct Chain<'a> {
 }
 
 impl Chain<'_> {
-    /// The score of the move into `token`.
+    /// The score of the transition into `token`.
     #[inline(always)]
-    pub(super) fn move_score(&self, moves: &Moves, token: usize, from: usize, to: usize) -> f32 {
-        let tags = moves.tags;
+    pub(super) fn transition_score(&self, transitions: &Transitions, token: usize, from: usize, to: usize) -> f32 {
+        let tags = transitions.tags;
         let table = self.tables.filter(|_| token > 0).map_or(0.0, |tables| tables[(token * tags + from) * tags + to]);
-        moves.scores[from * moves.width + to] + table
+        transitions.scores[from * transitions.width + to] + table
     }
 }
 
 /// Where gradients are added, in the shapes of [`super::Scores`].
-pub struct Slopes<'a> {
+pub struct Gradients<'a> {
     pub emissions: &'a mut [f32],
-    pub moves: &'a mut [f32],
+    pub transitions: &'a mut [f32],
     pub tables: Option<&'a mut [f32]>,
 }
 
 /// Scratch space, reused from sentence to sentence.
 #[derive(Default)]
 pub struct Lattice {
-    /// `[tokens, width]`: each emission's weight, over the token's sum of `before`.
+    /// `[tokens, width]`: each emission's weight, over the token's sum of `alpha`.
     pub(super) emitted: Vec<f64>,
     /// `[tokens, width]`: the probability of each tag, given the tokens up to and with this one.
-    pub(super) before: Vec<f64>,
-    /// `[tokens, width]`: the weight of going on from each tag, scaled so that `before ⊙ after` is the marginal.
-    pub(super) after: Vec<f64>,
-    /// `[tokens, width]`: `emitted ⊙ after`.
+    pub(super) alpha: Vec<f64>,
+    /// `[tokens, width]`: the weight of going on from each tag, scaled so that `alpha ⊙ beta` is the marginal.
+    pub(super) beta: Vec<f64>,
+    /// `[tokens, width]`: `emitted ⊙ beta`.
     onward: Vec<f64>,
-    /// `[K, width]`: one token's move weights, where it has a table.
-    pub(super) own_moves: Vec<f64>,
-    /// `[width]`: for one tag `i`, `Σ_t before[t-1][i] × onward[t]`.
+    /// `[K, width]`: one token's transition weights, where it has a table.
+    pub(super) own_transitions: Vec<f64>,
+    /// `[width]`: for one tag `i`, `Σ_t alpha[t-1][i] × onward[t]`.
     pairs: Vec<f64>,
     /// `[tokens, width]`: each emission's weight, to the power of a quarter.
     roots: Vec<f32>,
@@ -140,52 +140,60 @@ fn combine<S: Simd>(
     even + odd
 }
 
-/// Fills `weights` with the moves into `token`, from or else to each tag, and returns the shift that was taken out.
+/// Fills `weights` with the transitions into `token`, from or else to each tag, and returns the shift that was taken out.
 pub(super) fn own_weights(
     weights: &mut Vec<f64>,
-    moves: &Moves,
+    transitions: &Transitions,
     chain: &Chain,
     token: usize,
     is_reversed: bool,
 ) -> f32 {
-    let (tags, width) = (moves.tags, moves.width);
+    let (tags, width) = (transitions.tags, transitions.width);
     let table = &chain.tables.expect("only called with tables")[token * tags * tags..][..tags * tags];
-    let highest = moves.highest + table.iter().copied().fold(f32::MIN, f32::max);
+    let highest = transitions.highest + table.iter().copied().fold(f32::MIN, f32::max);
     weights.resize(tags * width, 0.0);
     for (from, to) in (0..tags).flat_map(|from| (0..tags).map(move |to| (from, to))) {
         let at = if is_reversed { to * width + from } else { from * width + to };
-        weights[at] = weight(chain.move_score(moves, token, from, to), highest);
+        weights[at] = weight(chain.transition_score(transitions, token, from, to), highest);
     }
     highest
 }
 
 impl Lattice {
-    /// `-log P(some allowed path)`. With `slopes`, adds its gradient times the factor there.
-    pub fn loss(&mut self, moves: &Moves, chain: Chain, mut slopes: Option<(f32, Slopes)>) -> f64 {
-        let all =
-            self.log_sum(moves, Chain { allowed: None, ..chain }, slopes.as_mut().map(|(factor, to)| (*factor, to)));
-        let slopes = slopes.as_mut().map(|(factor, to)| (-*factor, to));
-        all - if self.has_one_path(moves.tags, chain) {
-            self.only_score(moves, chain, slopes)
+    /// `-log P(some allowed path)`. With `gradients`, adds its gradient times the factor there.
+    pub fn loss(&mut self, transitions: &Transitions, chain: Chain, mut gradients: Option<(f32, Gradients)>) -> f64 {
+        let all = self.log_sum(
+            transitions,
+            Chain { allowed: None, ..chain },
+            gradients.as_mut().map(|(factor, to)| (*factor, to)),
+        );
+        let gradients = gradients.as_mut().map(|(factor, to)| (-*factor, to));
+        all - if self.has_one_path(transitions.tags, chain) {
+            self.only_score(transitions, chain, gradients)
         } else {
-            self.log_sum(moves, chain, slopes)
+            self.log_sum(transitions, chain, gradients)
         }
     }
 
-    /// The log-sum over legal and allowed paths. With `slopes`, adds the marginal probabilities times the factor there.
-    pub fn log_sum(&mut self, moves: &Moves, chain: Chain, slopes: Option<(f32, &mut Slopes)>) -> f64 {
-        let Some((factor, slopes)) = slopes else {
-            return dispatch!(moves.level(), simd => forward(simd, self, moves, &chain));
+    /// The log-sum over legal and allowed paths. With `gradients`, adds the marginal probabilities times the factor there.
+    pub fn log_sum(
+        &mut self,
+        transitions: &Transitions,
+        chain: Chain,
+        gradients: Option<(f32, &mut Gradients)>,
+    ) -> f64 {
+        let Some((factor, gradients)) = gradients else {
+            return dispatch!(transitions.level(), simd => forward(simd, self, transitions, &chain));
         };
-        let log_sum = self.marginalize(moves, chain);
-        dispatch!(moves.level(), simd => add_slopes(simd, self, moves, &chain, factor.into(), slopes));
+        let log_sum = self.marginalize(transitions, chain);
+        dispatch!(transitions.level(), simd => add_gradients(simd, self, transitions, &chain, factor.into(), gradients));
         log_sum
     }
 
     /// Runs both passes, after which probabilities can be asked for. Returns the log-sum.
-    pub fn marginalize(&mut self, moves: &Moves, chain: Chain) -> f64 {
-        let log_sum = dispatch!(moves.level(), simd => forward(simd, self, moves, &chain));
-        dispatch!(moves.level(), simd => backward(simd, self, moves, &chain));
+    pub fn marginalize(&mut self, transitions: &Transitions, chain: Chain) -> f64 {
+        let log_sum = dispatch!(transitions.level(), simd => forward(simd, self, transitions, &chain));
+        dispatch!(transitions.level(), simd => backward(simd, self, transitions, &chain));
         log_sum
     }
 
@@ -201,50 +209,56 @@ impl Lattice {
         !self.only.is_empty()
     }
 
-    pub(super) fn only_score(&self, moves: &Moves, chain: Chain, mut slopes: Option<(f32, &mut Slopes)>) -> f64 {
-        let (tags, mut from, mut score) = (moves.tags, moves.tags, 0.0);
+    pub(super) fn only_score(
+        &self,
+        transitions: &Transitions,
+        chain: Chain,
+        mut gradients: Option<(f32, &mut Gradients)>,
+    ) -> f64 {
+        let (tags, mut from, mut score) = (transitions.tags, transitions.tags, 0.0);
         for (token, &to) in self.only.iter().enumerate() {
-            score +=
-                f64::from(chain.move_score(moves, token, from, to)) + f64::from(chain.emissions[token * tags + to]);
-            if let Some((factor, slopes)) = &mut slopes {
-                slopes.emissions[token * tags + to] += *factor;
-                slopes.moves[from * (tags + 1) + to] += *factor;
-                if let Some(tables) = slopes.tables.as_mut().filter(|_| token > 0) {
+            score += f64::from(chain.transition_score(transitions, token, from, to))
+                + f64::from(chain.emissions[token * tags + to]);
+            if let Some((factor, gradients)) = &mut gradients {
+                gradients.emissions[token * tags + to] += *factor;
+                gradients.transitions[from * (tags + 1) + to] += *factor;
+                if let Some(tables) = gradients.tables.as_mut().filter(|_| token > 0) {
                     tables[(token * tags + from) * tags + to] += *factor;
                 }
             }
             from = to;
         }
-        if let Some((factor, slopes)) = slopes {
-            slopes.moves[from * (tags + 1) + tags] += factor;
+        if let Some((factor, gradients)) = gradients {
+            gradients.transitions[from * (tags + 1) + tags] += factor;
         }
-        score + f64::from(moves.end_scores[from])
+        score + f64::from(transitions.end_scores[from])
     }
 
     /// Gives `choose` each token and its tag on the best legal and allowed path, from the last token to the first.
-    pub fn best_path(&mut self, moves: &Moves, chain: Chain, choose: impl FnMut(usize, usize)) {
-        dispatch!(moves.level(), simd => best_scores(simd, &mut self.best, moves, &chain));
-        self.trace_back(moves, &chain, chain.emissions.len() / moves.tags, None, choose);
+    pub fn best_path(&mut self, transitions: &Transitions, chain: Chain, choose: impl FnMut(usize, usize)) {
+        dispatch!(transitions.level(), simd => best_scores(simd, &mut self.best, transitions, &chain));
+        self.trace_back(transitions, &chain, chain.emissions.len() / transitions.tags, None, choose);
     }
 
     /// The score, up to a constant, of the best path that has `tag` at `token` and goes on to `next` or ends.
     #[inline(always)]
     pub(super) fn best_through(
         &self,
-        moves: &Moves,
+        transitions: &Transitions,
         chain: &Chain,
         token: usize,
         tag: usize,
         next: Option<usize>,
     ) -> f32 {
-        let onward = next.map_or(moves.end_scores[tag], |next| chain.move_score(moves, token + 1, tag, next));
-        self.best[token * moves.width + tag] + onward
+        let onward =
+            next.map_or(transitions.end_scores[tag], |next| chain.transition_score(transitions, token + 1, tag, next));
+        self.best[token * transitions.width + tag] + onward
     }
 
     /// Gives `choose` the best tags of the tokens before `end`, which has the tag `next`.
     pub(super) fn trace_back(
         &self,
-        moves: &Moves,
+        transitions: &Transitions,
         chain: &Chain,
         end: usize,
         mut next: Option<usize>,
@@ -252,8 +266,8 @@ impl Lattice {
     ) {
         for token in (0..end).rev() {
             let (mut highest, mut chosen) = (f32::NEG_INFINITY, 0);
-            for tag in 0..moves.tags {
-                let score = self.best_through(moves, chain, token, tag, next);
+            for tag in 0..transitions.tags {
+                let score = self.best_through(transitions, chain, token, tag, next);
                 if score > highest {
                     (highest, chosen) = (score, tag);
                 }
@@ -267,8 +281,8 @@ impl Lattice {
 /// Fills `roots`, and returns the sum of the shifts that were taken out. The root keeps a weight within the range of
 /// `f32`, in which the exponential is quick.
 #[simd]
-fn emission_roots<S: Simd>(simd: S, roots: &mut Vec<f32>, moves: &Moves, chain: &Chain) -> f64 {
-    let (tags, width, mut shifts) = (moves.tags, moves.width, 0.0);
+fn emission_roots<S: Simd>(simd: S, roots: &mut Vec<f32>, transitions: &Transitions, chain: &Chain) -> f64 {
+    let (tags, width, mut shifts) = (transitions.tags, transitions.width, 0.0);
     let (lane, nothing) = (S::f32s::from_fn(simd, |lane| lane as f32), S::f32s::splat(simd, f32::NEG_INFINITY));
     roots.resize(chain.emissions.len() / tags * width, 0.0);
     for (token, row) in roots.chunks_exact_mut(width).enumerate() {
@@ -277,7 +291,7 @@ fn emission_roots<S: Simd>(simd: S, roots: &mut Vec<f32>, moves: &Moves, chain: 
                 lane.simd_lt((tags - at) as f32).select(load(simd, chain.emissions, token * tags + at), nothing);
             scores.store_slice(&mut row[at..at + S::f32s::LEN]);
         }
-        let highest = highest_allowed(simd, row, moves, chain, token);
+        let highest = highest_allowed(simd, row, transitions, chain, token);
         for at in starts::<S>(tags) {
             let scores = load(simd, row, at);
             // A score that is not a number must stay so, to show in the loss.
@@ -295,35 +309,35 @@ fn emission_roots<S: Simd>(simd: S, roots: &mut Vec<f32>, moves: &Moves, chain: 
 
 /// Sets the scores in `row` of the tags that `token` may not have to minus infinity, and returns the highest.
 #[inline(always)]
-fn highest_allowed<S: Simd>(simd: S, row: &mut [f32], moves: &Moves, chain: &Chain, token: usize) -> f32 {
+fn highest_allowed<S: Simd>(simd: S, row: &mut [f32], transitions: &Transitions, chain: &Chain, token: usize) -> f32 {
     if chain.allowed.is_some() {
-        for tag in (0..moves.tags).filter(|&tag| !is_allowed(chain.allowed, moves.tags, token, tag)) {
+        for tag in (0..transitions.tags).filter(|&tag| !is_allowed(chain.allowed, transitions.tags, token, tag)) {
             row[tag] = f32::NEG_INFINITY;
         }
     }
     let mut highest = load(simd, row, 0);
-    for at in starts::<S>(moves.tags).skip(1) {
+    for at in starts::<S>(transitions.tags).skip(1) {
         highest = highest.max(load(simd, row, at));
     }
     highest.reduce_max()
 }
 
-/// `before[t] ∝ emitted[t] ⊙ (before[t-1] × moves)`
+/// `alpha[t] ∝ emitted[t] ⊙ (alpha[t-1] × transitions)`
 #[simd]
-fn forward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain) -> f64 {
-    let (tags, width) = (moves.tags, moves.width);
+fn forward<S: Simd>(simd: S, lattice: &mut Lattice, transitions: &Transitions, chain: &Chain) -> f64 {
+    let (tags, width) = (transitions.tags, transitions.width);
     let tokens = chain.emissions.len() / tags;
     lattice.emitted.resize(tokens * width, 0.0);
-    lattice.before.resize(tokens * width, 0.0);
+    lattice.alpha.resize(tokens * width, 0.0);
     // The sums of several tokens are multiplied together while that is safe, to save logarithms.
-    let (mut log_sum, mut product) = (emission_roots(simd, &mut lattice.roots, moves, chain), 1.0);
+    let (mut log_sum, mut product) = (emission_roots(simd, &mut lattice.roots, transitions, chain), 1.0);
     for token in 0..tokens {
-        let (earlier, before) = lattice.before.split_at_mut(token * width);
-        let (before, emitted) = (&mut before[..width], &mut lattice.emitted[token * width..][..width]);
-        let (mut shift, mut weights) = (moves.highest, &moves.weights);
+        let (earlier, alpha) = lattice.alpha.split_at_mut(token * width);
+        let (alpha, emitted) = (&mut alpha[..width], &mut lattice.emitted[token * width..][..width]);
+        let (mut shift, mut weights) = (transitions.highest, &transitions.weights);
         if token > 0 && chain.tables.is_some() {
-            shift = own_weights(&mut lattice.own_moves, moves, chain, token, false);
-            weights = &lattice.own_moves;
+            shift = own_weights(&mut lattice.own_transitions, transitions, chain, token, false);
+            weights = &lattice.own_transitions;
         }
         let mut sums = f64x8::splat(simd, 0.0);
         for at in (0..tags).step_by(LANES) {
@@ -334,12 +348,12 @@ fn forward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain
             let (low, high) = f32x8::from_slice(simd, &lattice.roots[token * width + at..][..LANES]).widen();
             let square = low.combine(high) * low.combine(high);
             (square * square).store_slice(&mut emitted[at..at + LANES]);
-            (square * square * arriving).store_slice(&mut before[at..at + LANES]);
+            (square * square * arriving).store_slice(&mut alpha[at..at + LANES]);
             sums += square * square * arriving;
         }
         let sum = sums.reduce_sum();
         for at in (0..tags).step_by(LANES) {
-            (lanes(simd, before, at) * sum.recip()).store_slice(&mut before[at..at + LANES]);
+            (lanes(simd, alpha, at) * sum.recip()).store_slice(&mut alpha[at..at + LANES]);
             (lanes(simd, emitted, at) * sum.recip()).store_slice(&mut emitted[at..at + LANES]);
         }
         log_sum += f64::from(shift);
@@ -348,73 +362,80 @@ fn forward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain
             log_sum += std::mem::replace(&mut product, 1.0).ln();
         }
     }
-    let ends = lattice.before[(tokens - 1) * width..][..tags].iter().zip(&moves.reversed[tags * width..]);
-    log_sum + f64::from(moves.highest) + (product * ends.map(|(before, end)| before * end).sum::<f64>()).ln()
+    let ends = lattice.alpha[(tokens - 1) * width..][..tags].iter().zip(&transitions.reversed[tags * width..]);
+    log_sum + f64::from(transitions.highest) + (product * ends.map(|(alpha, end)| alpha * end).sum::<f64>()).ln()
 }
 
-/// `after[t-1] = moves × (emitted[t] ⊙ after[t])`
+/// `beta[t-1] = transitions × (emitted[t] ⊙ beta[t])`
 #[simd]
-fn backward<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain) {
-    let Lattice { emitted, before, after, onward, own_moves, .. } = lattice;
-    let (tags, width, last) = (moves.tags, moves.width, before.len() - moves.width);
-    after.resize(before.len(), 0.0);
-    onward.resize(before.len(), 0.0);
-    let ends = &moves.reversed[tags * width..];
-    let share = before[last..][..tags].iter().zip(ends).map(|(before, end)| before * end).sum::<f64>().recip();
-    after[last..].iter_mut().zip(ends).for_each(|(after, end)| *after = end * share);
-    for token in (1..before.len() / width).rev() {
+fn backward<S: Simd>(simd: S, lattice: &mut Lattice, transitions: &Transitions, chain: &Chain) {
+    let Lattice { emitted, alpha, beta, onward, own_transitions, .. } = lattice;
+    let (tags, width, last) = (transitions.tags, transitions.width, alpha.len() - transitions.width);
+    beta.resize(alpha.len(), 0.0);
+    onward.resize(alpha.len(), 0.0);
+    let ends = &transitions.reversed[tags * width..];
+    let share = alpha[last..][..tags].iter().zip(ends).map(|(alpha, end)| alpha * end).sum::<f64>().recip();
+    beta[last..].iter_mut().zip(ends).for_each(|(beta, end)| *beta = end * share);
+    for token in (1..alpha.len() / width).rev() {
         for at in (token * width..token * width + tags).step_by(LANES) {
-            (lanes(simd, emitted, at) * lanes(simd, after, at)).store_slice(&mut onward[at..at + LANES]);
+            (lanes(simd, emitted, at) * lanes(simd, beta, at)).store_slice(&mut onward[at..at + LANES]);
         }
         if chain.tables.is_some() {
-            own_weights(own_moves, moves, chain, token, true);
+            own_weights(own_transitions, transitions, chain, token, true);
         }
-        let weights = if chain.tables.is_some() { &*own_moves } else { &moves.reversed };
+        let weights = if chain.tables.is_some() { &*own_transitions } else { &transitions.reversed };
         for at in (0..tags).step_by(LANES) {
             let going_on = combine(simd, (&onward[token * width..], 1), tags, (weights, width), at);
-            going_on.store_slice(&mut after[(token - 1) * width + at..][..LANES]);
+            going_on.store_slice(&mut beta[(token - 1) * width + at..][..LANES]);
         }
     }
 }
 
-/// Adds `factor` times the probability of each tag and of each move.
+/// Adds `factor` times the probability of each tag and of each transition.
 #[simd]
-fn add_slopes<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Chain, factor: f64, slopes: &mut Slopes) {
-    let Lattice { before, after, onward, own_moves, pairs, .. } = lattice;
-    let (tags, width, tokens) = (moves.tags, moves.width, chain.emissions.len() / moves.tags);
-    let marginal =
-        |token: usize, tag: usize| (factor * before[token * width + tag] * after[token * width + tag]) as f32;
+fn add_gradients<S: Simd>(
+    simd: S,
+    lattice: &mut Lattice,
+    transitions: &Transitions,
+    chain: &Chain,
+    factor: f64,
+    gradients: &mut Gradients,
+) {
+    let Lattice { alpha, beta, onward, own_transitions, pairs, .. } = lattice;
+    let (tags, width, tokens) = (transitions.tags, transitions.width, chain.emissions.len() / transitions.tags);
+    let marginal = |token: usize, tag: usize| (factor * alpha[token * width + tag] * beta[token * width + tag]) as f32;
     for tag in 0..tags {
-        slopes.moves[tags * (tags + 1) + tag] += marginal(0, tag);
-        slopes.moves[tag * (tags + 1) + tags] += marginal(tokens - 1, tag);
+        gradients.transitions[tags * (tags + 1) + tag] += marginal(0, tag);
+        gradients.transitions[tag * (tags + 1) + tags] += marginal(tokens - 1, tag);
     }
-    for (token, slopes) in slopes.emissions.chunks_exact_mut(tags).enumerate() {
-        let (before, after) = (&before[token * width..][..tags], &after[token * width..][..tags]);
+    for (token, gradients) in gradients.emissions.chunks_exact_mut(tags).enumerate() {
+        let (alpha, beta) = (&alpha[token * width..][..tags], &beta[token * width..][..tags]);
         for tag in 0..tags {
-            slopes[tag] += (factor * before[tag] * after[tag]) as f32;
+            gradients[tag] += (factor * alpha[tag] * beta[tag]) as f32;
         }
     }
     if chain.tables.is_none() {
         pairs.resize(width, 0.0);
         for from in 0..tags {
             for at in (0..tags).step_by(LANES) {
-                let sums = combine(simd, (&before[from..], width), tokens - 1, (&onward[width..], width), at);
-                (sums * lanes(simd, &moves.weights, from * width + at) * factor)
+                let sums = combine(simd, (&alpha[from..], width), tokens - 1, (&onward[width..], width), at);
+                (sums * lanes(simd, &transitions.weights, from * width + at) * factor)
                     .store_slice(&mut pairs[at..at + LANES]);
             }
-            slopes.moves[from * (tags + 1)..][..tags]
+            gradients.transitions[from * (tags + 1)..][..tags]
                 .iter_mut()
                 .zip(&*pairs)
-                .for_each(|(slope, &pair)| *slope += pair as f32);
+                .for_each(|(gradient, &pair)| *gradient += pair as f32);
         }
         return;
     }
     for token in 1..tokens {
-        own_weights(own_moves, moves, chain, token, false);
+        own_weights(own_transitions, transitions, chain, token, false);
         for (from, to) in (0..tags).flat_map(|from| (0..tags).map(move |to| (from, to))) {
-            let pair = before[(token - 1) * width + from] * own_moves[from * width + to] * onward[token * width + to];
-            slopes.moves[from * (tags + 1) + to] += (factor * pair) as f32;
-            slopes
+            let pair =
+                alpha[(token - 1) * width + from] * own_transitions[from * width + to] * onward[token * width + to];
+            gradients.transitions[from * (tags + 1) + to] += (factor * pair) as f32;
+            gradients
                 .tables
                 .iter_mut()
                 .for_each(|tables| tables[(token * tags + from) * tags + to] += (factor * pair) as f32);
@@ -422,22 +443,22 @@ fn add_slopes<S: Simd>(simd: S, lattice: &mut Lattice, moves: &Moves, chain: &Ch
     }
 }
 
-/// `best[t][j] = emit[t][j] + max_i (best[t-1][i] + move[i][j])`, less the row's maximum to keep its precision.
+/// `best[t][j] = emit[t][j] + max_i (best[t-1][i] + transition[i][j])`, less the row's maximum to keep its precision.
 #[simd]
-fn best_scores<S: Simd>(simd: S, best: &mut Vec<f32>, moves: &Moves, chain: &Chain) {
-    let (tags, width, lanes) = (moves.tags, moves.width, S::f32s::LEN);
+fn best_scores<S: Simd>(simd: S, best: &mut Vec<f32>, transitions: &Transitions, chain: &Chain) {
+    let (tags, width, lanes) = (transitions.tags, transitions.width, S::f32s::LEN);
     let tokens = chain.emissions.len() / tags;
     best.resize(tokens * width, 0.0);
     for token in 0..tokens {
         let (earlier, row) = best.split_at_mut(token * width);
-        // In these loads, lanes past the last tag read the next row. Their moves are minus infinity.
+        // In these loads, lanes past the last tag read the next row. Their transitions are minus infinity.
         for at in starts::<S>(tags) {
             let mut score = S::f32s::splat(simd, f32::NEG_INFINITY);
             if token == 0 {
-                score = load(simd, &moves.scores, tags * width + at);
+                score = load(simd, &transitions.scores, tags * width + at);
             }
             for (from, &earlier) in earlier[token.saturating_sub(1) * width..].iter().take(tags).enumerate() {
-                let mut step = load(simd, &moves.scores, from * width + at);
+                let mut step = load(simd, &transitions.scores, from * width + at);
                 if let Some(tables) = chain.tables {
                     step += load(simd, tables, (token * tags + from) * tags + at);
                 }
@@ -445,7 +466,7 @@ fn best_scores<S: Simd>(simd: S, best: &mut Vec<f32>, moves: &Moves, chain: &Cha
             }
             (score + load(simd, chain.emissions, token * tags + at)).store_slice(&mut row[at..at + lanes]);
         }
-        let highest = highest_allowed(simd, row, moves, chain, token);
+        let highest = highest_allowed(simd, row, transitions, chain, token);
         for at in starts::<S>(tags) {
             (load(simd, row, at) - highest).store_slice(&mut row[at..at + lanes]);
         }

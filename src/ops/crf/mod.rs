@@ -1,6 +1,6 @@
-//! The linear-chain CRF. A path of tags scores the sum of its emissions and its moves, and its probability is
+//! The linear-chain CRF. A path of tags scores the sum of its emissions and its transitions, and its probability is
 //! proportional to the exponential of that. The loss is `-log P(some allowed path)`, which covers full labels (one
-//! allowed tag a token) and partial ones alike. With no moves and everything legal, it is a softmax at each token.
+//! allowed tag a token) and partial ones alike. With no transitions and everything legal, it is a softmax at each token.
 
 mod cpu;
 mod cuda;
@@ -8,7 +8,7 @@ mod lattice;
 mod posterior;
 mod reference;
 
-pub use lattice::{Chain, Lattice, Moves, Slopes};
+pub use lattice::{Chain, Gradients, Lattice, Transitions};
 
 use crate::device::{Field, Result, Rows, Segments, Tensor};
 use crate::tape::{Tape, Var};
@@ -20,10 +20,10 @@ pub struct Scores {
     /// `[tokens, K]`
     pub emissions: Var,
     /// `[K + 1, K + 1]`: from a tag to a tag. Tag `K` is the sentence's edge.
-    pub moves: Var,
-    /// As `moves`, and added to them: minus infinity where a move is illegal, and elsewhere at most zero.
+    pub transitions: Var,
+    /// As `transitions`, and added to them: minus infinity where a transition is illegal, and elsewhere at most zero.
     pub legal: Tensor,
-    /// `[tokens, K × K]`: added to the moves into each token from the one before.
+    /// `[tokens, K × K]`: added to the transitions into each token from the one before.
     pub tables: Option<Var>,
 }
 
@@ -34,8 +34,12 @@ impl Scores {
 
     fn check(&self) {
         let side = self.tags() + 1;
-        for square in [&self.moves.value, &self.legal] {
-            assert_eq!((square.rows(), square.columns()), (Rows::Fixed(side), side), "crf: the shape of the moves");
+        for square in [&self.transitions.value, &self.legal] {
+            assert_eq!(
+                (square.rows(), square.columns()),
+                (Rows::Fixed(side), side),
+                "crf: the shape of the transitions"
+            );
         }
         assert!(self.tables.iter().all(|tables| tables.columns() == self.tags().pow(2)), "crf: columns of the tables");
     }

@@ -19,7 +19,7 @@ fn maximum(terms: &[f64]) -> f64 {
 struct Masked {
     edge: usize,
     emissions: Array2<f64>,
-    moves: Array2<f64>,
+    transitions: Array2<f64>,
     tables: Option<Array2<f64>>,
 }
 
@@ -29,43 +29,43 @@ impl Masked {
         for ((token, tag), emission) in emissions.indexed_iter_mut() {
             *emission = if is_allowed(allowed, edge, token, tag) { *emission } else { f64::NEG_INFINITY };
         }
-        let moves = scores.moves.value.get(batch) + scores.legal.get(batch);
-        Masked { edge, emissions, moves, tables: scores.tables.as_ref().map(|tables| tables.value.get(batch)) }
+        let transitions = scores.transitions.value.get(batch) + scores.legal.get(batch);
+        Masked { edge, emissions, transitions, tables: scores.tables.as_ref().map(|tables| tables.value.get(batch)) }
     }
 
     fn over_tags(&self, term: impl Fn(usize) -> f64) -> Vec<f64> {
         (0..self.edge).map(term).collect()
     }
 
-    /// The move from the token before `row` to `row`, with the emission there.
+    /// The transition from the token before `row` to `row`, with the emission there.
     fn step(&self, row: usize, from: usize, to: usize) -> f64 {
         let table = self.tables.as_ref().map_or(0.0, |tables| tables[[row, from * self.edge + to]]);
-        self.moves[[from, to]] + table + self.emissions[[row, to]]
+        self.transitions[[from, to]] + table + self.emissions[[row, to]]
     }
 
     /// `[token][tag]`: the scores of all paths up to and with that tag, combined.
-    fn before(&self, rows: &Range<usize>, combine: fn(&[f64]) -> f64) -> Vec<Vec<f64>> {
-        let mut before = vec![self.over_tags(|tag| self.moves[[self.edge, tag]] + self.emissions[[rows.start, tag]])];
+    fn alpha(&self, rows: &Range<usize>, combine: fn(&[f64]) -> f64) -> Vec<Vec<f64>> {
+        let mut alpha =
+            vec![self.over_tags(|tag| self.transitions[[self.edge, tag]] + self.emissions[[rows.start, tag]])];
         for (t, row) in rows.clone().skip(1).enumerate() {
-            before
-                .push(self.over_tags(|to| combine(&self.over_tags(|from| before[t][from] + self.step(row, from, to)))));
+            alpha.push(self.over_tags(|to| combine(&self.over_tags(|from| alpha[t][from] + self.step(row, from, to)))));
         }
-        before
+        alpha
     }
 
     /// `[token][tag]`: the log-sum of all ways to go on from that tag.
-    fn after(&self, rows: &Range<usize>) -> Vec<Vec<f64>> {
-        let mut after = vec![self.over_tags(|tag| self.moves[[tag, self.edge]]); rows.len()];
+    fn beta(&self, rows: &Range<usize>) -> Vec<Vec<f64>> {
+        let mut beta = vec![self.over_tags(|tag| self.transitions[[tag, self.edge]]); rows.len()];
         for t in (1..rows.len()).rev() {
-            let onward = |from| self.over_tags(|to| self.step(rows.start + t, from, to) + after[t][to]);
-            after[t - 1] = self.over_tags(|from| log_sum_exp(&onward(from)));
+            let onward = |from| self.over_tags(|to| self.step(rows.start + t, from, to) + beta[t][to]);
+            beta[t - 1] = self.over_tags(|from| log_sum_exp(&onward(from)));
         }
-        after
+        beta
     }
 
     fn log_sum(&self, rows: &Range<usize>) -> f64 {
-        let last = &self.before(rows, log_sum_exp)[rows.len() - 1];
-        log_sum_exp(&self.over_tags(|tag| last[tag] + self.moves[[tag, self.edge]]))
+        let last = &self.alpha(rows, log_sum_exp)[rows.len() - 1];
+        log_sum_exp(&self.over_tags(|tag| last[tag] + self.transitions[[tag, self.edge]]))
     }
 }
 
@@ -88,30 +88,30 @@ impl OnReference for CrfLoss {
 
     fn backward(&mut self, batch: &Batch) {
         let (tags, tokens) = (self.scores.tags(), batch.size(self.scores.sentences.rows));
-        let (mut d_emissions, mut d_moves) = (Array2::zeros((tokens, tags)), Array2::zeros((tags + 1, tags + 1)));
+        let (mut d_emissions, mut d_transitions) = (Array2::zeros((tokens, tags)), Array2::zeros((tags + 1, tags + 1)));
         let mut d_tables = self.scores.tables.as_ref().map(|_| Array2::zeros((tokens, tags * tags)));
         let passes = self.passes(batch);
         for (rows, upstream) in batch.ranges(self.scores.sentences).zip(self.losses.upstream().get(batch)) {
             for (sign, masked) in &passes {
-                let (before, after, log_sum) =
-                    (masked.before(&rows, log_sum_exp), masked.after(&rows), masked.log_sum(&rows));
-                let slope = |score: f64| sign * upstream * (score - log_sum).exp();
+                let (alpha, beta, log_sum) =
+                    (masked.alpha(&rows, log_sum_exp), masked.beta(&rows), masked.log_sum(&rows));
+                let gradient = |score: f64| sign * upstream * (score - log_sum).exp();
                 for (t, row) in rows.clone().enumerate() {
                     for to in 0..tags {
-                        d_emissions[[row, to]] += slope(before[t][to] + after[t][to]);
+                        d_emissions[[row, to]] += gradient(alpha[t][to] + beta[t][to]);
                         for from in (0..tags).filter(|_| t > 0) {
-                            let slope = slope(before[t - 1][from] + masked.step(row, from, to) + after[t][to]);
-                            d_moves[[from, to]] += slope;
-                            d_tables.iter_mut().for_each(|d_tables| d_tables[[row, from * tags + to]] += slope);
+                            let gradient = gradient(alpha[t - 1][from] + masked.step(row, from, to) + beta[t][to]);
+                            d_transitions[[from, to]] += gradient;
+                            d_tables.iter_mut().for_each(|d_tables| d_tables[[row, from * tags + to]] += gradient);
                         }
                     }
                 }
             }
-            d_moves.slice_mut(s![tags, ..tags]).scaled_add(1.0, &d_emissions.row(rows.start));
-            d_moves.slice_mut(s![..tags, tags]).scaled_add(1.0, &d_emissions.row(rows.end - 1));
+            d_transitions.slice_mut(s![tags, ..tags]).scaled_add(1.0, &d_emissions.row(rows.start));
+            d_transitions.slice_mut(s![..tags, tags]).scaled_add(1.0, &d_emissions.row(rows.end - 1));
         }
         self.scores.emissions.add_gradient(batch, d_emissions);
-        self.scores.moves.add_gradient(batch, d_moves);
+        self.scores.transitions.add_gradient(batch, d_transitions);
         if let Some((tables, d_tables)) = self.scores.tables.as_ref().zip(d_tables) {
             tables.add_gradient(batch, d_tables);
         }
@@ -124,9 +124,10 @@ impl OnReference for Viterbi {
         let mut path = self.path.get(batch);
         for rows in batch.ranges(self.scores.sentences) {
             let mut next = masked.edge;
-            for (row, best) in rows.clone().zip(masked.before(&rows, maximum)).rev() {
-                let onward =
-                    |tag| if next == masked.edge { masked.moves[[tag, next]] } else { masked.step(row + 1, tag, next) };
+            for (row, best) in rows.clone().zip(masked.alpha(&rows, maximum)).rev() {
+                let onward = |tag| {
+                    if next == masked.edge { masked.transitions[[tag, next]] } else { masked.step(row + 1, tag, next) }
+                };
                 let scores = masked.over_tags(|tag| best[tag] + onward(tag));
                 next = scores.iter().position(|&score| score == maximum(&scores)).unwrap_or(0);
                 path[[row, 0]] = next as f64;

@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use super::{Dropout, Join, Scatter};
 use crate::device::args::{self, BLOCK, JoinArgs, JoinPart, ScatterArgs};
-use crate::device::{Grid, Launcher, Result};
+use crate::device::{Grid, Launcher, Result, kernels};
 use crate::tape::{OnGpu, Var};
 
 fn dropout_arguments(gpu: &Launcher, dropout: Option<Dropout>) -> args::Dropout {
@@ -27,7 +27,8 @@ impl OnGpu for Join {
                 width: part.columns.len() as i32,
             };
         }
-        gpu.launch("join_forward", Grid::over(gpu.elements(&self.output.value)), arguments)
+        // SAFETY: the parts' widths add up to the output's, and their ids are rows of their sources.
+        unsafe { gpu.launch(kernels::JOIN_FORWARD, Grid::over(gpu.elements(&self.output.value)), arguments) }
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
@@ -55,7 +56,9 @@ impl Scatter<'_> {
             ..ScatterArgs::zeroed()
         };
         let Some(index) = self.index else {
-            return gpu.launch("scatter_in_place", Grid::over(gpu.capacity(source.rows()) * width), arguments);
+            let grid = Grid::over(gpu.capacity(source.rows()) * width);
+            // SAFETY: both gradients have these rows, and the columns lie within them.
+            return unsafe { gpu.launch(kernels::SCATTER_IN_PLACE, grid, arguments) };
         };
         let inverse = index.inverse.expect("indices are invertible in training");
         let arguments = ScatterArgs {
@@ -66,6 +69,8 @@ impl Scatter<'_> {
             groups: gpu.size(inverse.count),
             ..arguments
         };
-        gpu.launch("scatter_groups", Grid::new([gpu.capacity(inverse.count), width.div_ceil(32), 1], BLOCK), arguments)
+        let grid = Grid::new([gpu.capacity(inverse.count), width.div_ceil(32), 1], BLOCK);
+        // SAFETY: the inverse lists rows of the two gradients, and the columns lie within them.
+        unsafe { gpu.launch(kernels::SCATTER_GROUPS, grid, arguments) }
     }
 }

@@ -43,7 +43,7 @@ impl OnGpu for Linear {
         };
         let weights = || Gemm::weight_gradients(gpu, input, upstream, &self.weight, unsummed_bias);
         match self.weight.is_leaf() && self.bias.iter().all(Var::is_leaf) {
-            true => gpu.aside(weights)?,
+            true => gpu.on_side_stream(weights)?,
             false => weights()?,
         }
         if let Some(addend) = &self.addend {

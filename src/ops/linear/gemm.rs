@@ -5,7 +5,7 @@ use bytemuck::Zeroable;
 use super::panels::Place;
 use super::tiling::{Family, Plan, Shape};
 use crate::device::args::{GemmArgs, SUMMED_COLUMNS, Size};
-use crate::device::{Descriptor, Launcher, Result, Rows, Tensor};
+use crate::device::{Descriptor, Kernel, Launcher, Result, Rows, Tensor};
 use crate::tape::Var;
 
 /// A matrix in device memory, as a product reads or writes it.
@@ -203,7 +203,8 @@ impl Gemm {
         if column_sums != 0 {
             blocks += columns.div_ceil(SUMMED_COLUMNS);
         }
-        let kernel = format!("gemm_{}_{}_{tile}", self.transposition, family.name);
-        gpu.launch(&kernel, family.grid([blocks, 1, 1]), self.arguments)
+        let kernel = Kernel::named(&format!("gemm_{}_{}_{tile}", self.transposition, family.name));
+        // SAFETY: each operand describes its own tensor, and the ops check that their shapes agree.
+        unsafe { gpu.launch(kernel, family.grid([blocks, 1, 1]), self.arguments) }
     }
 }

@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 
 use super::Operand;
 use crate::device::args::{BLOCK, PACKED_COLUMNS, PACKED_ROWS, PANEL_FLOATS, PANEL_ROWS, PackArgs, Packed};
-use crate::device::{Descriptor, Device, Grid, Launcher, Precision, Result, Tensor};
+use crate::device::{Descriptor, Device, Grid, Kernel, Launcher, Precision, Result, Tensor};
 use crate::tape::{Tape, Var};
 
 /// For a narrower weight, packing costs more than the quicker products save.
@@ -39,21 +39,21 @@ struct Sums {
     across_rows: bool,
 }
 
-fn kernel(precision: Precision) -> String {
-    format!("pack_panels_{}", precision.name())
+fn kernel(precision: Precision) -> Option<Kernel<PackArgs>> {
+    Kernel::find(&format!("pack_panels_{}", precision.name()))
 }
 
 impl Panels {
     fn new(tape: &mut Tape, precision: Precision, matrix: &Tensor, sums: Sums) -> Result<Panels> {
         let is_halved = precision == Precision::Bf16;
         let floats = matrix.columns().next_multiple_of(PANEL_ROWS) / if is_halved { 2 } else { 1 };
-        let mut room = |is_needed: bool| -> Result<_> {
+        let mut allocate = |is_needed: bool| -> Result<_> {
             let tensor = is_needed.then(|| Tensor::padded(tape.device(), matrix.rows(), PANEL_ROWS, floats));
             Ok(tensor.transpose()?.map(|tensor| tape.adopt(tensor)))
         };
         Ok(Panels {
-            plain: room(sums.along_rows || (sums.across_rows && is_halved))?,
-            transposed: room(sums.across_rows && !is_halved)?,
+            plain: allocate(sums.along_rows || (sums.across_rows && is_halved))?,
+            transposed: allocate(sums.across_rows && !is_halved)?,
         })
     }
 
@@ -89,7 +89,9 @@ fn pack(gpu: &Launcher, matrices: &[Packed]) -> Result<()> {
         if matrix.column_sums == 0 { tasks * pieces } else { arguments.split.most_blocks(tasks, pieces) }
     });
     let grid = Grid::new([blocks.max().unwrap_or(0), matrices.len(), 1], BLOCK);
-    gpu.launch(&kernel(gpu.precision()), grid, arguments)
+    let kernel = kernel(gpu.precision()).expect("panels are made only in a precision that has them");
+    // SAFETY: the panels were made for their matrices, with both sides padded.
+    unsafe { gpu.launch(kernel, grid, arguments) }
 }
 
 impl LayerPanels {
@@ -97,7 +99,9 @@ impl LayerPanels {
     pub fn new(tape: &mut Tape, input: &Var, weight: &Var, output: &Var) -> Result<Option<LayerPanels>> {
         let Device::Gpu(gpu) = tape.device() else { return Ok(None) };
         let precision = gpu.variants().precision;
-        if !gpu.has_kernel(&kernel(precision)) || input.columns().min(output.columns()) < LEAST_SIDE {
+        if !kernel(precision).is_some_and(|kernel| gpu.has_kernel(kernel))
+            || input.columns().min(output.columns()) < LEAST_SIDE
+        {
             return Ok(None);
         }
         let (to_input, to_weight) = (input.gradient.is_some(), weight.gradient.is_some());

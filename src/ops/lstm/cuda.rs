@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use super::{Directions, Lstm, Recurrence};
 use crate::device::args::{LSTM_STEP_TILE, LSTM_THREADS, LSTM_TILE, LSTM_UNITS, LstmArgs};
-use crate::device::{Grid, Launcher, Result, Rows, Tensor};
+use crate::device::{Grid, Kernel, Launcher, Result, Rows, Tensor};
 use crate::ops::join::Scatter;
 use crate::ops::linear::{Family, Gemm, Operand};
 use crate::tape::{OnGpu, Tape, Var};
@@ -79,7 +79,7 @@ impl Lstm {
     }
 
     /// The kernel that takes all steps in one launch, if this card can hold the weights.
-    fn on_chip(&self, gpu: &Launcher, pass: Pass) -> Result<Option<(String, Grid)>> {
+    fn on_chip(&self, gpu: &Launcher, pass: Pass) -> Result<Option<(Kernel<LstmArgs>, Grid)>> {
         let Some(size) = ON_CHIP_SIZES.into_iter().find(|&size| size >= self.hidden && gpu.card().cooperative) else {
             return Ok(None);
         };
@@ -87,33 +87,36 @@ impl Lstm {
             Pass::Forward => (format!("lstm_forward_{size}"), LSTM_TILE * (size + 4 * LSTM_THREADS)),
             Pass::Backward => (format!("lstm_backward_{size}"), LSTM_TILE * (4 * size + LSTM_THREADS)),
         };
+        let kernel = Kernel::named(&kernel);
         let (blocks, directions) = (self.hidden.div_ceil(LSTM_UNITS), self.over.directions.count());
-        let resident = gpu.resident_blocks(&kernel, LSTM_THREADS, shared)?;
+        let resident = gpu.resident_blocks(kernel, LSTM_THREADS, shared)?;
         // The options are how many blocks share a multiprocessor, with 0 for a launch at each step.
         let most = resident / gpu.card().multiprocessors;
         let site = format!("lstm {pass:?} {directions} x {}", self.hidden).to_lowercase();
         let sharing = gpu.choose(site, &(0..=most.min(3)).chain((most > 3).then_some(most)).collect::<Vec<_>>(), most);
-        let room = sharing * gpu.card().multiprocessors / (blocks * directions);
-        let groups = gpu.capacity(self.over.sequences.count).div_ceil(LEAST_TILE).min(room).min(MOST_GROUPS);
+        let resident_groups = sharing * gpu.card().multiprocessors / (blocks * directions);
+        let groups = gpu.capacity(self.over.sequences.count).div_ceil(LEAST_TILE).min(resident_groups).min(MOST_GROUPS);
         let grid = Grid { cooperative: true, ..Grid::new([blocks, groups, directions], LSTM_THREADS).sharing(shared) };
         Ok((groups > 0).then_some((kernel, grid)))
     }
 
     fn recur(&self, gpu: &Launcher, pass: Pass, arguments: LstmArgs) -> Result<()> {
         if let Some((kernel, grid)) = self.on_chip(gpu, pass)? {
-            return gpu.launch(&kernel, grid, arguments);
+            // SAFETY: `lstm` checked the shapes, and the saved tensors were made to fit.
+            return unsafe { gpu.launch(kernel, grid, arguments) };
         }
         let (count, steps) = (gpu.capacity(self.over.sequences.count), gpu.capacity(self.over.sequences.longest));
         let (kernel, columns) = match pass {
             Pass::Forward => ("lstm_step_forward", 4 * self.hidden),
             Pass::Backward => ("lstm_step_backward", self.hidden),
         };
-        let kernel = &format!("{kernel}_{}", gpu.precision().name());
+        let kernel = Kernel::named(&format!("{kernel}_{}", gpu.precision().name()));
         let blocks = [count.div_ceil(LSTM_STEP_TILE), columns.div_ceil(LSTM_STEP_TILE), self.over.directions.count()];
         let grid = Family::plain(gpu.precision()).grid(blocks);
         (0..steps).try_for_each(|step| {
             let step = if pass == Pass::Forward { step } else { steps - 1 - step };
-            gpu.launch(kernel, grid, LstmArgs { step: step as i32, ..arguments })
+            // SAFETY: as above.
+            unsafe { gpu.launch(kernel, grid, LstmArgs { step: step as i32, ..arguments }) }
         })
     }
 }
@@ -132,7 +135,7 @@ impl OnGpu for Lstm {
         let by_direction = |tensor| Operand::of(gpu, tensor).side_by_side(self.over.directions.count());
         let (previous, upstream) =
             (Operand { columns: self.hidden, ..by_direction(&self.gpu.previous) }, by_direction(gradients));
-        gpu.aside(|| Gemm::weight_gradients(gpu, previous, upstream, &self.weight, None))?;
+        gpu.on_side_stream(|| Gemm::weight_gradients(gpu, previous, upstream, &self.weight, None))?;
         match self.over.lookup {
             None => Ok(()),
             index => Scatter { index, ..Scatter::whole(gradients) }.launch(gpu, &self.input),

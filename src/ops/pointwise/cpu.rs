@@ -22,7 +22,12 @@ fn highway<S: Simd>(simd: S, output: &mut [f32], input: &[f32], gates: &[f32]) {
 }
 
 #[simd]
-fn highway_slopes<S: Simd>(simd: S, d_input: &mut [f32], d_gates: &mut [f32], [upstream, input, gates]: [&[f32]; 3]) {
+fn highway_gradients<S: Simd>(
+    simd: S,
+    d_input: &mut [f32],
+    d_gates: &mut [f32],
+    [upstream, input, gates]: [&[f32]; 3],
+) {
     let (d_gate, d_transformed) = d_gates.split_at_mut(d_input.len());
     for at in starts::<S>(d_input.len()) {
         let (gate, transformed) =
@@ -79,7 +84,7 @@ impl OnCpu for Pointwise {
                         let rows = d_input.chunks_exact_mut(columns).zip(d_gates.chunks_exact_mut(2 * columns));
                         for (at, (d_input, d_gates)) in (task * share..).step_by(columns).zip(rows) {
                             let operands = [&upstream[at..], &input[at..], &gates[2 * at..]];
-                            dispatch!(cpu.level(), simd => highway_slopes(simd, d_input, d_gates, operands));
+                            dispatch!(cpu.level(), simd => highway_gradients(simd, d_input, d_gates, operands));
                         }
                     },
                 );

@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use super::{Kind, Pointwise};
 use crate::device::args::PointwiseArgs;
-use crate::device::{Grid, Launcher, Result};
+use crate::device::{Grid, Kernel, Launcher, Result};
 use crate::tape::OnGpu;
 
 impl Pointwise {
@@ -15,7 +15,9 @@ impl Pointwise {
         let (input, out) = (self.input.value.address(), self.output.value.address());
         let (rows, columns) = (gpu.size(self.input.rows()), self.input.columns() as i32);
         let arguments = PointwiseArgs { input, gates, out, rows, columns, heads, ..arguments };
-        gpu.launch(&format!("{name}_{pass}"), Grid::over(gpu.elements(&self.input.value)), arguments)
+        let kernel = Kernel::named(&format!("{name}_{pass}"));
+        // SAFETY: the output and the gates have the shapes that each kind asks of its input.
+        unsafe { gpu.launch(kernel, Grid::over(gpu.elements(&self.input.value)), arguments) }
     }
 }
 

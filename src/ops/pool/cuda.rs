@@ -2,11 +2,11 @@ use bytemuck::Zeroable;
 
 use super::{Kind, Pool};
 use crate::device::args::PoolArgs;
-use crate::device::{Grid, Launcher, Result};
+use crate::device::{Grid, Kernel, Launcher, Result, kernels};
 use crate::tape::OnGpu;
 
 impl Pool {
-    fn launch(&self, gpu: &Launcher, kernel: &str, arguments: PoolArgs) -> Result<()> {
+    fn launch(&self, gpu: &Launcher, kernel: Kernel<PoolArgs>, arguments: PoolArgs) -> Result<()> {
         let arguments = PoolArgs {
             input: self.input.value.address(),
             offsets: gpu.field(self.segments.offsets),
@@ -15,16 +15,17 @@ impl Pool {
             columns: self.input.columns() as i32,
             ..arguments
         };
-        gpu.launch(kernel, Grid::over(gpu.elements(&self.output.value)), arguments)
+        // SAFETY: the output has a row for each segment, whose rows or ids lie within the input.
+        unsafe { gpu.launch(kernel, Grid::over(gpu.elements(&self.output.value)), arguments) }
     }
 }
 
 impl OnGpu for Pool {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         match self.kind {
-            Kind::Max => self.launch(gpu, "max_pool_forward", PoolArgs::zeroed()),
+            Kind::Max => self.launch(gpu, kernels::MAX_POOL_FORWARD, PoolArgs::zeroed()),
             Kind::Bag(index) => {
-                self.launch(gpu, "bag_forward", PoolArgs { ids: gpu.field(index.ids), ..PoolArgs::zeroed() })
+                self.launch(gpu, kernels::BAG_FORWARD, PoolArgs { ids: gpu.field(index.ids), ..PoolArgs::zeroed() })
             }
         }
     }
@@ -38,6 +39,6 @@ impl OnGpu for Pool {
             gpu.clear(sink.tensor)?;
         }
         let (upstream, gradient) = (self.output.upstream().address(), sink.tensor.address());
-        self.launch(gpu, "max_pool_backward", PoolArgs { upstream, gradient, ..PoolArgs::zeroed() })
+        self.launch(gpu, kernels::MAX_POOL_BACKWARD, PoolArgs { upstream, gradient, ..PoolArgs::zeroed() })
     }
 }

@@ -46,27 +46,27 @@ impl OnCpu for SoftmaxLoss {
                 self.forward_chunk(cpu, batch, first);
             }
             let rows = self.chunk.height().min(all_rows - first);
-            let slopes = &mut self.chunk.write(batch)[..rows * classes];
-            cpu.each_block(slopes, classes, |within, block| {
-                dispatch!(cpu.level(), _ => for (row, slopes) in (first + within..).zip(block.chunks_exact_mut(classes)) {
-                    slopes[targets[row] as usize] -= 1.0;
+            let d_scores = &mut self.chunk.write(batch)[..rows * classes];
+            cpu.each_block(d_scores, classes, |within, block| {
+                dispatch!(cpu.level(), _ => for (row, d_scores) in (first + within..).zip(block.chunks_exact_mut(classes)) {
+                    d_scores[targets[row] as usize] -= 1.0;
                     let factor = upstream[row];
-                    slopes.iter_mut().for_each(|slope| *slope *= factor);
+                    d_scores.iter_mut().for_each(|d_score| *d_score *= factor);
                 });
             });
-            let (slopes, span) = (matrix(slopes, classes), first * inputs..(first + rows) * inputs);
+            let (d_scores, span) = (matrix(d_scores, classes), first * inputs..(first + rows) * inputs);
             if let Some(sink) = &sink {
                 let (weight, mut gradient) = (self.weight.value.read(batch), sink.tensor.write(batch));
                 let transposed = Right::Plain(matrix(&weight, classes).reversed_axes());
                 cpu.matmul(
                     matrix_mut(&mut gradient[span.clone()], inputs),
                     Start::existing_if(sink.accumulate),
-                    slopes,
+                    d_scores,
                     transposed,
                 );
             }
             let input = &self.input.value.read(batch)[span];
-            cpu_weight_gradients(cpu, batch, matrix(input, inputs), slopes, &self.weight, Some(&self.bias));
+            cpu_weight_gradients(cpu, batch, matrix(input, inputs), d_scores, &self.weight, Some(&self.bias));
         }
     }
 }

@@ -1,6 +1,6 @@
 use super::SoftmaxLoss;
 use crate::device::args::{BLOCK, SoftmaxArgs};
-use crate::device::{Grid, Launcher, Result, Tensor};
+use crate::device::{Grid, Launcher, Result, Tensor, kernels};
 use crate::ops::linear::{Gemm, Operand};
 use crate::tape::OnGpu;
 
@@ -33,7 +33,8 @@ impl SoftmaxLoss {
         let (input, scores) = self.operands(gpu, first);
         Gemm::forward(gpu, scores, input, Operand::of(gpu, &self.weight.value), [Some(&self.bias), None])?;
         let grid = Grid::new([scores.rows.limit as usize, 1, 1], BLOCK);
-        gpu.launch("softmax_forward", grid, self.arguments(gpu, first, &self.losses.value))
+        // SAFETY: the chunk has these rows, and so have the targets and the losses from `first` on.
+        unsafe { gpu.launch(kernels::SOFTMAX_FORWARD, grid, self.arguments(gpu, first, &self.losses.value)) }
     }
 }
 
@@ -48,13 +49,14 @@ impl OnGpu for SoftmaxLoss {
             if self.firsts(gpu).len() > 1 {
                 self.launch_chunk(gpu, first)?;
             }
-            let (input, slopes) = self.operands(gpu, first);
-            let grid = Grid::over(slopes.rows.limit as usize * slopes.stride);
-            gpu.launch("softmax_backward", grid, self.arguments(gpu, first, self.losses.upstream()))?;
-            Gemm::weight_gradients(gpu, input, slopes, &self.weight, Some(&self.bias))?;
+            let (input, d_scores) = self.operands(gpu, first);
+            let grid = Grid::over(d_scores.rows.limit as usize * d_scores.stride);
+            // SAFETY: as in the forward pass.
+            unsafe { gpu.launch(kernels::SOFTMAX_BACKWARD, grid, self.arguments(gpu, first, self.losses.upstream())) }?;
+            Gemm::weight_gradients(gpu, input, d_scores, &self.weight, Some(&self.bias))?;
             if let Some(sink) = &sink {
                 let gradient = Operand::of(gpu, sink.tensor).slice(first, self.chunk.height());
-                Gemm::input_gradient(gpu, gradient, slopes, Operand::of(gpu, &self.weight.value), sink.accumulate)?;
+                Gemm::input_gradient(gpu, gradient, d_scores, Operand::of(gpu, &self.weight.value), sink.accumulate)?;
             }
         }
         Ok(())

@@ -23,13 +23,13 @@ impl OnReference for SoftmaxLoss {
     }
 
     fn backward(&mut self, batch: &Batch) {
-        let mut slopes = self.log_probabilities(batch).exp();
+        let mut gradients = self.log_probabilities(batch).exp();
         for (row, &target) in batch.get(self.targets).iter().enumerate() {
-            slopes[[row, target as usize]] -= 1.0;
+            gradients[[row, target as usize]] -= 1.0;
         }
-        slopes *= &self.losses.upstream().get(batch);
-        self.input.add_gradient(batch, slopes.dot(&self.weight.value.get(batch).t()));
-        self.weight.add_gradient(batch, self.input.value.get(batch).t().dot(&slopes));
-        self.bias.add_gradient(batch, slopes.sum_axis(Axis(0)).insert_axis(Axis(0)));
+        gradients *= &self.losses.upstream().get(batch);
+        self.input.add_gradient(batch, gradients.dot(&self.weight.value.get(batch).t()));
+        self.weight.add_gradient(batch, self.input.value.get(batch).t().dot(&gradients));
+        self.bias.add_gradient(batch, gradients.sum_axis(Axis(0)).insert_axis(Axis(0)));
     }
 }

@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use super::{ADAM_DECAYS, ADAM_EPSILON, Optimizer, Rule};
 use crate::device::args::{BLOCK, MOST_SLOTS, Slot, UPDATED_AT_ONCE, UpdateArgs};
-use crate::device::{Grid, Launcher, Result};
+use crate::device::{Grid, Launcher, Result, kernels};
 use crate::tape::{OnGpu, Var};
 
 /// For one parameter.
@@ -54,13 +54,15 @@ impl OnGpu for Optimizer {
             }
             let grid = Grid::new([blocks, 1, 1], BLOCK);
             let squares = arguments.squares + 4 * square_count as u64;
-            gpu.launch("gradient_squares", grid, UpdateArgs { squares, ..arguments })?;
+            // SAFETY: `squares` has a float for each block that a slot may have.
+            unsafe { gpu.launch(kernels::GRADIENT_SQUARES, grid, UpdateArgs { squares, ..arguments }) }?;
             square_count += blocks as i32;
             groups.push((grid, arguments));
         }
         groups.into_iter().enumerate().try_for_each(|(number, (grid, arguments))| {
             let norms = if number == 0 { self.norms.address() } else { 0 };
-            gpu.launch("update_weights", grid, UpdateArgs { norms, square_count, ..arguments })
+            // SAFETY: the moments that the rule reads have the shapes of their parameters.
+            unsafe { gpu.launch(kernels::UPDATE_WEIGHTS, grid, UpdateArgs { norms, square_count, ..arguments }) }
         })
     }
 }

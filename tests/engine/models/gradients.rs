@@ -80,11 +80,11 @@ fn cabilstm_agrees_with_pytorch() {
     for name in ["words.table", "characters.table"] {
         let (table, stored) = (&model.weights()[name], file.tensor(name).unwrap());
         let (size, stored) = (table.columns(), bytemuck::pod_collect_to_vec::<u8, f32>(stored.data()));
-        let slopes = |row: &[f32]| {
+        let gradients = |row: &[f32]| {
             let place = stored.chunks(size).position(|stored| stored == row).unwrap();
             expected[name][place * size..][..size].to_vec()
         };
-        let sorted = table.read(&Batch::default()).chunks(size).flat_map(slopes).collect();
+        let sorted = table.read(&Batch::default()).chunks(size).flat_map(gradients).collect();
         expected.insert(name.into(), sorted);
     }
     let sentences = Corpus::read(&[path("batch.conll")], &ReadOptions::default()).unwrap().sentences;

@@ -21,10 +21,10 @@ fn model(description: &str, labels: [&str; 4]) -> Model {
 fn enumerate(model: &Model) -> BTreeMap<Vec<u32>, f64> {
     let scored = Tagger::new(model).unwrap().score(&[Sentence::from_words(WORDS)]).unwrap().remove(0);
     let (tags, Calibration { outside_penalty, temperature }) = (model.tags().len(), model.calibration());
-    let moves = model
+    let transitions = model
         .weights()
         .get("crf.moves")
-        .map_or(vec![0.0; (tags + 1).pow(2)], |moves| moves.download(&Batch::default()).unwrap());
+        .map_or(vec![0.0; (tags + 1).pow(2)], |transitions| transitions.download(&Batch::default()).unwrap());
     let (rows, mut weights) = (scored.emissions.len() / tags, BTreeMap::new());
     for number in 0..tags.pow(rows as u32) {
         let path: Vec<usize> = (0..rows).map(|row| number / tags.pow(row as u32) % tags).collect();
@@ -35,7 +35,7 @@ fn enumerate(model: &Model) -> BTreeMap<Vec<u32>, f64> {
         {
             continue;
         }
-        let mut score: f32 = edged.windows(2).map(|pair| moves[pair[0] * (tags + 1) + pair[1]]).sum();
+        let mut score: f32 = edged.windows(2).map(|pair| transitions[pair[0] * (tags + 1) + pair[1]]).sum();
         for (row, &tag) in path.iter().enumerate() {
             score += scored.emissions[row * tags + tag] - if tag == 0 { outside_penalty } else { 0.0 };
             score += scored

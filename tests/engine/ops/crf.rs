@@ -6,7 +6,7 @@ use nishan::tape::Mode;
 use super::{Case, check};
 use crate::devices::{assert_close, on_every_device};
 
-/// Random scores in which about a third of the moves are illegal, and labels of which about `unlabelled` are open.
+/// Random scores in which about a third of the transitions are illegal, and labels of which about `unlabelled` are open.
 fn lattice(case: &mut Case, lengths: &[usize], tags: usize, has_tables: bool, unlabelled: f32) -> (Scores, Field) {
     let sentences = case.segments(lengths);
     let mut legal: Vec<f32> =
@@ -27,7 +27,7 @@ fn lattice(case: &mut Case, lengths: &[usize], tags: usize, has_tables: bool, un
     let scores = Scores {
         sentences,
         emissions: case.table(sentences.rows, tags, 3.0, None),
-        moves: case.input(Rows::Fixed(tags + 1), tags + 1),
+        transitions: case.input(Rows::Fixed(tags + 1), tags + 1),
         legal: Tensor::from_floats(case.tape.device(), tags + 1, &legal).unwrap(),
         tables: has_tables.then(|| case.input(sentences.rows, tags * tags)),
     };
@@ -77,9 +77,9 @@ fn ties_go_to_the_lowest_tag() {
     on_every_device(|device| {
         let mut case = Case::new(device, Mode::Infer);
         let sentences = case.segments(&[3]);
-        let (emissions, moves) =
+        let (emissions, transitions) =
             (case.table(sentences.rows, 40, 0.0, None), case.table(Rows::Fixed(41), 41, 0.0, None));
-        let scores = Scores { sentences, emissions, legal: moves.value.clone(), moves, tables: None };
+        let scores = Scores { sentences, emissions, legal: transitions.value.clone(), transitions, tables: None };
         let path = ops::viterbi(&mut case.tape, scores, None).unwrap();
         case.run();
         assert_eq!(case.download(&path), [0.0; 3]);
@@ -99,14 +99,14 @@ fn loss_marginals_and_best_path_match_enumeration() {
         case.finish(&loss);
         case.run();
 
-        let [emissions, moves, legal] =
-            [&scores.emissions.value, &scores.moves.value, &scores.legal].map(|t| case.download(t));
+        let [emissions, transitions, legal] =
+            [&scores.emissions.value, &scores.transitions.value, &scores.legal].map(|t| case.download(t));
         let tables =
             scores.tables.as_ref().map_or(vec![0.0; LENGTH * TAGS * TAGS], |tables| case.download(&tables.value));
         let weight = |path: &[usize; LENGTH]| {
             let with_edges: Vec<usize> = [TAGS].iter().chain(path).chain(&[TAGS]).copied().collect();
             let steps =
-                with_edges.windows(2).map(|pair| pair[0] * (TAGS + 1) + pair[1]).map(|at| moves[at] + legal[at]);
+                with_edges.windows(2).map(|pair| pair[0] * (TAGS + 1) + pair[1]).map(|at| transitions[at] + legal[at]);
             let own = (1..LENGTH).map(|t| tables[(t * TAGS + path[t - 1]) * TAGS + path[t]]);
             steps.chain(own).chain((0..LENGTH).map(|t| emissions[t * TAGS + path[t]])).map(f64::from).sum::<f64>().exp()
         };
@@ -123,9 +123,9 @@ fn loss_marginals_and_best_path_match_enumeration() {
             paths.iter().filter(|path| path[at / TAGS] == at % TAGS).map(weight).sum::<f64>() / sum(paths)
         };
         let upstream = case.download(loss.upstream())[0];
-        let slopes: Vec<f32> =
+        let gradients: Vec<f32> =
             (0..LENGTH * TAGS).map(|at| upstream * (marginal(&all, at) - marginal(&some, at)) as f32).collect();
-        assert_close(&case.download(scores.emissions.upstream()), &slopes, 1e-5, "marginals");
+        assert_close(&case.download(scores.emissions.upstream()), &gradients, 1e-5, "marginals");
         for (path, paths) in [(free, &all), (masked, &some)] {
             let best = paths.iter().max_by(|a, b| weight(a).total_cmp(&weight(b))).unwrap();
             assert_eq!(case.download(&path), best.map(|tag| tag as f32));

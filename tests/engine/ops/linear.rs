@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use nishan::device::{Device, Gpu, Precision, Tensor, Variants};
+use nishan::device::{Device, Gpu, Precision, Tensor, Variants, kernels};
 use nishan::ops;
 use nishan::tape::{Mode, Var};
 
@@ -112,7 +112,7 @@ fn every_tile_in_every_precision_whole_and_split() {
     for shape in [[70, 133], [36, 132]] {
         check_tiles(gpu, shape, precisions, &[32, 64, 128], false);
     }
-    if gpu.has_kernel("pack_panels_bf16") {
+    if gpu.has_kernel(kernels::PACK_PANELS_BF16) {
         check_tiles(gpu, [260, 453], &[Precision::Tf32, Precision::Bf16], &[64, 128], true);
     }
 }

@@ -110,7 +110,7 @@ pub fn check_gradients(tape: &mut Tape, batch: &Batch, sum: &Tensor) {
         let numeric = (sum_at(STEP) - sum_at(-STEP)) / (2.0 * STEP);
         var.value.set(values.view());
         let row = |row| var.touched().map_or(row, |touched| batch.get(touched.ids)[row] as usize);
-        let analytic: f64 = gradient.indexed_iter().map(|((i, j), slope)| slope * direction[[row(i), j]]).sum();
+        let analytic: f64 = gradient.indexed_iter().map(|((i, j), gradient)| gradient * direction[[row(i), j]]).sum();
         assert!(
             (numeric - analytic).abs() <= 1e-5 * (1.0 + analytic.abs()),
             "input {number}: {analytic} against {numeric}"
