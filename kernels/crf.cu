@@ -15,6 +15,7 @@ struct CrfArgs {
     const float* legal;        // added to transitions: minus infinity where illegal
     const float* tables;       // [rows, K, K]: added to the transition into each row
     const unsigned* allowed;   // [rows, ceil(K / 32)] bits
+    const float* log_weights;  // [rows, K]: added to the emissions in pass 1
     const int* offsets;
     const int* owners;
     float* out;          // [count] losses, or [rows] best tags
@@ -39,9 +40,13 @@ struct Lattice {
     const CrfArgs& a;
     int K;
 
+    DEVICE float weighted_emission(int row, int tag, bool is_weighted) const {
+        return a.emissions[row * K + tag] + (is_weighted && a.log_weights ? a.log_weights[row * K + tag] : 0.0f);
+    }
+
     DEVICE float emission(int row, int tag, bool is_masked) const {
         bool is_allowed = !is_masked || a.allowed[row * ((K + 31) / 32) + tag / 32] >> tag % 32 & 1;
-        float score = a.emissions[row * K + tag];
+        float score = weighted_emission(row, tag, is_masked);
         return is_allowed ? score : MINUS_INFINITY;
     }
 
@@ -57,7 +62,7 @@ struct Lattice {
     DEVICE int at(int row, int pass, int tag) const { return (row * 2 + pass) * K + tag; }
 
     DEVICE float tag_score(int row, int pass, int tag) const {
-        return a.alpha[at(row, pass, tag)] + a.beta[at(row, pass, tag)] - a.emissions[row * K + tag];
+        return a.alpha[at(row, pass, tag)] + a.beta[at(row, pass, tag)] - weighted_emission(row, tag, pass);
     }
 
     // The loss's gradient is a probability over all paths less the same over the allowed ones.

@@ -15,12 +15,14 @@ struct Slot {
     const int* ids;  // the row of values for each row of gradient
     Size rows;
     int columns;
+    float rate_factor;
+    float weight_decay;
 };
 
 struct UpdateArgs {
     Slot slots[MOST_SLOTS];
     int end_blocks[MOST_SLOTS];  // where each slot's blocks end
-    const float* rates;          // the step size, and 1 / sqrt of the second moment's bias correction
+    const float* rates;          // the step size, 1 / sqrt of the second moment's bias correction, the learning rate
     float* squares;              // partial sums of squared gradients
     float* norms;                // running sum of gradient norms
     int square_count;
@@ -60,6 +62,13 @@ KERNEL(gradient_squares, BLOCK, UpdateArgs) {
     if (threadIdx.x == 0) a.squares[blockIdx.x] = sum;
 }
 
+struct Step {
+    float scale;  // of the gradient
+    float rate;
+    float correction;
+    float shrinkage;  // what weight decay leaves of a weight
+};
+
 // One weight with its moments. Reading is apart from writing, so that several can be on their way at once.
 struct Weight {
     int at;
@@ -76,33 +85,35 @@ struct Weight {
         if (a.is_adam) second = slot.second[at];
     }
 
-    DEVICE void write(const UpdateArgs& a, const Slot& slot, float scale, float rate, float correction) {
+    DEVICE void write(const UpdateArgs& a, const Slot& slot, const Step& step) {
         float change;
-        gradient *= scale;
+        gradient *= step.scale;
         if (a.is_adam) {
             slot.first[at] = first = a.first_decay * first + (1.0f - a.first_decay) * gradient;
             slot.second[at] = second = a.second_decay * second + (1.0f - a.second_decay) * gradient * gradient;
-            change = first / (sqrtf(second) * correction + a.epsilon);
+            change = first / (sqrtf(second) * step.correction + a.epsilon);
         } else if (slot.ids) {
             change = gradient / (1.0f - a.first_decay);
         } else {
             change = slot.first[at] = a.first_decay * first + gradient;
         }
-        slot.values[at] = value - rate * change;
+        slot.values[at] = value * step.shrinkage - step.rate * change;
     }
 };
 
 KERNEL_FOR(4, update_weights, BLOCK, UpdateArgs) {
     Elements own(a);
-    float rate = a.rates[0];
-    float correction = a.rates[1];
+    Step step;
+    step.rate = a.rates[0] * own.slot.rate_factor;
+    step.correction = a.rates[1];
+    step.shrinkage = 1.0f - a.rates[2] * own.slot.rate_factor * own.slot.weight_decay;
     float sum = 0.0f;
 #pragma unroll 4
     for (int i = threadIdx.x; i < a.square_count; i += BLOCK) sum += a.squares[i];
     float norm = sqrtf(block_reduce(sum, Sum()));
     if (a.norms && global_thread() == 0) *a.norms += norm;
     if (!(norm < INFINITY)) return;
-    float scale = fminf(1.0f, a.clip / (norm + 1e-6f));
+    step.scale = fminf(1.0f, a.clip / (norm + 1e-6f));
     for (int i = own.first; i < own.end; i += UPDATED_AT_ONCE * own.stride) {
         Weight weights[UPDATED_AT_ONCE];
 #pragma unroll
@@ -111,7 +122,7 @@ KERNEL_FOR(4, update_weights, BLOCK, UpdateArgs) {
         }
 #pragma unroll
         for (int n = 0; n < UPDATED_AT_ONCE; n++) {
-            if (i + n * own.stride < own.end) weights[n].write(a, own.slot, scale, rate, correction);
+            if (i + n * own.stride < own.end) weights[n].write(a, own.slot, step);
         }
     }
 }

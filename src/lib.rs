@@ -31,6 +31,7 @@ pub mod files;
 pub mod html;
 pub mod model;
 pub mod ops;
+pub mod parameter;
 mod plot;
 pub mod pretrain;
 pub mod score;

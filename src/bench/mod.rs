@@ -43,31 +43,11 @@ pub enum Workload {
         tags: usize,
         lengths: Vec<usize>,
     },
-    /// With dropout.
-    Embedding {
-        rows: usize,
-        size: usize,
-    },
-    Bag {
-        rows: usize,
-        size: usize,
-    },
-    MaxPool {
-        size: usize,
-        lengths: Vec<usize>,
-    },
-    Highway {
-        rows: usize,
-        size: usize,
-    },
-    SoftmaxLoss {
-        rows: usize,
-        inputs: usize,
-        classes: usize,
-    },
-    /// With clipping.
-    Adam {
-        weights: usize,
+    /// One of the ops that no peer times.
+    Other {
+        name: &'static str,
+        #[serde(skip)]
+        record: ops::Record,
     },
     Step {
         preset: &'static str,
@@ -95,16 +75,7 @@ impl Workload {
         all.extend([10, 30, 100].map(|length| Attention { heads: 8, size: 50, lengths: vec![length; 32] }));
         all.extend([9, 33, 100].map(|tags| CrfLoss { tags, lengths: ragged(32, 5, 40) }));
         all.extend([9, 33, 100].map(|tags| Viterbi { tags, lengths: ragged(256, 5, 40) }));
-        all.extend([
-            Embedding { rows: 700, size: 300 },
-            Bag { rows: 700, size: 9 },
-            MaxPool { size: 30, lengths: ragged(400, 1, 12) },
-        ]);
-        all.extend([
-            Highway { rows: 700, size: 600 },
-            SoftmaxLoss { rows: 220, inputs: 300, classes: 2000 },
-            Adam { weights: 2_500_000 },
-        ]);
+        all.extend(ops::OTHERS.iter().map(|&(name, record)| Other { name, record }));
         all.extend(["default", "cabilstm", "lm-lstm-crf"].map(|preset| Step { preset }));
         all
     }
@@ -117,12 +88,7 @@ impl Workload {
             Workload::Attention { lengths, .. } => format!("attention, batch {}", batch(lengths)),
             Workload::CrfLoss { tags, lengths } => format!("crf loss {tags}, batch {}", batch(lengths)),
             Workload::Viterbi { tags, lengths } => format!("viterbi {tags}, batch {}", batch(lengths)),
-            Workload::Embedding { rows, size } => format!("embedding {rows} x {size}"),
-            Workload::Bag { rows, size } => format!("bag {rows} x {size}"),
-            Workload::MaxPool { size, lengths } => format!("max pool {size}, batch {}", batch(lengths)),
-            Workload::Highway { rows, size } => format!("highway {rows} x {size}"),
-            Workload::SoftmaxLoss { rows, inputs, classes } => format!("softmax loss {rows} x {inputs} x {classes}"),
-            Workload::Adam { weights } => format!("adam {weights}"),
+            Workload::Other { name, .. } => name.to_string(),
             Workload::Step { preset } => format!("step {preset}"),
         }
     }
@@ -174,9 +140,9 @@ impl Prepared {
     /// A training step whose rate is zero, so that it leaves the weights as they are.
     fn step(model: &Model, sentences: &[Sentence]) -> Result<Prepared> {
         let (mut tape, mut batch) = (Tape::new(model.device(), Mode::Train), Batch::default());
-        let mut objective = Objective::record(model, &mut tape)?;
-        let optimizer = model.optimize(&mut tape)?;
         let examples = Example::all(model, sentences);
+        let mut objective = Objective::record(model, &mut tape, &examples)?;
+        let optimizer = model.optimize(&mut tape, |_| 1.0)?;
         objective.fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(&examples)))?;
         optimizer.set_rate(&mut batch, 0.0, 1);
         tape.expect_usually(&batch);

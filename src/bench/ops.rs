@@ -1,20 +1,33 @@
 //! Each op alone on a tape, with random inputs.
 
-use super::{Prepared, Workload};
-use crate::device::{Batch, Device, Field, Index, Rows, Segments, Tensor};
+use super::{Prepared, Workload, ragged};
+use crate::device::{self, Batch, Device, Field, Index, Rows, Segments, Tensor};
 use crate::model::Result;
 use crate::ops::crf::{mask_of, mask_words};
-use crate::ops::{self, Directions, Dropout, Heads, Part, Recurrence, Rule, Scores};
+use crate::ops::{self, Directions, Dropout, Group, Heads, Part, Recurrence, Rule, Scores};
 use crate::tape::{Mode, Tape, Var};
 
 /// Rows of an embedding table.
 const VOCABULARY: usize = 10_000;
 
-struct Builder {
+/// Records an op on random inputs, and returns its result.
+pub type Record = fn(&mut Builder) -> Result<Var>;
+
+/// The ops that no peer times.
+pub const OTHERS: &[(&str, Record)] = &[
+    ("embedding 700 x 300", |on| on.embedding(700, 300)),
+    ("bag 700 x 9", |on| on.bag(700, 9)),
+    ("max pool 30, batch 400 x 12", |on| on.max_pool(30, &ragged(400, 1, 12))),
+    ("highway 700 x 600", |on| on.apply([[700, 600], [700, 1200]], |tape, [x, gates]| ops::highway(tape, x, gates))),
+    ("softmax loss 220 x 300 x 2000", |on| on.softmax_loss(220, 300, 2000)),
+    ("adam 2500000", |on| on.adam(2_500_000)),
+];
+
+pub struct Builder {
     tape: Tape,
     batch: Batch,
     random: fastrand::Rng,
-    /// Tensors to fill with random numbers, once they have room.
+    /// Tensors to fill with random numbers, once they have memory.
     inputs: Vec<Tensor>,
 }
 
@@ -60,6 +73,50 @@ impl Builder {
         Ok(Scores { sentences, emissions, transitions, legal: self.tape.tensor(side, tags + 1)?, tables: None })
     }
 
+    /// An op that needs nothing but inputs of these shapes.
+    fn apply<const N: usize>(
+        &mut self,
+        shapes: [[usize; 2]; N],
+        op: impl FnOnce(&mut Tape, &[Var; N]) -> device::Result<Var>,
+    ) -> Result<Var> {
+        let inputs = shapes.into_iter().map(|[rows, columns]| self.input(Rows::Fixed(rows), columns));
+        let inputs = inputs.collect::<Result<Vec<Var>>>()?;
+        Ok(op(&mut self.tape, inputs.first_chunk().expect("there is one for each shape"))?)
+    }
+
+    /// With dropout.
+    fn embedding(&mut self, rows: usize, size: usize) -> Result<Var> {
+        let (table, index) = self.table(Rows::Fixed(rows), size)?;
+        let keys = self.field(Rows::Fixed(rows), 1 << 30);
+        Ok(ops::join(&mut self.tape, vec![Part::lookup(&table, index)], Dropout::new(0.25, keys, 1))?)
+    }
+
+    fn bag(&mut self, rows: usize, size: usize) -> Result<Var> {
+        let bags = self.segments(&vec![20; rows]);
+        let (table, index) = self.table(bags.rows, size)?;
+        Ok(ops::bag(&mut self.tape, &table, index, bags.into())?)
+    }
+
+    fn max_pool(&mut self, size: usize, lengths: &[usize]) -> Result<Var> {
+        let words = self.segments(lengths);
+        let input = self.input(words.rows, size)?;
+        Ok(ops::max_pool(&mut self.tape, &input, words)?)
+    }
+
+    fn softmax_loss(&mut self, rows: usize, inputs: usize, classes: usize) -> Result<Var> {
+        let targets = self.field(Rows::Fixed(rows), classes);
+        self.apply([[rows, inputs], [inputs, classes], [1, classes]], |tape, [input, weight, bias]| {
+            ops::softmax_loss(tape, input, weight, bias, targets)
+        })
+    }
+
+    /// With clipping.
+    fn adam(&mut self, weights: usize) -> Result<Var> {
+        let weights = self.input(Rows::Fixed(1), weights)?;
+        ops::optimize(&mut self.tape, Rule::Adam, 1.0, |_| Group::default())?.set_rate(&mut self.batch, 1e-3, 1);
+        Ok(weights)
+    }
+
     /// Returns the op's result, if gradients flow back from it.
     fn record(&mut self, workload: &Workload) -> Result<Option<Var>> {
         Ok(Some(match *workload {
@@ -100,35 +157,7 @@ impl Builder {
                 let scores = self.scores(tags, lengths)?;
                 return Ok(ops::viterbi(&mut self.tape, scores, None).map(|_| None)?);
             }
-            Workload::Embedding { rows, size } => {
-                let ((table, index), keys) =
-                    (self.table(Rows::Fixed(rows), size)?, self.field(Rows::Fixed(rows), 1 << 30));
-                ops::join(&mut self.tape, vec![Part::lookup(&table, index)], Dropout::new(0.25, keys, 1))?
-            }
-            Workload::Bag { rows, size } => {
-                let bags = self.segments(&vec![20; rows]);
-                let (table, index) = self.table(bags.rows, size)?;
-                ops::bag(&mut self.tape, &table, index, bags.into())?
-            }
-            Workload::MaxPool { size, ref lengths } => {
-                let words = self.segments(lengths);
-                let input = self.input(words.rows, size)?;
-                ops::max_pool(&mut self.tape, &input, words)?
-            }
-            Workload::Highway { rows, size } => {
-                let (input, gates) = (self.input(Rows::Fixed(rows), size)?, self.input(Rows::Fixed(rows), 2 * size)?);
-                ops::highway(&mut self.tape, &input, &gates)?
-            }
-            Workload::SoftmaxLoss { rows, inputs, classes } => {
-                let (input, targets) = (self.input(Rows::Fixed(rows), inputs)?, self.field(Rows::Fixed(rows), classes));
-                let (weight, bias) = (self.input(Rows::Fixed(inputs), classes)?, self.input(Rows::Fixed(1), classes)?);
-                ops::softmax_loss(&mut self.tape, &input, &weight, &bias, targets)?
-            }
-            Workload::Adam { weights } => {
-                let weights = self.input(Rows::Fixed(1), weights)?;
-                ops::optimize(&mut self.tape, Rule::Adam, 1.0)?.set_rate(&mut self.batch, 1e-3, 1);
-                weights
-            }
+            Workload::Other { record, .. } => record(self)?,
             Workload::Step { .. } => unreachable!("a step is a model's tape"),
         }))
     }

@@ -175,7 +175,7 @@ impl TagSet {
     /// The gold tags. `None` where the token is unlabelled, its label is not in this set, or its tag depends on what an
     /// unlabelled neighbour is.
     pub fn encode(&self, sentence: &Sentence) -> Vec<Option<u32>> {
-        self.targets(sentence).into_iter().map(Target::tag).collect()
+        self.targets(sentence).iter().map(Target::tag).collect()
     }
 
     /// The labels for `tags`, in the user's scheme and spelling. An illegal sequence is read by conlleval's rule.

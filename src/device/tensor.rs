@@ -9,20 +9,21 @@ use super::matmul::{Packed, matrix};
 use super::memory::Memory;
 use super::{Batch, Cpu, Device, Error, Floats, Result, Rows};
 
-/// Clones share their memory. Each tensor is an allocation of its own, so that checkers see overruns.
+/// Clones share their memory. That is a whole allocation, so that checkers see overruns.
 #[derive(Clone)]
 pub struct Tensor(Arc<Shared>);
 
 struct Shared {
     rows: Rows,
     columns: usize,
-    /// It has room for a multiple of so many rows.
+    /// It has memory for a multiple of so many rows.
     row_multiple: usize,
     storage: RwLock<Storage>,
     packing: RwLock<Packing>,
 }
 
 enum Storage {
+    Unallocated,
     Reference(Vec<f64>),
     Cpu(Floats),
     Gpu(Memory),
@@ -51,17 +52,17 @@ impl Storage {
 }
 
 impl Tensor {
-    /// A tensor of zeros. With varying rows it has no room until [`Tensor::reserve`].
+    /// A tensor of zeros. With varying rows it has memory for none until [`Tensor::reserve`].
     pub fn zeros(device: &Device, rows: Rows, columns: usize) -> Result<Tensor> {
-        Tensor::padded(device, rows, 1, columns)
-    }
-
-    /// As [`Tensor::zeros`], with room for a multiple of `row_multiple` rows.
-    pub fn padded(device: &Device, rows: Rows, row_multiple: usize, columns: usize) -> Result<Tensor> {
-        let storage = RwLock::new(Storage::Reference(Vec::new()));
-        let tensor = Tensor(Arc::new(Shared { rows, columns, row_multiple, storage, packing: RwLock::default() }));
+        let tensor = Tensor::unallocated(rows, 1, columns);
         tensor.reserve(device, &Batch::default())?;
         Ok(tensor)
+    }
+
+    /// A shape that is on no device yet. It will take memory for a multiple of `row_multiple` rows.
+    pub fn unallocated(rows: Rows, row_multiple: usize, columns: usize) -> Tensor {
+        let storage = RwLock::new(Storage::Unallocated);
+        Tensor(Arc::new(Shared { rows, columns, row_multiple, storage, packing: RwLock::default() }))
     }
 
     pub fn from_floats(device: &Device, columns: usize, floats: &[f32]) -> Result<Tensor> {
@@ -70,14 +71,17 @@ impl Tensor {
         Ok(tensor)
     }
 
-    /// This tensor on `device`: itself if it is there already, or else a copy.
-    pub fn to(&self, device: &Device) -> Result<Tensor> {
-        let is_there = match (&*self.0.storage.read(), device) {
+    pub fn is_on(&self, device: &Device) -> bool {
+        match (&*self.0.storage.read(), device) {
             (Storage::Reference(_), Device::Reference) | (Storage::Cpu(_), Device::Cpu(_)) => true,
             (Storage::Gpu(memory), Device::Gpu(gpu)) => memory.is_on(gpu),
             _ => false,
-        };
-        if is_there { Ok(self.clone()) } else { self.copy_to(device) }
+        }
+    }
+
+    /// This tensor on `device`: itself if it is there already, or else a copy.
+    pub fn to(&self, device: &Device) -> Result<Tensor> {
+        if self.is_on(device) { Ok(self.clone()) } else { self.copy_to(device) }
     }
 
     pub fn copy_to(&self, device: &Device) -> Result<Tensor> {
@@ -123,14 +127,34 @@ impl Tensor {
         batch.size(self.rows()) * self.columns()
     }
 
-    /// Makes room for the rows of `capacity`. The contents are lost.
-    pub fn reserve(&self, device: &Device, capacity: &Batch) -> Result<()> {
-        let mut storage = self.storage_mut();
-        // The old memory goes first, so that both are never held at once.
-        *storage = Storage::Reference(Vec::new());
-        let rows = capacity.size(self.rows()).next_multiple_of(self.0.row_multiple);
-        *storage = Storage::zeros(device, rows * self.columns())?;
+    /// The same for all clones, and for no other tensor that exists.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// The memory that it needs for the rows of `capacity`.
+    pub fn floats_for(&self, capacity: &Batch) -> usize {
+        capacity.size(self.rows()).next_multiple_of(self.0.row_multiple) * self.columns()
+    }
+
+    /// Gives it zeros for the rows of `capacity`.
+    pub(crate) fn reserve(&self, device: &Device, capacity: &Batch) -> Result<()> {
+        self.allocate(device, self.floats_for(capacity))
+    }
+
+    pub(crate) fn allocate(&self, device: &Device, floats: usize) -> Result<()> {
+        *self.storage_mut() = Storage::zeros(device, floats)?;
         Ok(())
+    }
+
+    pub(crate) fn release(&self) {
+        *self.storage_mut() = Storage::Unallocated;
+    }
+
+    /// Takes over the memory of `other` as it is, and leaves that with none.
+    pub(crate) fn take_memory(&self, other: &Tensor) {
+        let memory = std::mem::replace(&mut *other.storage_mut(), Storage::Unallocated);
+        *self.storage_mut() = memory;
     }
 
     fn storage_mut(&self) -> RwLockWriteGuard<'_, Storage> {
@@ -146,6 +170,7 @@ impl Tensor {
             }
             Storage::Cpu(host) => host[..floats.len()].copy_from_slice(floats),
             Storage::Gpu(memory) => memory.upload(floats)?,
+            Storage::Unallocated => panic!("upload: the tensor has no memory"),
         }
         Ok(())
     }
@@ -161,6 +186,7 @@ impl Tensor {
                 memory.download(&mut floats)?;
                 look(&floats)
             }
+            Storage::Unallocated => panic!("the tensor has no memory; a result that is read after a step must be kept"),
         })
     }
 

@@ -9,7 +9,6 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use indexmap::IndexMap;
 use memmap2::Mmap;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
@@ -17,18 +16,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::hashed::{HashedVocabulary, Key};
-use super::plan::Weight;
 use super::{Error, Result, Vocabulary};
 use crate::device::matmul::{MAX_WEIGHT, scale_for};
 use crate::device::{self, Batch, Device, Tensor};
 use crate::files::write_atomically;
+use crate::parameter::{Parameters, Role};
 
 /// Raise this, with a migration, when what an older release wrote would otherwise be misread.
 pub const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "nishan_format";
 /// The last entry: the CRC-32 of the data of all others.
 const CHECKSUM: &str = "checksum";
-/// A matrix with fewer rows, such as a bias, is never rounded.
+/// A matrix with fewer rows is never rounded.
 const FEWEST_ROUNDED_ROWS: usize = 32;
 
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian, and floats are not converted");
@@ -47,9 +46,29 @@ impl Floats<'_> {
     }
 }
 
+struct Matrix<'a> {
+    name: String,
+    shape: [usize; 2],
+    floats: Floats<'a>,
+    /// What it is to a layer, if anything.
+    role: Option<Role>,
+}
+
+impl Matrix<'_> {
+    /// The shape of its scales, if it may be rounded. An embedding has its own, and so has each output of a layer.
+    fn scales_shape(&self) -> Option<[usize; 2]> {
+        let [rows, columns] = self.shape;
+        match self.role.filter(|_| rows >= FEWEST_ROUNDED_ROWS)? {
+            Role::Embedding => Some([rows, 1]),
+            Role::Weight => Some([1, columns]),
+            Role::Bias | Role::Transitions => None,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Contents<'a> {
-    matrices: Vec<(String, [usize; 2], Floats<'a>)>,
+    matrices: Vec<Matrix<'a>>,
     bytes: Vec<(String, Dtype, Vec<usize>, Vec<u8>)>,
 }
 
@@ -59,17 +78,29 @@ fn scale_places([rows, columns]: [usize; 2], scales: [usize; 2]) -> impl Iterato
 }
 
 impl<'a> Contents<'a> {
-    pub fn add_matrix(&mut self, name: impl Into<String>, tensor: &Tensor) {
-        self.matrices.push((name.into(), [tensor.height(), tensor.columns()], Floats::Tensor(tensor.clone())));
+    fn add_tensor(&mut self, name: String, tensor: &Tensor, role: Option<Role>) {
+        let shape = [tensor.height(), tensor.columns()];
+        self.matrices.push(Matrix { name, shape, floats: Floats::Tensor(tensor.clone()), role });
+    }
+
+    pub fn add_parameters(&mut self, parameters: &Parameters) {
+        for (name, parameter) in parameters.iter() {
+            self.add_tensor(name.clone(), parameter, Some(parameter.role));
+        }
     }
 
     /// As `PREFIX.0`, `PREFIX.1` and so on.
     pub fn add_matrices(&mut self, prefix: &str, tensors: &[Tensor]) {
-        tensors.iter().enumerate().for_each(|(number, tensor)| self.add_matrix(format!("{prefix}.{number}"), tensor));
+        for (number, tensor) in tensors.iter().enumerate() {
+            self.add_tensor(format!("{prefix}.{number}"), tensor, None);
+        }
     }
 
-    pub fn add_floats(&mut self, name: &str, columns: usize, floats: &'a [f32]) {
-        self.matrices.push((name.into(), [floats.len() / columns, columns], Floats::Host(floats.into())));
+    /// A table of vectors that lives on the host.
+    pub fn add_embeddings(&mut self, name: &str, columns: usize, floats: &'a [f32]) {
+        let shape = [floats.len() / columns, columns];
+        let floats = Floats::Host(floats.into());
+        self.matrices.push(Matrix { name: name.into(), shape, floats, role: Some(Role::Embedding) });
     }
 
     /// The names can be read from the file, so none may be a word of a user's text.
@@ -89,13 +120,12 @@ impl<'a> Contents<'a> {
         self.bytes.push((name, Dtype::U8, vec![bytes.len()], bytes));
     }
 
-    /// Rounds the large matrices to 8 bits. An embedding has a scale of its own, and so has each output of a layer.
+    /// Rounds the large matrices to 8 bits.
     pub fn round(&mut self) -> Result<()> {
-        let is_large =
-            |matrix: &mut (String, [usize; 2], Floats)| matrix.1[0] >= FEWEST_ROUNDED_ROWS && matrix.0 != "crf.moves";
-        for (name, shape, floats) in self.matrices.extract_if(.., is_large).collect::<Vec<_>>() {
-            let is_embedding = name.ends_with(".table") && name != "features.table";
-            let scales_shape = if is_embedding { [shape[0], 1] } else { [1, shape[1]] };
+        let rounded: Vec<Matrix> = self.matrices.extract_if(.., |matrix| matrix.scales_shape().is_some()).collect();
+        for matrix in rounded {
+            let scales_shape = matrix.scales_shape().expect("only these were taken");
+            let Matrix { name, shape, floats, .. } = matrix;
             let mut scales = vec![0.0f32; scales_shape[0] * scales_shape[1]];
             let integers = floats.inspect(|floats| {
                 let placed = || scale_places(shape, scales_shape).zip(floats);
@@ -103,7 +133,8 @@ impl<'a> Contents<'a> {
                 scales.iter_mut().for_each(|scale| *scale = scale_for(*scale, MAX_WEIGHT));
                 placed().map(|(place, value)| ((value / scales[place]).round() as i8).cast_unsigned()).collect()
             })?;
-            self.matrices.push((format!("{name}.steps"), scales_shape, Floats::Host(scales.into())));
+            let floats = Floats::Host(scales.into());
+            self.matrices.push(Matrix { name: format!("{name}.steps"), shape: scales_shape, floats, role: None });
             self.bytes.push((name, Dtype::I8, shape.into(), integers));
         }
         Ok(())
@@ -115,7 +146,8 @@ impl<'a> Contents<'a> {
 
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         // The matrices come first, so that they are aligned.
-        let matrices = self.matrices.iter().map(|(name, shape, _)| (name.as_str(), Dtype::F32, shape.to_vec()));
+        let matrices =
+            self.matrices.iter().map(|Matrix { name, shape, .. }| (name.as_str(), Dtype::F32, shape.to_vec()));
         let others = self.bytes.iter().map(|(name, dtype, shape, _)| (name.as_str(), *dtype, shape.clone()));
         let mut end = 0;
         let entries = matrices.chain(others).chain([(CHECKSUM, Dtype::U8, vec![4])]).map(|(name, dtype, shape)| {
@@ -135,7 +167,7 @@ impl<'a> Contents<'a> {
             checksum.update(bytes);
             out.write_all(bytes)
         };
-        for (_, _, floats) in &self.matrices {
+        for Matrix { floats, .. } in &self.matrices {
             floats.inspect(|floats| put(bytemuck::cast_slice(floats))).map_err(io::Error::other)??;
         }
         self.bytes.iter().try_for_each(|entry| put(&entry.3))?;
@@ -239,12 +271,9 @@ impl<'a> Archive<'a> {
         }
     }
 
-    pub fn weights(&self, device: &Device, plan: Vec<Weight>) -> Result<IndexMap<String, Tensor>> {
-        let read = |Weight { name, shape, .. }: Weight| {
-            let tensor = Tensor::from_floats(device, shape[1], &self.floats_of_shape(&name, shape)?)?;
-            Ok((name, tensor))
-        };
-        plan.into_iter().map(read).collect()
+    /// Gives parameters that have just been declared their stored values, on `device`.
+    pub fn load(&self, parameters: &Parameters, device: &Device) -> Result<()> {
+        parameters.allocate(device, |parameter| self.floats_of_shape(&parameter.name, parameter.shape()))
     }
 
     pub fn vocabulary(&self, name: &str) -> Result<Vocabulary> {

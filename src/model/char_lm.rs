@@ -7,17 +7,17 @@ use std::path::Path;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Contents};
-use super::lexicon::{SPACE, characters};
-use super::{Result, Vocabulary, limits, plan};
+use super::vocabulary::{SPACE, Vocabulary, characters};
+use super::{Result, limits};
 use crate::corpus::Sentence;
 use crate::device::{self, Batch, Device, Index, Segments, Tensor};
-use crate::ops::{self, Directions, Part, Recurrence};
+use crate::ops::{self, Directions, Embedding, Linear, Lstm, Part};
+use crate::parameter::Parameters;
 use crate::spool::{Spool, Spooled};
-use crate::tape::{Mode, Tape, Var};
+use crate::tape::{Mode, Tape};
 
 const ENTRY: &str = "char_lm";
 const CHARACTERS: &str = "vocabulary.char_lm";
@@ -43,7 +43,11 @@ pub struct CharLm {
     pub sizes: Sizes,
     /// Row 0 is for any other character, and the row after the last is the sentence's edge.
     pub characters: Vocabulary,
-    pub weights: IndexMap<String, Tensor>,
+    embedding: Embedding,
+    lstm: Lstm,
+    /// What predicts the next character, forwards and backwards.
+    pub softmaxes: [Linear; 2],
+    pub parameters: Parameters,
 }
 
 /// What the LSTMs read.
@@ -55,11 +59,30 @@ pub struct Characters {
 
 impl CharLm {
     pub fn new(sizes: Sizes, characters: Vocabulary, seed: u64, device: &Device) -> Result<CharLm> {
-        let plan = plan::char_lm(sizes, characters.len());
-        limits::check_size(plan.iter().map(plan::Weight::len).sum())?;
-        let tensor = |weight: &plan::Weight| Tensor::from_floats(device, weight.shape[1], &weight.initial(seed));
-        let weights = plan.iter().map(|weight| Ok((weight.name.clone(), tensor(weight)?))).collect::<Result<_>>()?;
-        Ok(CharLm { sizes, characters, weights })
+        let model = CharLm::declare(sizes, characters);
+        limits::check_size(model.parameters.elements())?;
+        model.parameters.allocate(device, |parameter| Ok::<_, device::Error>(parameter.initial(seed).into()))?;
+        Ok(model)
+    }
+
+    /// Its parameters have no memory yet.
+    fn declare(sizes: Sizes, characters: Vocabulary) -> CharLm {
+        let mut parameters = Parameters::default();
+        let embedding = Embedding::new(&mut parameters, "char_lm", characters.len() + 1, sizes.size, 1.0);
+        let lstm = Lstm::new(&mut parameters, "char_lm.lstm", sizes.size, sizes.hidden, Directions::Both);
+        let softmaxes = ["char_lm.forward", "char_lm.backward"]
+            .map(|name| Linear::new(&mut parameters, name, sizes.hidden, characters.len() + 2));
+        CharLm { sizes, characters, embedding, lstm, softmaxes, parameters }
+    }
+
+    /// Its weights are shared if they are on `device` already.
+    fn to(&self, device: &Device) -> device::Result<CharLm> {
+        if self.embedding.table.is_on(device) {
+            return Ok(self.clone());
+        }
+        let copy = CharLm::declare(self.sizes, self.characters.clone());
+        copy.parameters.allocate_as(device, &self.parameters)?;
+        Ok(copy)
     }
 
     pub fn load(path: &Path, device: &Device) -> Result<CharLm> {
@@ -80,14 +103,15 @@ impl CharLm {
         if ![sizes.size, sizes.hidden].iter().all(|size| (1..=Sizes::LARGEST).contains(size)) {
             return Err(archive.damaged("its sizes are out of range"));
         }
-        let weights = archive.weights(device, plan::char_lm(sizes, characters.len()))?;
-        Ok(CharLm { sizes, characters, weights })
+        let model = CharLm::declare(sizes, characters);
+        archive.load(&model.parameters, device)?;
+        Ok(model)
     }
 
     pub(crate) fn store(&self, contents: &mut Contents) {
         contents.add_json(ENTRY, &self.sizes);
         contents.add_vocabulary(CHARACTERS, &self.characters);
-        self.weights.iter().for_each(|(name, tensor)| contents.add_matrix(name, tensor));
+        contents.add_parameters(&self.parameters);
     }
 
     /// The width of a word's embedding.
@@ -95,25 +119,19 @@ impl CharLm {
         2 * self.sizes.hidden
     }
 
-    pub fn parameter(&self, tape: &mut Tape, name: &str) -> device::Result<Var> {
-        tape.parameter(&self.weights[&format!("{ENTRY}.{name}")].to(tape.device())?, None)
-    }
-
     /// Records the LSTMs. Returns what they read, and each direction's states as parts to be joined.
     pub fn record(&self, tape: &mut Tape) -> device::Result<(Characters, [Part; 2])> {
         let (count, rows) = (tape.layout.axis(), tape.layout.axis());
         let (sequences, ids) = (tape.layout.segments(count, rows), tape.index(rows));
-        let [table, weight, bias, recurrent] =
-            ["table", "lstm.weight", "lstm.bias", "lstm.recurrent"].map(|name| self.parameter(tape, name));
-        let projected = ops::linear(tape, &table?, &weight?, Some(&bias?), None)?;
-        let over = Recurrence { sequences, lookup: Some(ids), directions: Directions::Both, ends_only: false };
-        let states = ops::lstm(tape, &projected, &recurrent?, over)?;
+        let table = self.embedding.table.var(tape, None)?;
+        let projected = self.lstm.projection.forward(tape, &table)?;
+        let states = self.lstm.recur(tape, &projected, sequences, Some(ids), false)?;
         Ok((Characters { sequences, ids }, Part::halves(&states)))
     }
 }
 
 /// Computes embeddings on one device.
-pub struct Embedder {
+pub struct CharLmRunner {
     tape: Tape,
     batch: Batch,
     input: Characters,
@@ -122,14 +140,14 @@ pub struct Embedder {
     output: Tensor,
 }
 
-impl Embedder {
-    pub fn new(model: &CharLm, device: &Device) -> device::Result<Embedder> {
+impl CharLmRunner {
+    pub fn new(model: &CharLm, device: &Device) -> device::Result<CharLmRunner> {
         let mut tape = Tape::new(device, Mode::Infer);
-        let ((input, halves), words) = (model.record(&mut tape)?, tape.layout.axis());
+        let ((input, halves), words) = (model.to(device)?.record(&mut tape)?, tape.layout.axis());
         let spaces = [tape.index(words), tape.index(words)];
         let parts = halves.into_iter().zip(spaces).map(|(half, index)| Part { index: Some(index), ..half });
         let output = ops::join(&mut tape, parts.collect(), None)?.value;
-        Ok(Embedder { tape, batch: Batch::default(), input, spaces, output })
+        Ok(CharLmRunner { tape, batch: Batch::default(), input, spaces, output })
     }
 
     /// Gives `take` the embeddings of all words of `sentences`, in order, some sentences at a time.
@@ -191,7 +209,7 @@ impl Remembered {
         distinct.retain(|sentence| keys.len() == keys.add(&key(sentence)) as usize);
         distinct.iter().for_each(|sentence| starts.push(starts[starts.len() - 1] + sentence.len()));
         let mut spool = Spool::new(folder)?;
-        Embedder::new(model, device)?.embed(model, &distinct, |halves| Ok(spool.extend(halves).map(drop)?))?;
+        CharLmRunner::new(model, device)?.embed(model, &distinct, |halves| Ok(spool.extend(halves).map(drop)?))?;
         Ok(Remembered { sentences: keys, starts, width: model.width(), halves: spool.finish()? })
     }
 

@@ -216,12 +216,12 @@ impl Settings {
     }
 
     /// The width of the LSTM's output.
-    pub(super) fn lstm_width(&self) -> usize {
+    fn lstm_width(&self) -> usize {
         self.lstm.hidden * if self.lstm.bidirectional { 2 } else { 1 }
     }
 
     /// The width after the dense layer, if there is one.
-    pub(super) fn attended_width(&self) -> usize {
+    fn attended_width(&self) -> usize {
         if self.attention.dense > 0 { self.attention.dense } else { self.lstm_width() }
     }
 }
@@ -232,7 +232,7 @@ const MOST_ITEMS: usize = 8;
 fn bounds(key: &str) -> (f64, f64) {
     match key {
         "lstm.dropout" | "characters.dropout" | "training.momentum" => (0.0, 0.99),
-        "words.hide_singletons" | "training.swap_mentions" => (0.0, 1.0),
+        "words.hide_singletons" | "training.weight_decay" | "training.swap_mentions" => (0.0, 1.0),
         "lstm.layers" => (0.0, 8.0),
         "characters.width" => (1.0, 11.0),
         "features.window" | "features.affixes" => (0.0, 11.0),

@@ -8,7 +8,8 @@ use super::{Error, Example, Model, Noise, Objective, Preset, Result};
 use crate::corpus::{Corpus, Sentence};
 use crate::device::{self, Batch, Card, Device, Gpu, KERNELS, Precision, Variants};
 use crate::files::write_atomically;
-use crate::ops::{self, Rule};
+use crate::ops::{self, Group, Rule};
+use crate::parameter::{Axis, Parameter, Role};
 use crate::tape::{Mode, Tape};
 
 /// Sizes that need several blocks in each kernel, and layers that use every file of kernels.
@@ -77,8 +78,11 @@ const PATH: &str = "the best path";
 impl<'a> SelfTest<'a> {
     pub fn new(model: &Model, sentences: &'a [Sentence]) -> Result<SelfTest<'a>> {
         let rows = |sentence| Example::unlabelled(model, sentence).characters.max(sentence.len());
-        let layers = model.weights().iter().filter(|(name, _)| !name.ends_with(".table"));
-        let widths = layers.map(|(_, weight)| weight.height().max(weight.columns()));
+        // Tables are looked up, and not summed over.
+        let is_table =
+            |weight: &&Parameter| weight.role == Role::Embedding || matches!(weight.axes[0], Axis::Names(..));
+        let layers = model.weights().values().filter(|weight| !is_table(weight));
+        let widths = layers.map(|weight| weight.height().max(weight.columns()));
         Ok(SelfTest {
             depth: widths.fold(sentences.iter().map(rows).sum(), usize::max),
             model: model.clone(),
@@ -116,10 +120,10 @@ impl<'a> SelfTest<'a> {
 
 fn step(model: &Model, sentences: &[Sentence]) -> Result<Vec<(String, Vec<f32>)>> {
     let (mut tape, mut batch) = (Tape::new(model.device(), Mode::Train), Batch::default());
-    let mut objective = Objective::record(model, &mut tape)?;
-    let path = ops::viterbi(&mut tape, objective.scores.clone(), None)?;
-    let optimizer = ops::optimize(&mut tape, Rule::Sgd { momentum: 0.5 }, 5.0)?;
     let examples = Example::all(model, sentences);
+    let mut objective = Objective::record(model, &mut tape, &examples)?;
+    let path = ops::viterbi(&mut tape, objective.scores.clone(), None)?;
+    let optimizer = ops::optimize(&mut tape, Rule::Sgd { momentum: 0.5 }, 5.0, |_| Group::default())?;
     objective.fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(&examples)))?;
     optimizer.set_rate(&mut batch, 1.0, 1);
     tape.expect_usually(&batch);
@@ -127,7 +131,7 @@ fn step(model: &Model, sentences: &[Sentence]) -> Result<Vec<(String, Vec<f32>)>
 
     let mut results =
         vec![("the loss".to_owned(), objective.loss.download(&batch)?), (PATH.to_owned(), path.download(&batch)?)];
-    for (name, tensor) in model.weights() {
+    for (name, tensor) in model.weights().iter() {
         let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else { continue };
         results.push((format!("the gradient of {name}"), var.upstream().download(&batch)?));
         results.push((format!("the updated {name}"), tensor.download(&batch)?));

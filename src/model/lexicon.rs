@@ -5,13 +5,14 @@
 
 use std::borrow::Cow;
 
+use super::Result;
 use super::archive::{Archive, Contents};
 use super::features::Features;
 use super::hashed::{HashedVocabulary, Key};
 use super::pretrained::{Pretrained, WordVectors};
 use super::settings::{LanguageModel, Settings, Unit};
 use super::text_profile::TextProfile;
-use super::{Result, Vocabulary};
+use super::vocabulary::{SPACE, Vocabulary, characters};
 use crate::corpus::{Arabic, Sentence};
 
 #[derive(Clone)]
@@ -25,14 +26,6 @@ pub struct Lexicon {
     pub features: Features,
     pub pretrained: Pretrained,
     pub text_profile: TextProfile,
-}
-
-/// What stands between words, for models that read or label the characters of a sentence.
-pub const SPACE: &str = " ";
-
-/// Each character of `word`.
-pub fn characters(word: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
-    word.char_indices().map(|(at, character)| &word[at..at + character.len_utf8()])
 }
 
 impl Settings {
@@ -113,6 +106,11 @@ impl Lexicon {
         }
         self.features.learn_words(&settings.features, seen.iter());
         self.sort();
+    }
+
+    /// In the table of word embeddings.
+    pub fn word_row(&self, settings: &Settings, word: &str) -> u32 {
+        self.words.row(&settings.word_key(word))
     }
 
     pub fn sort(&mut self) {

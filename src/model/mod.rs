@@ -3,22 +3,22 @@
 pub(crate) mod archive;
 pub mod char_lm;
 mod configure;
+mod coverage;
+mod example;
 pub(crate) mod features;
 mod format_1;
 mod gpu;
 mod hashed;
-mod head;
-mod inputs;
 mod keeping;
+pub(crate) mod layers;
 mod lexicon;
 pub mod limits;
 mod network;
 mod objective;
-mod plan;
 mod pretrained;
+mod recorder;
 mod renumbering;
 pub mod settings;
-mod spelling;
 mod targets;
 mod text_profile;
 mod vocabulary;
@@ -31,16 +31,15 @@ use archive::{Archive, Contents};
 use char_lm::Remembered;
 pub(crate) use configure::flatten;
 pub use configure::{PRESETS, Preset};
+pub use coverage::Coverage;
+pub use example::{Example, Noise};
 pub use gpu::{SelfTest, check_gpu, open_gpu, store_tuning};
 use hashed::Key;
-pub(crate) use head::Head;
-use indexmap::IndexMap;
-pub use inputs::{Example, Noise};
-pub(crate) use inputs::{SentenceInputs, TokenInputs};
 use lexicon::Lexicon;
-pub(crate) use network::Network;
+use network::Network;
 pub use objective::Objective;
-pub use pretrained::Coverage;
+pub(crate) use recorder::Inputs;
+use recorder::{Knowledge, Recorder};
 pub(crate) use renumbering::Renumbering;
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
@@ -48,7 +47,9 @@ pub use text_profile::{TextProfile, scripts};
 pub use vocabulary::Vocabulary;
 
 use crate::corpus::{self, Corpus, Place, Sentence, TagSet};
-use crate::device::{self, Batch, Cpu, Device, Tensor};
+use crate::device::{self, Batch, Cpu, Device};
+use crate::parameter::{Names, Parameters};
+use crate::tape::Tape;
 
 /// The model's name within the folder of a run.
 pub const MODEL_FILE: &str = "model.safetensors";
@@ -59,7 +60,7 @@ pub struct Model {
     settings: Arc<Settings>,
     tags: Arc<TagSet>,
     lexicon: Arc<Lexicon>,
-    weights: IndexMap<String, Tensor>,
+    network: Arc<Network>,
     device: Device,
     calibration: Calibration,
     is_quantized: bool,
@@ -100,25 +101,20 @@ impl Model {
         vectors.iter().for_each(|(character, _)| _ = lexicon.characters.add(character));
         lexicon.text_profile.pretrained_characters = vectors.len();
         let model = Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), lexicon, corpus, None)?;
-        if !vectors.is_empty() {
+        if let Some(table) = model.network.table_of(Names::Characters) {
             let floats: Vec<f32> = vectors.into_iter().flat_map(|(_, vector)| vector).collect();
-            let mut table = model.weights["characters.table"].write(&Batch::default());
+            let mut table = table.write(&Batch::default());
             table[settings.characters.size..][..floats.len()].copy_from_slice(&floats);
         }
         Ok(model)
     }
 
-    /// A copy with room for the words and tags of `corpus`, to be trained further under `settings`.
+    /// A copy that also has the words and tags of `corpus`, to be trained further under `settings`.
     pub fn grown(&self, settings: &Settings, corpus: &Corpus) -> Result<Model> {
         settings.check()?;
-        let may_change = |key: &str| {
-            key.starts_with("training.")
-                || ["dropout", "variational", "hide_", "legal_only", "balance", "calibrate", "language_model.weight"]
-                    .iter()
-                    .any(|part| key.contains(part))
-        };
-        let mut pairs = self.settings.entries().into_iter().zip(settings.without_paths().entries());
-        if let Some(((key, old), (_, new))) = pairs.find(|(old, new)| old != new && !may_change(&old.0)) {
+        let asked = settings.without_paths();
+        let mut pairs = self.settings.fine_tuned_as(&asked).entries().into_iter().zip(asked.entries());
+        if let Some(((key, old), (_, new))) = pairs.find(|(old, new)| old != new) {
             let help = "fine-tuning may change only [training], dropout and the hiding of words";
             return Err(Error::Setting(format!("the model to start from has {key} = {old}, not {new}\nhelp: {help}")));
         }
@@ -140,37 +136,31 @@ impl Model {
         limits::check_tags(settings, tags.len())?;
         corpus.sentences.iter().try_for_each(|sentence| limits::check_sentence(settings, sentence))?;
         lexicon.extend(settings, &corpus.sentences);
-        let plan = plan::plan(settings, &lexicon, tags.len());
-        limits::check_size(plan.iter().map(plan::Weight::len).sum())?;
-        let (device, mut weights) = (Device::Cpu(Cpu::default()), IndexMap::new());
-        let renumbering = old.map(|old| Renumbering::between(settings, &old.lexicon, &lexicon)).unwrap_or_default();
+        let network = Network::new(settings, &lexicon, tags.len());
+        limits::check_size(network.parameters.elements())?;
+        let device = Device::Cpu(Cpu::default());
+        let renumbering = old.map(|old| Renumbering::between(&old.lexicon, &lexicon)).unwrap_or_default();
         // Weights start in their sorted places. Otherwise the seed would tell in which order their words came.
-        for weight in plan {
-            let mut floats = weight.initial(settings.training.seed);
-            if let Some(old) = old.map(|old| &old.weights[&weight.name]) {
-                let places = renumbering.places(&weight.name);
-                old.inspect(&Batch::default(), |values| weight.inherit(&mut floats, values, old.columns(), places))?;
+        network.parameters.allocate(&device, |parameter| {
+            let mut floats = parameter.initial(settings.training.seed);
+            if let Some(old) = old.and_then(|old| old.weights().get(&parameter.name)) {
+                renumbering.carry_over(old, old.axes, parameter.axes, &mut floats)?;
             }
-            weights.insert(weight.name, Tensor::from_floats(&device, weight.shape[1], &floats)?);
-        }
+            Ok::<_, Error>(floats.into())
+        })?;
         let description = Description {
             settings: settings.without_paths(),
             tags,
             calibration: Calibration::default(),
             is_quantized: false,
         };
-        Ok(Model::assemble(description, lexicon, weights, device))
+        Ok(Model::assemble(description, lexicon, network, device))
     }
 
-    fn assemble(
-        description: Description,
-        lexicon: Lexicon,
-        weights: IndexMap<String, Tensor>,
-        device: Device,
-    ) -> Model {
+    fn assemble(description: Description, lexicon: Lexicon, network: Network, device: Device) -> Model {
         let Description { settings, tags, calibration, is_quantized } = description;
         let (settings, tags, lexicon) = (settings.into(), tags.into(), lexicon.into());
-        Model { settings, tags, lexicon, weights, device, calibration, is_quantized, remembered: None }
+        Model { settings, tags, lexicon, network: network.into(), device, calibration, is_quantized, remembered: None }
     }
 
     /// Reads a model file, or the model in the folder of a run, onto `device`.
@@ -199,14 +189,15 @@ impl Model {
         }
         let load = if archive.format() == 1 { format_1::lexicon } else { Lexicon::load };
         let mut lexicon = load(archive, settings)?;
-        let weights = archive.weights(device, plan::plan(settings, &lexicon, tags.len()))?;
+        let network = Network::new(settings, &lexicon, tags.len());
+        archive.load(&network.parameters, device)?;
         let renumbering = (archive.format() == 1).then(|| {
             let unsorted = lexicon.clone();
             lexicon.sort();
-            Renumbering::between(settings, &unsorted, &lexicon)
+            Renumbering::between(&unsorted, &lexicon)
         });
-        renumbering.iter().try_for_each(|renumbering| renumbering.reorder_all(&weights))?;
-        Ok((Model::assemble(description, lexicon, weights, device.clone()), renumbering))
+        renumbering.iter().try_for_each(|renumbering| renumbering.reorder_all(&network.parameters))?;
+        Ok((Model::assemble(description, lexicon, network, device.clone()), renumbering))
     }
 
     pub(crate) fn contents(&self) -> Result<Contents<'_>> {
@@ -217,7 +208,7 @@ impl Model {
             &Description { settings, tags, calibration: *calibration, is_quantized: *is_quantized },
         );
         self.lexicon.store(&mut contents);
-        self.weights.iter().for_each(|(name, tensor)| contents.add_matrix(name, tensor));
+        contents.add_parameters(self.weights());
         if self.is_quantized {
             contents.round()?;
         }
@@ -282,20 +273,19 @@ impl Model {
         self.lexicon.words.find(&self.settings.word_key(&word)).is_some() || self.features().knows(&word)
     }
 
-    fn with_weights(&self, device: &Device, place: impl Fn(&Tensor) -> device::Result<Tensor>) -> Result<Model> {
-        let weights =
-            self.weights.iter().map(|(name, tensor)| Ok((name.clone(), place(tensor)?))).collect::<Result<_>>()?;
-        Ok(Model { weights, device: device.clone(), ..self.clone() })
-    }
-
     /// This model on `device`. Its weights are shared if they are there already.
     pub fn to(&self, device: &Device) -> Result<Model> {
-        self.with_weights(device, |tensor| tensor.to(device))
+        if self.weights().tensors().all(|tensor| tensor.is_on(device)) {
+            return Ok(Model { device: device.clone(), ..self.clone() });
+        }
+        self.copy_to(device)
     }
 
     /// A model on `device` with weights of its own.
     pub fn copy_to(&self, device: &Device) -> Result<Model> {
-        self.with_weights(device, |tensor| tensor.copy_to(device))
+        let network = Network::new(&self.settings, &self.lexicon, self.tags.len());
+        network.parameters.allocate_as(device, self.weights())?;
+        Ok(Model { network: network.into(), device: device.clone(), ..self.clone() })
     }
 
     /// This model with other limits on the length of its training.
@@ -317,12 +307,27 @@ impl Model {
         &self.device
     }
 
-    pub fn weights(&self) -> &IndexMap<String, Tensor> {
-        &self.weights
+    pub fn weights(&self) -> &Parameters {
+        &self.network.parameters
     }
 
+    /// How many numbers the weights have in all.
     pub fn parameters(&self) -> usize {
-        self.weights.values().map(|tensor| tensor.height() * tensor.columns()).sum()
+        self.weights().elements()
+    }
+
+    pub(crate) fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// For recording this model's layers on `tape`.
+    pub(crate) fn recorder<'a>(&self, tape: &'a mut Tape) -> Recorder<'a> {
+        let knowledge = Knowledge {
+            settings: self.settings.clone(),
+            lexicon: self.lexicon.clone(),
+            remembered: self.remembered.clone(),
+        };
+        Recorder::new(tape, knowledge)
     }
 
     pub(crate) fn features(&self) -> &features::Features {

@@ -9,8 +9,7 @@ use super::archive::{Archive, Contents};
 use super::char_lm::CharLm;
 use super::hashed::{HashedVocabulary, Key};
 use super::settings::{Settings, named};
-use super::{Error, Model, Result};
-use crate::corpus::Sentence;
+use super::{Error, Result};
 use crate::device::{Cpu, Device};
 use crate::vectors::{NGramHashing, NGrams, Vectors, check_matrix};
 
@@ -107,10 +106,10 @@ impl WordVectors {
 
     fn store<'a>(&'a self, contents: &mut Contents<'a>) {
         contents.add_hashed(WordVectors::WORDS, &self.words);
-        contents.add_floats(TABLE, self.dimensions, &self.matrix);
+        contents.add_embeddings(TABLE, self.dimensions, &self.matrix);
         if let Some(ngrams) = &self.ngrams {
             contents.add_json(NGRAMS, &(ngrams.hashing(), ngrams.buckets()));
-            contents.add_floats(NGRAM_TABLE, ngrams.dimensions(), ngrams.rows());
+            contents.add_embeddings(NGRAM_TABLE, ngrams.dimensions(), ngrams.rows());
         }
     }
 
@@ -130,7 +129,7 @@ impl WordVectors {
         self.dimensions
     }
 
-    fn own_vector(&self, word: &str) -> Option<&[f32]> {
+    pub fn own_vector(&self, word: &str) -> Option<&[f32]> {
         let row = self.words.find(word).or_else(|| self.words.find(&word.to_lowercase()))?;
         Some(&self.matrix[row as usize * self.dimensions..][..self.dimensions])
     }
@@ -161,38 +160,4 @@ pub fn character_vectors(settings: &Settings) -> Result<Vec<(String, Vec<f32>)>>
         return Err(Error::Setting(format!("{name} has vectors of {found} numbers, not {wanted}\nhelp: {help}")));
     }
     Ok(rows)
-}
-
-/// How many of some tokens have a vector of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Coverage {
-    pub covered: usize,
-    pub total: usize,
-}
-
-impl Model {
-    /// The tokens of `sentences` that the pretrained word vectors cover, if the model has any.
-    pub fn word_coverage(&self, sentences: &[Sentence]) -> Option<Coverage> {
-        let (vectors, mut coverage) = (self.lexicon.pretrained.words.as_ref()?, Coverage { covered: 0, total: 0 });
-        for sentence in sentences.iter().map(|sentence| self.settings.view(sentence)) {
-            coverage.total += sentence.len();
-            coverage.covered += sentence.words().filter(|word| vectors.own_vector(word).is_some()).count();
-        }
-        Some(coverage)
-    }
-
-    /// The characters of `sentences` that the pretrained character vectors cover, if the model has any.
-    pub fn character_coverage(&self, sentences: &[Sentence]) -> Option<Coverage> {
-        let (pretrained, mut coverage) =
-            (self.lexicon.text_profile.pretrained_characters, Coverage { covered: 0, total: 0 });
-        named(&self.settings.pretrained.characters)?;
-        for sentence in sentences.iter().map(|sentence| self.settings.view(sentence)) {
-            for character in sentence.words().flat_map(super::lexicon::characters) {
-                coverage.total += 1;
-                coverage.covered +=
-                    usize::from(self.lexicon.characters.find(character).is_some_and(|at| (at as usize) < pretrained));
-            }
-        }
-        Some(coverage)
-    }
 }

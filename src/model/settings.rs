@@ -176,10 +176,22 @@ table!(LanguageModel {
 
 choice!(Method { Adam, Sgd, Lbfgs });
 
+choice!(Schedule {
+    /// The rate is divided by `1 + decay × epoch`.
+    Inverse,
+    /// It falls in a straight line to zero at the end of the last epoch.
+    Linear,
+});
+
 table!(Training {
     optimizer: Method = Method::Adam,
     learning_rate: f64 = 0.001,
+    /// The rate rises from zero over so many epochs.
+    warmup: f64 = 0.0,
+    schedule: Schedule = Schedule::Inverse,
     decay: f64 = 0.05,
+    /// Decoupled from the gradient, as in AdamW.
+    weight_decay: f64 = 0.0,
     momentum: f64 = 0.9,
     /// With 0, gradients are not clipped.
     clip: f64 = 0.82,
@@ -232,6 +244,21 @@ impl Settings {
         columns.sort_unstable();
         columns.dedup();
         columns
+    }
+
+    /// These settings with all that fine-tuning may change taken from `asked`.
+    pub fn fine_tuned_as(&self, asked: &Settings) -> Settings {
+        let mut settings = Settings { training: asked.training.clone(), ..self.clone() };
+        settings.words.hide_singletons = asked.words.hide_singletons;
+        settings.words.hide_rare = asked.words.hide_rare;
+        settings.characters.dropout = asked.characters.dropout;
+        settings.lstm.dropout = asked.lstm.dropout;
+        settings.lstm.variational = asked.lstm.variational;
+        settings.decoder.legal_only = asked.decoder.legal_only;
+        settings.decoder.balance = asked.decoder.balance;
+        settings.decoder.calibrate = asked.decoder.calibrate;
+        settings.language_model.weight = asked.language_model.weight;
+        settings
     }
 
     /// The files that these settings name.

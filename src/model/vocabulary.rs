@@ -8,6 +8,14 @@ use hashbrown::HashTable;
 /// Follows each entry in the stored form. No UTF-8 text holds this byte.
 const SEPARATOR: u8 = 0xff;
 
+/// What stands between words, for models that read or label the characters of a sentence.
+pub const SPACE: &str = " ";
+
+/// Each character of `word`.
+pub fn characters(word: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    word.char_indices().map(|(at, character)| &word[at..at + character.len_utf8()])
+}
+
 /// The entries lie end to end in one string, so that millions of them load quickly.
 #[derive(Clone, Default)]
 pub struct Vocabulary {

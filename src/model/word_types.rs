@@ -2,14 +2,20 @@
 
 use std::ops::Range;
 
-use super::lexicon::characters;
-use super::plan::EXTRA_CLASSES;
-use super::{Model, Vocabulary};
+use super::lexicon::Lexicon;
+use super::settings::Settings;
+use super::vocabulary::{Vocabulary, characters};
+
+/// The kinds of capitalisation that are told apart.
+pub const CASES: usize = 6;
+/// The language model's classes before those of its words: unknown, and the edge of the sentence.
+pub const EXTRA_CLASSES: usize = 2;
+pub const EDGE_CLASS: u32 = 1;
 
 pub struct WordType {
     /// In the table of word embeddings.
     pub row: u32,
-    /// One of [`super::plan::CASES`].
+    /// One of [`CASES`].
     pub case: u32,
     /// Among the words that the language model predicts.
     pub class: u32,
@@ -33,7 +39,7 @@ impl WordTypes {
         WordTypes { is_training, words, types: Vec::new(), characters: Vec::new(), of_tokens: Vec::new() }
     }
 
-    pub fn fill<'a>(&mut self, model: &Model, tokens: impl Iterator<Item = &'a str>) {
+    pub fn fill<'a>(&mut self, settings: &Settings, lexicon: &Lexicon, tokens: impl Iterator<Item = &'a str>) {
         if !self.is_training {
             self.words.clear();
             self.types.clear();
@@ -43,14 +49,13 @@ impl WordTypes {
         for word in tokens {
             let number = self.words.add(word);
             if number as usize == self.types.len() {
-                self.add_type(model, word);
+                self.add_type(settings, lexicon, word);
             }
             self.of_tokens.push(number);
         }
     }
 
-    fn add_type(&mut self, model: &Model, word: &str) {
-        let (settings, lexicon) = (model.settings(), &model.lexicon);
+    fn add_type(&mut self, settings: &Settings, lexicon: &Lexicon, word: &str) {
         let first = self.characters.len();
         if settings.has_characters() {
             // The middle of a very long word is left out.
@@ -62,7 +67,7 @@ impl WordTypes {
         }
         let predicted = if self.is_training { lexicon.predicted.find(word) } else { None };
         self.types.push(WordType {
-            row: model.word_row(word),
+            row: lexicon.word_row(settings, word),
             case: case(word),
             class: predicted.map_or(0, |number| number + EXTRA_CLASSES as u32),
             characters: first..self.characters.len(),

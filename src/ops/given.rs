@@ -19,9 +19,9 @@ pub fn given(tape: &mut Tape, floats: Field, (rows, columns): (Rows, usize), add
         addend.iter().all(|addend| (addend.rows(), addend.columns()) == (rows, columns)),
         "given: the addend's shape"
     );
-    let output =
-        Var { value: tape.tensor(rows, columns)?, gradient: addend.clone().and_then(|addend| addend.gradient) };
-    tape.record(Given { floats, addend, output: output.clone() });
+    let mut node = tape.node(&addend);
+    let output = node.output_with(rows, columns, addend.clone().and_then(|addend| addend.gradient))?;
+    node.record(Given { floats, addend, output: output.clone() });
     Ok(output)
 }
 

@@ -15,7 +15,9 @@ struct Total {
 
 /// `weights` holds a float for each element of `terms`, and `sum` has one element.
 pub fn total(tape: &mut Tape, terms: &Var, weights: Field, sum: &Tensor) {
-    tape.record(Total { terms: terms.clone(), weights, sum: sum.clone() });
+    let mut node = tape.node([terms]);
+    node.write_gradients_early();
+    node.record(Total { terms: terms.clone(), weights, sum: sum.clone() });
 }
 
 impl OnReference for Total {

@@ -15,7 +15,7 @@ use crate::device::{Batch, Device, Field, Rows, Tensor};
 use crate::model::archive::{Archive, Contents};
 use crate::model::char_lm::{CharLm, Characters, Sizes};
 use crate::model::{self, Vocabulary};
-use crate::ops::{self, Rule};
+use crate::ops::{self, Group, Rule};
 use crate::tape::{Mode, Tape};
 
 /// Longer sentences are cut, since a batch takes as many steps as its longest.
@@ -85,11 +85,10 @@ impl Loss {
         let (input, halves) = model.record(&mut tape)?;
         let [next, previous, weights] = [(); 3].map(|()| tape.layout.field(input.sequences.rows, 1));
         let sum = tape.tensor(Rows::Fixed(1), 1)?;
-        for (half, (direction, targets)) in halves.into_iter().zip([("forward", next), ("backward", previous)]) {
+        for ((half, softmax), targets) in halves.into_iter().zip(&model.softmaxes).zip([next, previous]) {
             let states = ops::join(&mut tape, vec![half], None)?;
-            let [weight, bias] =
-                ["weight", "bias"].map(|name| model.parameter(&mut tape, &format!("{direction}.{name}")));
-            let losses = ops::softmax_loss(&mut tape, &states, &weight?, &bias?, targets)?;
+            let softmax = softmax.vars(&mut tape)?;
+            let losses = ops::softmax_loss(&mut tape, &states, &softmax.weight, &softmax.bias, targets)?;
             ops::total(&mut tape, &losses, weights, &sum);
         }
         Ok(Loss { tape, batch: Batch::default(), input, targets: [next, previous], weights, sum })
@@ -158,8 +157,9 @@ impl<'a> Run<'a> {
         let model = self.start(&mut position)?;
         let (mut loss, mut judge) =
             (Loss::new(&model, self.device, Mode::Train)?, Loss::new(&model, self.device, Mode::Infer)?);
-        let optimizer = ops::optimize(&mut loss.tape, Rule::Adam, CLIP).map_err(model::Error::from)?;
-        let moments = optimizer.slots.iter().flat_map(|(_, moments)| moments);
+        let optimizer =
+            ops::optimize(&mut loss.tape, Rule::Adam, CLIP, |_| Group::default()).map_err(model::Error::from)?;
+        let moments = optimizer.slots.iter().flat_map(|slot| &slot.moments);
         let state: Vec<Tensor> = moments.chain([&loss.sum, &optimizer.norms]).cloned().collect();
         if position.steps > 0 {
             Archive::open(&self.checkpoint, |archive| archive.restore("state", &state))?;

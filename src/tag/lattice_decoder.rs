@@ -59,8 +59,13 @@ impl LatticeDecoder {
         let (tags, level, Calibration { temperature, .. }) =
             (model.tags().len(), Cpu::default().level(), model.calibration());
         let (legal, zeros) = (model.legal_transitions(false), vec![0.0; (tags + 1).pow(2)]);
-        let learnt =
-            model.weights().get("crf.moves").map(|transitions| transitions.download(&Batch::default())).transpose()?;
+        let learnt = model
+            .network()
+            .crf
+            .transitions
+            .as_ref()
+            .map(|transitions| transitions.download(&Batch::default()))
+            .transpose()?;
         let [learnt, legal] = [learnt.as_ref().unwrap_or(&zeros), &legal]
             .map(|scores| scores.iter().map(|score| score / temperature).collect::<Vec<_>>());
         let (mut transitions, mut no_transitions) = (Transitions::default(), Transitions::default());

@@ -186,7 +186,7 @@ impl Tagger {
 
         let tagged = Mutex::new(vec![Scored::default(); sentences.len()]);
         share_out(&self.cpu, &self.shared, &mut self.workers, &batches, |worker, examples| {
-            let scored = worker.decode(&self.shared, examples, rows, keeps_scores)?;
+            let scored = worker.decode(examples, rows, keeps_scores)?;
             let mut tagged = tagged.lock();
             for (example, mut scored) in examples.iter().zip(scored) {
                 if model.settings().words.unit == Unit::Character {

@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use super::Scored;
 use crate::corpus::Sentence;
 use crate::device::{self, Batch, Cpu, Device, Index, Rows, Tensor};
-use crate::model::settings::{CharacterFeature, Scope, Unit};
-use crate::model::{Example, Head, Model, Network, Result, SentenceInputs, TokenInputs, limits};
+use crate::model::layers::{HeadVars, SentenceEncoder};
+use crate::model::settings::Unit;
+use crate::model::{Example, Inputs, Model, Result, limits};
 use crate::ops::{self, Scores};
 use crate::tape::{Mode, Tape, Var};
 
@@ -17,7 +18,7 @@ const CACHE_BYTES: usize = 64 << 20;
 pub struct Shared {
     pub model: Model,
     /// Folded once, for all threads.
-    head: Option<Head>,
+    head: Option<HeadVars>,
     folding: Mutex<Tape>,
     /// `[words, gates]`: the input of the first word LSTM for each word seen lately.
     pub cache: Option<Tensor>,
@@ -25,22 +26,17 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(model: &Model) -> Result<Shared> {
-        let (settings, mut head, mut cache) = (model.settings(), None, None);
         let mut folding = Tape::new(model.device(), Mode::Infer);
-        if settings.is_neural() {
-            head = Some(Head::new(&mut Network::new(model, &mut folding), true)?);
-            let characters = &settings.characters;
-            let sees_context = characters.scope == Scope::Sentence
-                || characters.feature != CharacterFeature::None
-                || model.has_char_lm();
-            if !sees_context && settings.columns.numbers.is_empty() && settings.words.unit == Unit::Word {
-                let gates = model.weights()["lstm.0.weight"].columns();
-                let rows = (CACHE_BYTES / (4 * gates)).clamp(limits::SENTENCE_TOKENS, 100_000);
-                cache = match Tensor::zeros(model.device(), Rows::Fixed(rows), gates) {
-                    Err(device::Error::OutOfMemory(_)) => None,
-                    cache => Some(cache?),
-                };
-            }
+        let encoder = model.network().encoder.as_ref();
+        let head = encoder.map(|encoder| encoder.head.vars(&mut folding, true)).transpose()?;
+        let reads_words = model.settings().words.unit == Unit::Word;
+        let mut cache = None;
+        if let Some(gates) = encoder.and_then(SentenceEncoder::cacheable_width).filter(|_| reads_words) {
+            let rows = (CACHE_BYTES / (4 * gates)).clamp(limits::SENTENCE_TOKENS, 100_000);
+            cache = match Tensor::zeros(model.device(), Rows::Fixed(rows), gates) {
+                Err(device::Error::OutOfMemory(_)) => None,
+                cache => Some(cache?),
+            };
         }
         let mut shared = Shared { model: model.clone(), head, folding: folding.into(), cache };
         shared.fold()?;
@@ -53,30 +49,30 @@ impl Shared {
     }
 }
 
-/// Where the word LSTM's input comes from.
-enum Source {
-    Nothing,
-    /// The same tape computes it for each token.
-    Tokens(Box<TokenInputs>),
-    /// `lookup` finds it in the cache, and a second tape computes it for new words.
-    Cache {
-        lookup: Index,
-        words: Box<WordTape>,
-    },
-}
-
+/// A second tape, which computes the cache's rows for new words.
 struct WordTape {
     tape: Tape,
     batch: Batch,
-    inputs: TokenInputs,
+    inputs: Inputs,
     projected: Tensor,
+}
+
+impl WordTape {
+    fn new(model: &Model, encoder: &SentenceEncoder, device: &Device) -> Result<WordTape> {
+        let mut tape = Tape::new(device, Mode::Infer);
+        let mut recorder = model.recorder(&mut tape);
+        let rows = recorder.sentences().rows;
+        let projected = encoder.project(&mut recorder, rows)?.gates.value;
+        Ok(WordTape { inputs: recorder.finish(), tape, batch: Batch::default(), projected })
+    }
 }
 
 pub struct Worker {
     tape: Tape,
     batch: Batch,
-    sentences: SentenceInputs,
-    source: Source,
+    inputs: Inputs,
+    /// With a cache: each token's row in it, and what fills it.
+    cached: Option<(Index, WordTape)>,
     scores: Scores,
     path: Tensor,
 }
@@ -88,32 +84,24 @@ impl Worker {
         let own = Device::Cpu(cpu.with_integers(model.is_quantized()));
         let device = if matches!(model.device(), Device::Cpu(_)) { &own } else { model.device() };
         let mut tape = Tape::new(device, Mode::Infer);
-        let sentences = SentenceInputs::declare(model, &mut tape);
-        let tokens = sentences.sentences.rows;
-        let (source, states) = if let Some(cache) = &shared.cache {
-            let lookup = tape.index(tokens);
-            let states = Network::new(model, &mut tape)
-                .recur(Var::constant(cache.clone()), Some(lookup), &sentences, None)?
-                .pop();
-            let mut tape = Tape::new(device, Mode::Infer);
-            let rows = tape.layout.axis();
-            let inputs = TokenInputs::declare(model, &mut tape, rows);
-            let projected = Network::new(model, &mut tape).project(&inputs)?.0.value;
-            (
-                Source::Cache { lookup, words: WordTape { tape, batch: Batch::default(), inputs, projected }.into() },
-                states,
-            )
-        } else if model.settings().is_neural() {
-            let inputs = TokenInputs::declare(model, &mut tape, tokens);
-            let mut network = Network::new(model, &mut tape);
-            let projected = network.project(&inputs)?.0;
-            (Source::Tokens(inputs.into()), network.recur(projected, None, &sentences, None)?.pop())
-        } else {
-            (Source::Nothing, None)
+        let mut recorder = model.recorder(&mut tape);
+        let sentences = recorder.sentences();
+        let mut cached = None;
+        let states = match (&model.network().encoder, &shared.cache) {
+            (Some(encoder), Some(cache)) => {
+                let lookup = recorder.tape.index(sentences.rows);
+                cached = Some((lookup, WordTape::new(model, encoder, device)?));
+                encoder.recur(&mut recorder, &Var::constant(cache.clone()), Some(lookup), sentences, None)?.pop()
+            }
+            (Some(encoder), None) => Some(encoder.forward(&mut recorder, sentences, None)?),
+            (None, _) => None,
         };
-        let scores = Network::new(model, &mut tape).score(shared.head.as_ref().zip(states), &sentences)?;
+        let legal = model.legal_transitions(false);
+        let scores = model.network().score(&mut recorder, shared.head.as_ref().zip(states), sentences, &legal)?;
+        let inputs = recorder.finish();
+        scores.vars().for_each(|var| tape.keep(var));
         let path = ops::viterbi(&mut tape, scores.clone(), None)?;
-        Ok(Worker { tape, batch: Batch::default(), sentences, source, scores, path })
+        Ok(Worker { tape, batch: Batch::default(), inputs, cached, scores, path })
     }
 
     /// Computes the cache's rows from `first_row` on, one for each word.
@@ -123,34 +111,22 @@ impl Worker {
         words: impl Iterator<Item = &'a str>,
         first_row: usize,
     ) -> Result<()> {
-        let (Source::Cache { words: own, .. }, Some(cache)) = (&mut self.source, &shared.cache) else { return Ok(()) };
+        let (Some((_, own)), Some(cache)) = (&mut self.cached, &shared.cache) else { return Ok(()) };
         let sentence = Sentence::from_words(words);
-        own.inputs.fill(&shared.model, &mut own.batch, &[&Example::unlabelled(&shared.model, &sentence)], None)?;
+        own.inputs.fill(&mut own.batch, &[&Example::unlabelled(&shared.model, &sentence)])?;
         own.tape.run(&own.batch)?;
         Ok(cache.paste(first_row, &own.projected, &own.batch)?)
     }
 
     /// Tags `examples`, whose numbers are their places in `rows`.
-    pub fn decode(
-        &mut self,
-        shared: &Shared,
-        examples: &[&Example],
-        rows: &[Vec<u32>],
-        keeps_scores: bool,
-    ) -> Result<Vec<Scored>> {
-        self.sentences.fill(&shared.model, &mut self.batch, examples);
-        match &mut self.source {
-            Source::Nothing => {}
-            Source::Tokens(inputs) => inputs.fill(&shared.model, &mut self.batch, examples, None)?,
-            Source::Cache { lookup, .. } => {
-                self.batch.set_index(
-                    *lookup,
-                    examples.iter().flat_map(|example| rows[example.number as usize].iter().copied()),
-                );
-            }
+    pub fn decode(&mut self, examples: &[&Example], rows: &[Vec<u32>], keeps_scores: bool) -> Result<Vec<Scored>> {
+        self.inputs.fill(&mut self.batch, examples)?;
+        if let Some((lookup, _)) = self.cached {
+            let rows = examples.iter().flat_map(|example| rows[example.number as usize].iter().copied());
+            self.batch.set_index(lookup, rows);
         }
         self.tape.run(&self.batch)?;
-        let ranges = self.batch.ranges(self.sentences.sentences);
+        let ranges = self.batch.ranges(self.scores.sentences);
         let by_sentence = |tensor: &Tensor| {
             let own = |floats: &[f32], rows: Range<usize>| {
                 floats[rows.start * tensor.columns()..rows.end * tensor.columns()].to_vec()

@@ -135,7 +135,7 @@ pub struct Checkpoint {
 }
 
 fn weights_of(model: Option<&Model>) -> Vec<Tensor> {
-    model.iter().flat_map(|model| model.weights().values().cloned()).collect()
+    model.iter().flat_map(|model| model.weights().tensors().cloned()).collect()
 }
 
 pub fn write(

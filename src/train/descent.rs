@@ -1,6 +1,7 @@
 //! Training by Adam or SGD.
 
-use super::schedule::{Schedule, Versions, borrowed};
+use super::frozen::Frozen;
+use super::schedule::{Schedule, Versions, borrowed, learning_rate};
 use super::{Learner, Progress, Result};
 use crate::device::{Batch, Device, Rows, Tensor};
 use crate::model::{self, Example, Model, Noise, Objective};
@@ -32,15 +33,20 @@ pub struct Descent<'a> {
 }
 
 impl<'a> Descent<'a> {
-    pub fn new(model: &Model, examples: &'a [Example<'a>]) -> Result<Descent<'a>> {
+    pub fn new(model: &Model, examples: &'a [Example<'a>], frozen: Option<&Frozen>) -> Result<Descent<'a>> {
         let training = &model.settings().training;
         let mut tape = Tape::new(model.device(), Mode::Train);
-        let objective = Objective::record(model, &mut tape)?;
-        let optimizer = model.optimize(&mut tape)?;
+        for weight in model.weights().values() {
+            if frozen.is_some_and(|frozen| !frozen.trains_any_of(weight)) {
+                tape.freeze(weight);
+            }
+        }
+        let objective = Objective::record(model, &mut tape, examples)?;
+        let optimizer = model.optimize(&mut tape, |weight| frozen.map_or(1.0, |frozen| frozen.rate_factor(weight)))?;
         let mut average = None;
         if training.average > 0.0 {
             let averaged = model.copy_to(model.device())?;
-            let pairs = model.weights().values().cloned().zip(averaged.weights().values().cloned()).collect();
+            let pairs = model.weights().tensors().cloned().zip(averaged.weights().tensors().cloned()).collect();
             average = Some((averaged, ops::average(&mut tape, pairs)));
         }
         let (model, hiding, batch) = (model.clone(), model.hiding(examples), Batch::default());
@@ -154,7 +160,7 @@ impl Learner for Descent<'_> {
     fn step(&mut self, progress: &mut Progress) -> Result<()> {
         let training = &self.model.settings().training;
         let seed = training.seed;
-        let rate = training.learning_rate / (1.0 + training.decay * self.epoch as f64);
+        let rate = learning_rate(training, self.epoch, progress.steps_in_epoch, self.batches.len());
         let share = self.average_share(progress.steps_in_epoch);
         let examples = std::mem::take(&mut self.batches[progress.steps_in_epoch]);
         let mut parts = self.fit(&[&borrowed(&examples)], seed, progress.steps)?;
@@ -185,9 +191,9 @@ impl Learner for Descent<'_> {
 
     fn state(&self) -> Vec<Tensor> {
         // In the order of the model's weights, which is the same on every device.
-        let slot = |weight: &Tensor| self.optimizer.slots.iter().find(|(var, _)| var.value.is(weight));
-        let moments = self.model.weights().values().filter_map(slot).flat_map(|(_, moments)| moments);
-        let averages = self.average.iter().flat_map(|(averaged, _)| averaged.weights().values());
+        let slot = |weight: &Tensor| self.optimizer.slots.iter().find(|slot| slot.var.value.is(weight));
+        let moments = self.model.weights().tensors().filter_map(slot).flat_map(|slot| &slot.moments);
+        let averages = self.average.iter().flat_map(|(averaged, _)| averaged.weights().tensors());
         [&self.objective.loss, &self.optimizer.norms].into_iter().chain(moments).chain(averages).cloned().collect()
     }
 }

@@ -6,8 +6,9 @@ use super::{Result, checkpoint};
 use crate::corpus::Target;
 use crate::device::{Cpu, Tensor};
 use crate::model::archive::Archive;
-use crate::model::settings::{Method, named};
+use crate::model::settings::Method;
 use crate::model::{Example, Model, Renumbering};
+use crate::parameter::{Axis, Names};
 
 /// As [`checkpoint::restore`], where the weights of `model` have been through `renumbering`.
 pub fn restore(
@@ -22,13 +23,10 @@ pub fn restore(
     }
     checkpoint::restore(folder, state)?;
     // After two sums come two moments for each weight that is trained, and then perhaps the average of every weight.
-    let pretrained = &model.settings().pretrained;
-    let is_frozen =
-        |name: &str| name == "characters.table" && !pretrained.tune && named(&pretrained.characters).is_some();
-    let weights = model.weights().keys();
-    let moments = weights.clone().filter(|name| !is_frozen(name)).flat_map(|name| [name, name]);
-    for (name, tensor) in moments.chain(weights).zip(&state[2..]) {
-        renumbering.reorder(name, tensor)?;
+    let weights = model.weights().values();
+    let moments = weights.clone().filter(|weight| !weight.is_frozen).flat_map(|weight| [weight, weight]);
+    for (weight, tensor) in moments.chain(weights).zip(&state[2..]) {
+        renumbering.reorder(weight, tensor)?;
     }
     Ok(())
 }
@@ -41,9 +39,10 @@ fn restore_history(
     renumbering: &Renumbering,
     state: &[Tensor],
 ) -> Result<()> {
-    let places = renumbering.places("features.table");
+    let features = Axis::Names(Names::Features, model.features().rows());
+    let places = renumbering.places(features, features);
     let mut old_rows = vec![0; model.features().rows()];
-    (0..old_rows.len()).for_each(|old| old_rows[places.row(old)] = old);
+    (0..old_rows.len()).for_each(|old| old_rows[places[old]] = old);
     // Format 1 had no pairs for a tag that is only one of several that a label allows.
     let certain = Likelihood::new(model, &Cpu::default(), &with_certain_tags(examples));
     let mut stored_pairs: Vec<(usize, usize)> = certain.pairs().collect();

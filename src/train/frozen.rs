@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::{Job, Learner, Progress, Result};
 use crate::device::{Batch, Tensor};
 use crate::model::Model;
+use crate::parameter::{Axis, Names, Parameter};
 
 /// Where the kept types are seldom mentioned, word embeddings learn this many times as fast as usual. The words of the
 /// data are then learnt before the scores of a new type have grown to fit other names too.
@@ -18,7 +19,7 @@ pub struct Frozen {
     /// The model at the first step, on the CPU.
     pub origin: Model,
     /// For each weight that is not wholly frozen: whether each of its elements is trained.
-    pub trained: IndexMap<String, Vec<bool>>,
+    trained: IndexMap<String, Vec<bool>>,
     has_fast_embeddings: bool,
 }
 
@@ -36,65 +37,72 @@ impl Frozen {
         let is_trained = |tag: usize| is_labelled(tag) && (tag >= old_tags || kept.are_mentioned_often);
 
         let mut trained = IndexMap::new();
-        for (name, weight) in origin.weights() {
-            let length = weight.height() * weight.columns();
-            if let Some(block) = origin.scored_tags(name) {
+        for (name, weight) in origin.weights().iter() {
+            if let Some(block) = origin.scored_tags(weight) {
                 let block: Vec<bool> = block.into_iter().map(|[from, to]| is_trained(from) || is_trained(to)).collect();
-                trained.insert(name.clone(), block.repeat(length / block.len()));
-            } else if name == "words.table" {
-                trained.insert(name.clone(), vec![false; length]);
+                trained.insert(name.clone(), block.repeat(weight.elements() / block.len()));
+            } else if is_word_embedding(weight) {
+                trained.insert(name.clone(), vec![false; weight.elements()]);
             }
         }
         let own_words = job.train.sentences.iter().flat_map(|sentence| {
             let spans = sentence.spans().filter(|span| !kept.has(span.kind));
             spans.flat_map(|span| span.start..span.end).map(|token| sentence.word(token))
         });
-        for (name, row) in own_words.flat_map(|word| origin.rows_of_word(word)) {
-            let size = origin.weights()[name].columns();
-            for (column, is_trained) in trained[name][row * size..][..size].iter_mut().enumerate() {
-                *is_trained = name == "words.table" || is_labelled(column);
+        for (names, row) in own_words.flat_map(|word| origin.rows_of_word(word)) {
+            let table = origin.network().table_of(names).expect("a word's row is in a table");
+            let size = table.columns();
+            for (column, is_trained) in trained[&table.name][row * size..][..size].iter_mut().enumerate() {
+                *is_trained = is_word_embedding(table) || is_labelled(column);
             }
         }
         Ok(Some(Frozen { origin, trained, has_fast_embeddings: !kept.are_mentioned_often }))
     }
 
-    /// Puts the frozen weights of `model` back as they were.
+    /// Whether each element of `weight` is trained, unless none is.
+    pub fn trained(&self, weight: &Parameter) -> Option<&[bool]> {
+        self.trained.get(&weight.name).map(Vec::as_slice)
+    }
+
+    pub fn trains_any_of(&self, weight: &Parameter) -> bool {
+        self.trained(weight).is_some()
+    }
+
+    /// Multiplies the learning rate of `weight`.
+    pub fn rate_factor(&self, weight: &Parameter) -> f32 {
+        if self.has_fast_embeddings && is_word_embedding(weight) { EMBEDDING_RATE } else { 1.0 }
+    }
+
+    /// Where a weight of `model` is trained in part, puts the rest of it back as it was.
     fn restore(&self, model: &Model) -> crate::model::Result<()> {
         let batch = Batch::default();
-        for (name, weight) in model.weights() {
+        for (name, is_trained) in &self.trained {
             let origin = self.origin.weights()[name].read(&batch);
-            let Some(is_trained) = self.trained.get(name) else {
-                weight.upload(&origin)?;
-                continue;
-            };
-            let mut floats = weight.download(&batch)?;
+            let mut floats = model.weights()[name].download(&batch)?;
             for ((value, &first), &is_trained) in floats.iter_mut().zip(&*origin).zip(is_trained) {
                 *value = if is_trained { *value } else { first };
             }
-            weight.upload(&floats)?;
+            model.weights()[name].upload(&floats)?;
         }
         Ok(())
     }
 }
 
-/// The learner that `new` makes for `model`, with its changes to any frozen weights undone after each step.
-pub fn around<'a, L: Learner + 'a>(
-    model: &'a Model,
-    frozen: Option<Frozen>,
-    new: impl FnOnce(&Model) -> Result<L>,
-) -> Result<Box<dyn Learner + 'a>> {
-    let Some(frozen) = frozen else { return Ok(Box::new(new(model)?)) };
-    // The loss of predicting words would steer the few embeddings that are trained, and cannot improve the rest.
-    let learner = new(&model.with_language_model_weight(0.0))?;
-    let candidate = learner.candidate().with_language_model_weight(model.settings().language_model.weight);
-    Ok(Box::new(Projected { learner, model, candidate, frozen }))
+fn is_word_embedding(weight: &Parameter) -> bool {
+    matches!(weight.axes[0], Axis::Names(Names::Words, _))
+}
+
+/// `learner`, which trains `model`, with its changes to any frozen elements undone after each step.
+pub fn around<'a>(learner: impl Learner + 'a, model: &'a Model, frozen: Option<Frozen>) -> Box<dyn Learner + 'a> {
+    match frozen {
+        Some(frozen) => Box::new(Projected { learner, model, frozen }),
+        None => Box::new(learner),
+    }
 }
 
 struct Projected<'a, L> {
     learner: L,
     model: &'a Model,
-    /// The learner's, with the model's own settings.
-    candidate: Model,
     frozen: Frozen,
 }
 
@@ -104,26 +112,18 @@ impl<L: Learner> Learner for Projected<'_, L> {
     }
 
     fn step(&mut self, progress: &mut Progress) -> Result<()> {
-        let embeddings = self.model.weights().get("words.table").filter(|_| self.frozen.has_fast_embeddings);
-        let before = embeddings.map(|table| table.download(&Batch::default())).transpose()?;
         self.learner.step(progress)?;
-        if let Some((table, mut floats)) = embeddings.zip(before) {
-            table.inspect(&Batch::default(), |after| {
-                floats.iter_mut().zip(after).for_each(|(value, after)| *value += EMBEDDING_RATE * (after - *value));
-            })?;
-            table.upload(&floats)?;
-        }
         Ok(self.frozen.restore(self.model)?)
     }
 
     /// A running average takes the weights in before they are put back.
     fn finish(&mut self) -> Result<f64> {
-        self.frozen.restore(&self.candidate)?;
+        self.frozen.restore(self.learner.candidate())?;
         self.learner.finish()
     }
 
     fn candidate(&self) -> &Model {
-        &self.candidate
+        self.learner.candidate()
     }
 
     fn state(&self) -> Vec<Tensor> {

@@ -12,8 +12,10 @@ use fearless_simd_macros::simd;
 use super::frozen::Frozen;
 use crate::device::{Batch, Cpu, Floats};
 use crate::model::features::Extractor;
+use crate::model::layers::{allowed_tags, log_weights};
 use crate::model::{Example, Model};
 use crate::ops::crf::{Chain, Gradients, Lattice, Transitions, mask_words};
+use crate::parameter::Parameter;
 
 /// Rows of the table are padded to a multiple of this.
 const LANES: usize = 8;
@@ -26,6 +28,7 @@ struct Share {
     rows: Vec<u32>,
     starts: Vec<usize>,
     allowed: Vec<u32>,
+    log_weights: Option<Vec<f32>>,
     lattice: Lattice,
     emissions: Vec<f32>,
     gradients: Vec<f32>,
@@ -58,6 +61,14 @@ pub struct Likelihood {
     anchor: Option<Anchor>,
 }
 
+fn feature_table(model: &Model) -> &Parameter {
+    &model.network().features.as_ref().expect("checked settings give L-BFGS a model with features").table
+}
+
+fn transition_table(model: &Model) -> Option<&Parameter> {
+    model.network().crf.transitions.as_ref()
+}
+
 impl Likelihood {
     pub fn new(model: &Model, cpu: &Cpu, examples: &[Example]) -> Likelihood {
         let (tags, features) = (model.tags().len(), model.features());
@@ -79,7 +90,11 @@ impl Likelihood {
                     &mut counts,
                 );
                 counts.drain(..).for_each(|count| share.starts.push(share.starts[share.starts.len() - 1] + count));
-                share.allowed.extend(model.mask(&example.tags));
+                share.allowed.extend(allowed_tags(example.tags.iter(), tags));
+            }
+            if examples.iter().any(Example::has_soft_targets) {
+                share.log_weights =
+                    Some(log_weights(examples.iter().flat_map(|example| &example.tags), tags).collect());
             }
             share.table_gradient = Floats::zeros(features.rows() * width);
         });
@@ -96,9 +111,8 @@ impl Likelihood {
         }
         let pairs = (0..occurs.len()).filter(|&at| occurs[at]).collect();
         let mut table = Floats::zeros(occurs.len());
-        for (padded, row) in table
-            .chunks_exact_mut(width)
-            .zip(model.weights()["features.table"].read(&Batch::default()).chunks_exact(tags))
+        for (padded, row) in
+            table.chunks_exact_mut(width).zip(feature_table(model).read(&Batch::default()).chunks_exact(tags))
         {
             padded[..tags].copy_from_slice(row);
         }
@@ -122,21 +136,19 @@ impl Likelihood {
 
     /// Leaves the frozen weights out of training.
     pub fn freeze(&mut self, frozen: &Frozen) {
-        let is_trained = &frozen.trained["features.table"];
+        let is_trained = frozen.trained(feature_table(&self.model)).expect("the scores of the new tags are trained");
         let tags = self.model.tags().len();
         self.pairs.retain(|at| is_trained[at / self.width * tags + at % self.width]);
-        let is_transition_trained = frozen.trained.get("crf.moves").cloned().unwrap_or_default();
+        let is_transition_trained =
+            transition_table(&self.model).and_then(|table| frozen.trained(table)).unwrap_or_default().into();
         self.anchor = Some(Anchor { weights: self.weights_of(&frozen.origin), is_transition_trained });
     }
 
     /// The weights of the pairs, and then the transitions if there are any.
     fn weights_of(&self, model: &Model) -> Vec<f32> {
-        let table = model.weights()["features.table"].read(&Batch::default());
+        let table = feature_table(model).read(&Batch::default());
         let mut weights: Vec<f32> = self.pairs().map(|(row, tag)| table[row * model.tags().len() + tag]).collect();
-        model
-            .weights()
-            .get("crf.moves")
-            .inspect(|transitions| weights.extend_from_slice(&transitions.read(&Batch::default())));
+        transition_table(model).inspect(|transitions| weights.extend_from_slice(&transitions.read(&Batch::default())));
         weights
     }
 
@@ -164,10 +176,10 @@ impl Likelihood {
     pub fn store(&self, parameters: &[f32]) {
         let values = self.weights_at(parameters);
         let (pairs, transitions) = values.split_at(self.pairs.len());
-        let (weights, tags) = (self.model.weights(), self.model.tags().len());
-        let mut table = weights["features.table"].write(&Batch::default());
+        let tags = self.model.tags().len();
+        let mut table = feature_table(&self.model).write(&Batch::default());
         self.pairs.iter().zip(pairs).for_each(|(&at, &value)| table[at / self.width * tags + at % self.width] = value);
-        weights.get("crf.moves").inspect(|stored| stored.write(&Batch::default()).copy_from_slice(transitions));
+        transition_table(&self.model).inspect(|stored| stored.write(&Batch::default()).copy_from_slice(transitions));
     }
 
     /// The sum of the sentences' losses at `parameters`. Writes its gradient.
@@ -213,6 +225,7 @@ fn evaluate_share<S: Simd>(simd: S, share: &mut Share, table: &[f32], transition
         rows,
         starts,
         allowed,
+        log_weights,
         lattice,
         emissions,
         gradients,
@@ -250,6 +263,7 @@ fn evaluate_share<S: Simd>(simd: S, share: &mut Share, table: &[f32], transition
         *loss += lattice.loss(
             transitions,
             chain,
+            log_weights.as_ref().map(|all| &all[tokens.start * tags..]),
             Some((
                 1.0,
                 Gradients { emissions: &mut gradients[..length], transitions: transition_gradient, tables: None },

@@ -72,7 +72,7 @@ impl<'a> Run<'a> {
         let frozen = Frozen::of(job, &progress)?;
         let learner: Box<dyn Learner> = match job.settings.training.optimizer {
             Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples, frozen.as_ref())?),
-            _ => frozen::around(model, frozen, |model| descent::Descent::new(model, examples))?,
+            _ => frozen::around(descent::Descent::new(model, examples, frozen.as_ref())?, model, frozen),
         };
         let validator = Validator::new(job, learner.candidate())?;
         let tokens = examples.iter().map(|example| job.train.sentences[example.number as usize].len()).sum();

@@ -1,9 +1,11 @@
-//! Each epoch's batches: sentences of like length, in an order that depends only on the seed and the epoch.
+//! Each epoch's batches: sentences of like length, in an order that depends only on the seed and the epoch;
+//! and each step's learning rate.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::mentions::Mentions;
+use crate::model::settings::{self, Training};
 use crate::model::{Example, Model};
 
 /// Examples as one epoch has them: some as they are, and some with other mentions.
@@ -40,4 +42,38 @@ impl<'a> Schedule<'a> {
 
 pub fn borrowed<'a, 'b>(examples: &'b [Cow<'a, Example<'a>>]) -> Vec<&'b Example<'a>> {
     examples.iter().map(|example| &**example).collect()
+}
+
+/// The rate for a step of an epoch that has `steps`. Both count from 0.
+pub fn learning_rate(training: &Training, epoch: usize, step: usize, steps: usize) -> f64 {
+    let epochs_after = |steps_taken: usize| epoch as f64 + steps_taken as f64 / steps as f64;
+    let warmed = (epochs_after(step + 1) / training.warmup).min(1.0);
+    let decayed = match training.schedule {
+        settings::Schedule::Inverse => training.learning_rate / (1.0 + training.decay * epoch as f64),
+        settings::Schedule::Linear => {
+            let epochs = training.epochs as f64;
+            let left = (epochs - epochs_after(step)) / (epochs - training.warmup).max(0.0);
+            training.learning_rate * left.min(1.0)
+        }
+    };
+    warmed * decayed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rates(schedule: settings::Schedule, warmup: f64) -> Vec<f64> {
+        let training = Training { learning_rate: 12.0, decay: 1.0, epochs: 3, schedule, warmup, ..Training::default() };
+        (0..6).map(|step| learning_rate(&training, step / 2, step % 2, 2).round()).collect()
+    }
+
+    #[test]
+    fn the_rate_warms_up_and_decays() {
+        assert_eq!(rates(settings::Schedule::Inverse, 0.0), [12.0, 12.0, 6.0, 6.0, 4.0, 4.0]);
+        assert_eq!(rates(settings::Schedule::Inverse, 1.0), [6.0, 12.0, 6.0, 6.0, 4.0, 4.0]);
+        assert_eq!(rates(settings::Schedule::Linear, 0.0), [12.0, 10.0, 8.0, 6.0, 4.0, 2.0]);
+        assert_eq!(rates(settings::Schedule::Linear, 1.0), [6.0, 12.0, 12.0, 9.0, 6.0, 3.0]);
+        assert_eq!(rates(settings::Schedule::Linear, 6.0), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+    }
 }

@@ -58,9 +58,10 @@ struct Attention {
 /// `input` must have no other use on the tape.
 pub fn attention(tape: &mut Tape, input: &Var, sentences: Segments, heads: Heads) -> Result<Var> {
     assert_eq!(input.columns(), heads.count * (2 * heads.key_size + heads.value_size), "attention: input columns");
-    let output = tape.result(input.rows(), heads.count * heads.value_size)?;
-    let normalizers = tape.gpu_tensor(input.rows(), heads.count)?;
-    tape.count(&[sentences.rows, sentences.longest], heads.count * (heads.key_size + heads.value_size));
-    tape.record(Attention { input: input.clone(), sentences, heads, output: output.clone(), normalizers });
+    let mut node = tape.node([input]);
+    let output = node.output(input.rows(), heads.count * heads.value_size)?;
+    let normalizers = node.gpu_scratch(input.rows(), heads.count)?;
+    node.count(&[sentences.rows, sentences.longest], heads.count * (heads.key_size + heads.value_size));
+    node.record(Attention { input: input.clone(), sentences, heads, output: output.clone(), normalizers });
     Ok(output)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Chain, CrfLoss, Gradients, Lattice, Scores, Transitions, Viterbi, mask_words};
+use super::{Chain, CrfLoss, Gradients, Lattice, Scores, Targets, Transitions, Viterbi, mask_words};
 use crate::device::{Batch, Cpu, Field, split_rows, vector};
 use crate::tape::{OnCpu, Var};
 
@@ -49,6 +49,11 @@ fn each_chain(
     }
 }
 
+fn log_weights<'a>(scores: &Scores, targets: Targets, batch: &'a Batch, sentence: usize) -> Option<&'a [f32]> {
+    let first_token = batch.get(scores.sentences.offsets)[sentence] as usize;
+    Some(&batch.floats(targets.log_weights?)[first_token * scores.tags()..])
+}
+
 fn scaled(rows: &Range<usize>, width: usize) -> Range<usize> {
     rows.start * width..rows.end * width
 }
@@ -64,8 +69,13 @@ impl OnCpu for CrfLoss {
         let mut losses = self.losses.value.write(batch);
         let losses = split_rows(&mut losses, 1, runs.iter().map(Range::len));
         cpu.each(runs.iter().zip(&mut self.cpu.threads).zip(losses), |((run, (lattice, _)), losses)| {
-            each_chain(&self.scores, batch, Some(self.allowed), run, |sentence, _, chain| {
-                losses[sentence - run.start] = lattice.loss(&self.cpu.transitions, chain, None) as f32;
+            each_chain(&self.scores, batch, Some(self.targets.allowed), run, |sentence, _, chain| {
+                losses[sentence - run.start] = lattice.loss(
+                    &self.cpu.transitions,
+                    chain,
+                    log_weights(&self.scores, self.targets, batch, sentence),
+                    None,
+                ) as f32;
             });
         });
     }
@@ -74,7 +84,7 @@ impl OnCpu for CrfLoss {
         let (scores, tags) = (&self.scores, self.scores.tags());
         let runs = self.cpu.prepare(cpu, batch, scores);
         let upstream: &[f32] = &self.losses.upstream().read(batch);
-        let emission_sink = scores.emissions.sink().expect("emissions have gradients in training");
+        let emission_sink = scores.emissions.sink().expect("it was given a gradient");
         let table_sink = scores.tables.as_ref().and_then(Var::sink);
         let (mut emissions, mut tables) =
             (emission_sink.sums(cpu, batch), table_sink.as_ref().map(|sink| sink.sums(cpu, batch)));
@@ -86,10 +96,15 @@ impl OnCpu for CrfLoss {
             |((run, (lattice, transitions)), (emissions, mut tables))| {
                 transitions.clear();
                 transitions.resize((tags + 1).pow(2), 0.0);
-                each_chain(scores, batch, Some(self.allowed), run, |sentence, rows, chain| {
+                each_chain(scores, batch, Some(self.targets.allowed), run, |sentence, rows, chain| {
                     let tables = tables.as_mut().map(|tables| &mut tables[scaled(&rows, tags * tags)]);
                     let gradients = Gradients { emissions: &mut emissions[scaled(&rows, tags)], transitions, tables };
-                    lattice.loss(&self.cpu.transitions, chain, Some((upstream[sentence], gradients)));
+                    lattice.loss(
+                        &self.cpu.transitions,
+                        chain,
+                        log_weights(scores, self.targets, batch, sentence),
+                        Some((upstream[sentence], gradients)),
+                    );
                 });
             },
         );

@@ -3,7 +3,7 @@ use bytemuck::Zeroable;
 use super::{CrfLoss, Scores, Viterbi};
 use crate::device::args::{BLOCK, CRF_SHARE_ROWS, CrfArgs};
 use crate::device::{Descriptor, Error, Field, Grid, Launcher, Result, Tensor, kernels};
-use crate::tape::{OnGpu, Tape, Var};
+use crate::tape::{NewNode, OnGpu, Var};
 
 /// See `CrfArgs`.
 pub struct Saved {
@@ -13,8 +13,8 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub fn new(tape: &mut Tape, scores: &Scores) -> Result<Saved> {
-        let mut of_width = |columns| tape.gpu_tensor(scores.sentences.rows, columns);
+    pub fn new(node: &mut NewNode, scores: &Scores) -> Result<Saved> {
+        let mut of_width = |columns| node.gpu_scratch(scores.sentences.rows, columns);
         Ok(Saved { alpha: of_width(2 * scores.tags())?, beta: of_width(2 * scores.tags())?, normalizers: of_width(4)? })
     }
 }
@@ -48,7 +48,8 @@ impl CrfLoss {
             alpha: self.gpu.alpha.address(),
             beta: self.gpu.beta.address(),
             normalizers: self.gpu.normalizers.address(),
-            ..self.scores.arguments(gpu, Some(self.allowed))
+            log_weights: self.targets.log_weights.map_or(0, |field| gpu.field(field)),
+            ..self.scores.arguments(gpu, Some(self.targets.allowed))
         }
     }
 }

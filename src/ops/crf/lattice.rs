@@ -160,13 +160,20 @@ pub(super) fn own_weights(
 }
 
 impl Lattice {
-    /// `-log P(some allowed path)`. With `gradients`, adds its gradient times the factor there.
-    pub fn loss(&mut self, transitions: &Transitions, chain: Chain, mut gradients: Option<(f32, Gradients)>) -> f64 {
-        let all = self.log_sum(
-            transitions,
-            Chain { allowed: None, ..chain },
-            gradients.as_mut().map(|(factor, to)| (*factor, to)),
-        );
+    /// The loss of [`super`]. `log_weights` begins with those of the chain. With `gradients`, adds its gradient times
+    /// the factor there.
+    pub fn loss(
+        &mut self,
+        transitions: &Transitions,
+        chain: Chain,
+        log_weights: Option<&[f32]>,
+        mut gradients: Option<(f32, Gradients)>,
+    ) -> f64 {
+        let free = Chain { allowed: None, ..chain };
+        let all = self.log_sum(transitions, free, gradients.as_mut().map(|(factor, to)| (*factor, to)));
+        let weigh = |logs: &[f32]| chain.emissions.iter().zip(logs).map(|(score, log)| score + log).collect();
+        let weighted: Option<Vec<f32>> = log_weights.map(weigh);
+        let chain = Chain { emissions: weighted.as_deref().unwrap_or(chain.emissions), ..chain };
         let gradients = gradients.as_mut().map(|(factor, to)| (-*factor, to));
         all - if self.has_one_path(transitions.tags, chain) {
             self.only_score(transitions, chain, gradients)

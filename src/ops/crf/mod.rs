@@ -1,6 +1,7 @@
 //! The linear-chain CRF. A path of tags scores the sum of its emissions and its transitions, and its probability is
-//! proportional to the exponential of that. The loss is `-log P(some allowed path)`, which covers full labels (one
-//! allowed tag a token) and partial ones alike. With no transitions and everything legal, it is a softmax at each token.
+//! proportional to the exponential of that. The loss is `-log Σ P(path) Π weight[token, tag]`, with the targets'
+//! weights. That covers full labels (one tag a token weighs 1), partial ones (a set does), and soft ones alike.
+//! With no transitions and everything legal, it is a softmax at each token.
 
 mod cpu;
 mod cuda;
@@ -30,6 +31,10 @@ pub struct Scores {
 impl Scores {
     fn tags(&self) -> usize {
         self.emissions.columns()
+    }
+
+    pub fn vars(&self) -> impl Iterator<Item = &Var> {
+        [&self.emissions, &self.transitions].into_iter().chain(&self.tables)
     }
 
     fn check(&self) {
@@ -69,20 +74,44 @@ fn is_allowed(mask: Option<&[u32]>, tags: usize, token: usize, tag: usize) -> bo
     mask.is_none_or(|mask| mask[token * mask_words(tags) + tag / 32] >> (tag % 32) & 1 == 1)
 }
 
+/// A weight on each tag of each token.
+#[derive(Clone, Copy)]
+pub struct Targets {
+    /// A mask of the tags whose weight is not zero.
+    pub allowed: Field,
+    /// `[tokens, K]`: the logarithms of those weights, unless they are all 1. The other tags may have any finite number.
+    pub log_weights: Option<Field>,
+}
+
+impl From<Field> for Targets {
+    fn from(allowed: Field) -> Targets {
+        Targets { allowed, log_weights: None }
+    }
+}
+
 struct CrfLoss {
     scores: Scores,
-    allowed: Field,
+    targets: Targets,
     losses: Var,
     cpu: cpu::Workspace,
     gpu: cuda::Saved,
 }
 
 /// A loss for each sentence. Some legal path must be allowed.
-pub fn crf_loss(tape: &mut Tape, scores: Scores, allowed: Field) -> Result<Var> {
+pub fn crf_loss(tape: &mut Tape, mut scores: Scores, targets: impl Into<Targets>) -> Result<Var> {
     scores.check();
-    let (losses, gpu) = (tape.result(scores.sentences.count, 1)?, cuda::Saved::new(tape, &scores)?);
-    tape.count(&[scores.sentences.rows], scores.tags().pow(2));
-    tape.record(CrfLoss { scores, allowed, losses: losses.clone(), cpu: cpu::Workspace::default(), gpu });
+    let mut node = tape.node(scores.vars());
+    scores.emissions = node.with_gradient(&scores.emissions)?;
+    let losses = node.output(scores.sentences.count, 1)?;
+    let gpu = cuda::Saved::new(&mut node, &scores)?;
+    node.count(&[scores.sentences.rows], scores.tags().pow(2));
+    node.record(CrfLoss {
+        scores,
+        targets: targets.into(),
+        losses: losses.clone(),
+        cpu: cpu::Workspace::default(),
+        gpu,
+    });
     Ok(losses)
 }
 
@@ -98,8 +127,11 @@ struct Viterbi {
 /// Each token's tag on the best legal and allowed path. Ties go to the lowest tag, from the last token backwards.
 pub fn viterbi(tape: &mut Tape, scores: Scores, allowed: Option<Field>) -> Result<Tensor> {
     scores.check();
-    let (path, best) = (tape.tensor(scores.sentences.rows, 1)?, tape.gpu_tensor(scores.sentences.rows, scores.tags())?);
-    tape.count(&[scores.sentences.rows], scores.tags().pow(2));
-    tape.record(Viterbi { scores, allowed, path: path.clone(), cpu: cpu::Workspace::default(), best });
+    let constants: Vec<Var> = scores.vars().map(|var| Var::constant(var.value.clone())).collect();
+    let mut node = tape.node(&constants);
+    let path = node.output(scores.sentences.rows, 1)?.value;
+    let best = node.gpu_scratch(scores.sentences.rows, scores.tags())?;
+    node.count(&[scores.sentences.rows], scores.tags().pow(2));
+    node.record(Viterbi { scores, allowed, path: path.clone(), cpu: cpu::Workspace::default(), best });
     Ok(path)
 }

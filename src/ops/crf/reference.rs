@@ -72,8 +72,12 @@ impl Masked {
 impl CrfLoss {
     /// All paths count for the loss, and the allowed ones against it.
     fn passes(&self, batch: &Batch) -> [(f64, Masked); 2] {
-        [(1.0, None), (-1.0, Some(batch.get(self.allowed)))]
-            .map(|(sign, mask)| (sign, Masked::new(&self.scores, batch, mask)))
+        let mut weighted = Masked::new(&self.scores, batch, Some(batch.get(self.targets.allowed)));
+        let log_weights = self.targets.log_weights.map_or(&[][..], |field| batch.floats(field));
+        for (emission, &log_weight) in weighted.emissions.iter_mut().zip(log_weights) {
+            *emission += f64::from(log_weight);
+        }
+        [(1.0, Masked::new(&self.scores, batch, None)), (-1.0, weighted)]
     }
 }
 

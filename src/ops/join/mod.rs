@@ -4,6 +4,7 @@
 mod cpu;
 mod cuda;
 mod dropout;
+mod layer;
 mod reference;
 
 use std::ops::Range;
@@ -11,6 +12,8 @@ use std::ops::Range;
 pub use dropout::{Dropout, mix};
 
 pub use crate::device::args::MOST_PARTS;
+pub use layer::Embedding;
+
 use crate::device::{Batch, Field, Index, NO_ROW, Result, Tensor};
 use crate::tape::{Tape, Var};
 
@@ -100,7 +103,8 @@ pub fn join(tape: &mut Tape, parts: Vec<Part>, dropout: Option<Dropout>) -> Resu
     {
         return Ok(only.source.clone());
     }
-    let output = tape.result(rows_of(&parts[0]), parts.iter().map(|part| part.columns.len()).sum())?;
-    tape.record(Join { parts, dropout, output: output.clone() });
+    let mut node = tape.node(parts.iter().map(|part| &part.source));
+    let output = node.output(rows_of(&parts[0]), parts.iter().map(|part| part.columns.len()).sum())?;
+    node.record(Join { parts, dropout, output: output.clone() });
     Ok(output)
 }

@@ -1,12 +1,12 @@
 use fearless_simd::dispatch;
 use ndarray::ArrayView2;
 
-use super::Linear;
+use super::LinearOp;
 use crate::device::matmul::{Right, Start, matrix, matrix_mut};
 use crate::device::{Batch, Cpu, vector};
 use crate::tape::{OnCpu, Var};
 
-impl OnCpu for Linear {
+impl OnCpu for LinearOp {
     fn forward(&mut self, cpu: &Cpu, batch: &Batch) {
         let columns = self.output.columns();
         let (input, mut output) = (self.input.value.read(batch), self.output.value.write(batch));

@@ -1,5 +1,5 @@
 use super::panels::LayerPanels;
-use super::{Gemm, Linear, Operand};
+use super::{Gemm, LinearOp, Operand};
 use crate::device::{Launcher, Result};
 use crate::ops::join::Scatter;
 use crate::tape::{OnGpu, Var};
@@ -7,7 +7,7 @@ use crate::tape::{OnGpu, Var};
 /// With fewer multiply-adds in a usual batch, the launches that pack cost more than they save.
 const LEAST_PACKED_WORK: usize = 400_000_000;
 
-impl Linear {
+impl LinearOp {
     /// The panels, if this step uses them. Tagging does at any size, so that a sentence's rounding is always the same.
     fn used_panels(&self, gpu: &Launcher) -> Option<&LayerPanels> {
         let panels = self.panels.as_ref()?;
@@ -25,7 +25,7 @@ impl Linear {
     }
 }
 
-impl OnGpu for Linear {
+impl OnGpu for LinearOp {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         if let Some(panels) = self.used_panels(gpu) {
             panels.pack_factors(gpu, &self.input.value, &self.weight.value)?;

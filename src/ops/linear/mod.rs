@@ -3,6 +3,7 @@
 mod cpu;
 mod cuda;
 mod gemm;
+mod layer;
 mod panels;
 mod reference;
 mod tiling;
@@ -11,10 +12,12 @@ pub(super) use cpu::weight_gradients as cpu_weight_gradients;
 pub(super) use gemm::{Gemm, Operand};
 pub(super) use tiling::Family;
 
+pub use layer::{Linear, LinearVars};
+
 use crate::device::Result;
 use crate::tape::{Tape, Var};
 
-struct Linear {
+struct LinearOp {
     input: Var,
     weight: Var,
     bias: Option<Var>,
@@ -28,10 +31,18 @@ pub fn linear(tape: &mut Tape, input: &Var, weight: &Var, bias: Option<&Var>, ad
     for extra in bias.iter().chain(&addend) {
         assert_eq!(extra.columns(), weight.columns(), "linear: the columns of the bias or addend, and of the weight");
     }
-    let output = tape.result(input.rows(), weight.columns())?;
+    let mut node = tape.node([input, weight].into_iter().chain(bias).chain(addend));
+    let output = node.output(input.rows(), weight.columns())?;
     let (bias, addend) = (bias.cloned(), addend.cloned());
-    tape.count(&[input.rows()], input.columns() * weight.columns());
-    let panels = panels::LayerPanels::new(tape, input, weight, &output)?;
-    tape.record(Linear { input: input.clone(), weight: weight.clone(), bias, addend, output: output.clone(), panels });
+    node.count(&[input.rows()], input.columns() * weight.columns());
+    let panels = panels::LayerPanels::new(&mut node, input, weight, &output)?;
+    node.record(LinearOp {
+        input: input.clone(),
+        weight: weight.clone(),
+        bias,
+        addend,
+        output: output.clone(),
+        panels,
+    });
     Ok(output)
 }

@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use super::Operand;
 use crate::device::args::{BLOCK, PACKED_COLUMNS, PACKED_ROWS, PANEL_FLOATS, PANEL_ROWS, PackArgs, Packed};
 use crate::device::{Descriptor, Device, Grid, Kernel, Launcher, Precision, Result, Tensor};
-use crate::tape::{Tape, Var};
+use crate::tape::{NewNode, Var};
 
 /// For a narrower weight, packing costs more than the quicker products save.
 const LEAST_SIDE: usize = 256;
@@ -44,13 +44,11 @@ fn kernel(precision: Precision) -> Option<Kernel<PackArgs>> {
 }
 
 impl Panels {
-    fn new(tape: &mut Tape, precision: Precision, matrix: &Tensor, sums: Sums) -> Result<Panels> {
+    fn new(node: &mut NewNode, precision: Precision, matrix: &Tensor, sums: Sums) -> Result<Panels> {
         let is_halved = precision == Precision::Bf16;
         let floats = matrix.columns().next_multiple_of(PANEL_ROWS) / if is_halved { 2 } else { 1 };
-        let mut allocate = |is_needed: bool| -> Result<_> {
-            let tensor = is_needed.then(|| Tensor::padded(tape.device(), matrix.rows(), PANEL_ROWS, floats));
-            Ok(tensor.transpose()?.map(|tensor| tape.adopt(tensor)))
-        };
+        let mut allocate =
+            |is_needed: bool| is_needed.then(|| node.padded_scratch(matrix.rows(), PANEL_ROWS, floats)).transpose();
         Ok(Panels {
             plain: allocate(sums.along_rows || (sums.across_rows && is_halved))?,
             transposed: allocate(sums.across_rows && !is_halved)?,
@@ -96,8 +94,8 @@ fn pack(gpu: &Launcher, matrices: &[Packed]) -> Result<()> {
 
 impl LayerPanels {
     /// `None` where the device has no use for them.
-    pub fn new(tape: &mut Tape, input: &Var, weight: &Var, output: &Var) -> Result<Option<LayerPanels>> {
-        let Device::Gpu(gpu) = tape.device() else { return Ok(None) };
+    pub fn new(node: &mut NewNode, input: &Var, weight: &Var, output: &Var) -> Result<Option<LayerPanels>> {
+        let Device::Gpu(gpu) = node.device() else { return Ok(None) };
         let precision = gpu.variants().precision;
         if !kernel(precision).is_some_and(|kernel| gpu.has_kernel(kernel))
             || input.columns().min(output.columns()) < LEAST_SIDE
@@ -106,7 +104,7 @@ impl LayerPanels {
         }
         let (to_input, to_weight) = (input.gradient.is_some(), weight.gradient.is_some());
         let mut panels = |matrix: &Var, along_rows, across_rows| {
-            Panels::new(tape, precision, &matrix.value, Sums { along_rows, across_rows })
+            Panels::new(node, precision, &matrix.value, Sums { along_rows, across_rows })
         };
         Ok(Some(LayerPanels {
             input: panels(input, true, to_weight)?,

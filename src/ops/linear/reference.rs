@@ -1,10 +1,10 @@
 use ndarray::Axis;
 
-use super::Linear;
+use super::LinearOp;
 use crate::device::Batch;
 use crate::tape::OnReference;
 
-impl OnReference for Linear {
+impl OnReference for LinearOp {
     fn forward(&mut self, batch: &Batch) {
         let mut output = self.input.value.get(batch).dot(&self.weight.value.get(batch));
         for extra in self.bias.iter().chain(&self.addend) {

@@ -4,7 +4,7 @@ use fearless_simd::{Simd, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use ndarray::{ArrayViewMut2, Axis};
 
-use super::Lstm;
+use super::LstmOp;
 use super::forest::{Forest, Level, NONE};
 use crate::device::matmul::{Packed, Right, Start, matrix, matrix_mut};
 use crate::device::vector::{self, load, sigmoid, starts, store, tanh};
@@ -217,7 +217,7 @@ fn backward_cells<S: Simd>(simd: S, lane: &mut Lane, depth: usize, upstream: Col
     }
 }
 
-impl OnCpu for Lstm {
+impl OnCpu for LstmOp {
     fn forward(&mut self, cpu: &Cpu, batch: &Batch) {
         let (over, hidden, directions) = (self.over, self.hidden, self.over.directions.count());
         let offsets = batch.get(over.sequences.offsets);

@@ -1,11 +1,11 @@
 use bytemuck::Zeroable;
 
-use super::{Directions, Lstm, Recurrence};
+use super::{Directions, LstmOp, Recurrence};
 use crate::device::args::{LSTM_STEP_TILE, LSTM_THREADS, LSTM_TILE, LSTM_UNITS, LstmArgs};
-use crate::device::{Grid, Kernel, Launcher, Result, Rows, Tensor};
+use crate::device::{Device, Grid, Kernel, Launcher, Result, Rows, Tensor};
 use crate::ops::join::Scatter;
 use crate::ops::linear::{Family, Gemm, Operand};
-use crate::tape::{OnGpu, Tape, Var};
+use crate::tape::{NewNode, OnGpu, Var};
 
 /// The numbers of units for which `kernels/lstm.cu` holds the weights in registers.
 const ON_CHIP_SIZES: [usize; 6] = [32, 64, 128, 160, 224, 320];
@@ -30,20 +30,24 @@ fn pitch(hidden: usize) -> usize {
 }
 
 impl Saved {
-    pub fn new(tape: &mut Tape, input: &Var, over: Recurrence, hidden: usize) -> Result<Saved> {
+    pub fn new(node: &mut NewNode, input: &Var, over: Recurrence, hidden: usize) -> Result<Saved> {
         let (sequences, directions) = (over.sequences, over.directions.count());
-        let (width, trained) = (directions * pitch(hidden), usize::from(tape.is_training()));
+        let (width, trained) = (directions * pitch(hidden), usize::from(node.has_backward()));
         let gate_gradients = match &input.gradient {
             Some(gradient) if over.lookup.is_none() => gradient.tensor.clone(),
-            _ => tape.gpu_tensor(sequences.rows, trained * input.columns())?,
+            _ => node.gpu_scratch(sequences.rows, trained * input.columns())?,
         };
+        if matches!(node.device(), Device::Gpu(_)) {
+            // It marks them as pending.
+            node.write_gradients_early();
+        }
         Ok(Saved {
-            previous: tape.gpu_tensor(sequences.rows, width)?,
-            cells: tape.gpu_tensor(sequences.rows, width)?,
-            gates: tape.gpu_tensor(sequences.rows, trained * input.columns())?,
+            previous: node.gpu_scratch(sequences.rows, width)?,
+            cells: node.gpu_scratch(sequences.rows, width)?,
+            gates: node.gpu_scratch(sequences.rows, trained * input.columns())?,
             gate_gradients,
-            carries: tape.gpu_tensor(sequences.count, trained * width)?,
-            arrivals: tape.gpu_tensor(Rows::Fixed(MOST_GROUPS), 2)?,
+            carries: node.gpu_scratch(sequences.count, trained * width)?,
+            arrivals: node.gpu_scratch(Rows::Fixed(MOST_GROUPS), 2)?,
         })
     }
 }
@@ -54,7 +58,7 @@ enum Pass {
     Backward,
 }
 
-impl Lstm {
+impl LstmOp {
     fn arguments(&self, gpu: &Launcher) -> LstmArgs {
         LstmArgs {
             inputs: self.input.value.address(),
@@ -121,7 +125,7 @@ impl Lstm {
     }
 }
 
-impl OnGpu for Lstm {
+impl OnGpu for LstmOp {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         self.recur(gpu, Pass::Forward, self.arguments(gpu))
     }

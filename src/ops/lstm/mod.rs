@@ -11,9 +11,12 @@
 mod cpu;
 mod cuda;
 mod forest;
+mod layer;
 mod reference;
 
 use std::ops::Range;
+
+pub use layer::Lstm;
 
 use crate::device::{Batch, Index, Result, Segments};
 use crate::tape::{Tape, Var};
@@ -57,7 +60,7 @@ impl Recurrence {
     }
 }
 
-struct Lstm {
+struct LstmOp {
     input: Var,
     weight: Var,
     over: Recurrence,
@@ -72,9 +75,18 @@ pub fn lstm(tape: &mut Tape, input: &Var, weight: &Var, over: Recurrence) -> Res
     let hidden = weight.columns() / 4;
     let width = over.directions.count() * hidden;
     assert_eq!((input.columns(), weight.value.height()), (4 * width, width), "lstm: input columns and weight rows");
-    let output = tape.result(if over.ends_only { over.sequences.count } else { over.sequences.rows }, width)?;
-    let (cpu, gpu) = (cpu::Workspace::default(), cuda::Saved::new(tape, input, over, hidden)?);
-    tape.count(&[over.sequences.rows], 4 * hidden * width);
-    tape.record(Lstm { input: input.clone(), weight: weight.clone(), over, hidden, output: output.clone(), cpu, gpu });
+    let mut node = tape.node([input, weight]);
+    let output = node.output(if over.ends_only { over.sequences.count } else { over.sequences.rows }, width)?;
+    let (cpu, gpu) = (cpu::Workspace::default(), cuda::Saved::new(&mut node, input, over, hidden)?);
+    node.count(&[over.sequences.rows], 4 * hidden * width);
+    node.record(LstmOp {
+        input: input.clone(),
+        weight: weight.clone(),
+        over,
+        hidden,
+        output: output.clone(),
+        cpu,
+        gpu,
+    });
     Ok(output)
 }

@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
-use super::Lstm;
+use super::LstmOp;
 use crate::device::Batch;
 use crate::tape::OnReference;
 
@@ -19,7 +19,7 @@ fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
-impl Lstm {
+impl LstmOp {
     fn span(&self, direction: usize, gates: usize) -> Range<usize> {
         direction * gates * self.hidden..(direction + 1) * gates * self.hidden
     }
@@ -50,7 +50,7 @@ impl Lstm {
     }
 }
 
-impl OnReference for Lstm {
+impl OnReference for LstmOp {
     fn forward(&mut self, batch: &Batch) {
         let mut output = self.output.value.get(batch);
         for direction in 0..self.over.directions.count() {

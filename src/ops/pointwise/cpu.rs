@@ -63,7 +63,7 @@ impl OnCpu for Pointwise {
     }
 
     fn backward(&mut self, cpu: &Cpu, batch: &Batch) {
-        let sink = self.input.sink().expect("the input is a result or a parameter");
+        let sink = self.input.sink().expect("it was given a gradient");
         let (mut gradient, columns) = (sink.sums(cpu, batch), self.input.columns());
         let upstream: &[f32] = &self.output.upstream().read(batch);
         match &self.kind {
@@ -75,7 +75,7 @@ impl OnCpu for Pointwise {
                 }
             }
             Kind::Highway { gates } => {
-                let mut d_gates = gates.sink().expect("the gates are a result").tensor.write(batch);
+                let mut d_gates = gates.sink().expect("it was given a gradient").tensor.write(batch);
                 let (input, gates): (&[f32], &[f32]) = (&self.input.value.read(batch), &gates.value.read(batch));
                 let share = cpu.task_rows(gradient.len() / columns, columns) * columns;
                 cpu.each(

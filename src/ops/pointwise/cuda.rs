@@ -27,9 +27,9 @@ impl OnGpu for Pointwise {
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
-        let sink = self.input.sink().expect("the input is a result or a parameter");
+        let sink = self.input.sink().expect("it was given a gradient");
         let gate_gradient = match &self.kind {
-            Kind::Highway { gates } => gates.sink().expect("the gates are a result").tensor.address(),
+            Kind::Highway { gates } => gates.sink().expect("it was given a gradient").tensor.address(),
             _ => 0,
         };
         let (upstream, gradient, accumulate) =

@@ -2,7 +2,10 @@
 
 mod cpu;
 mod cuda;
+mod layer;
 mod reference;
+
+pub use layer::Highway;
 
 use crate::device::Result;
 use crate::tape::{Tape, Var};
@@ -20,8 +23,15 @@ struct Pointwise {
 }
 
 fn record(tape: &mut Tape, kind: Kind, input: &Var, columns: usize) -> Result<Var> {
-    let output = tape.result(input.rows(), columns)?;
-    tape.record(Pointwise { kind, input: input.clone(), output: output.clone() });
+    let gates = if let Kind::Highway { gates } = &kind { Some(gates) } else { None };
+    let mut node = tape.node([input].into_iter().chain(gates));
+    let kind = match kind {
+        Kind::Highway { gates } => Kind::Highway { gates: node.with_gradient(&gates)? },
+        other => other,
+    };
+    let input = node.with_gradient(input)?;
+    let output = node.output(input.rows(), columns)?;
+    node.record(Pointwise { kind, input, output: output.clone() });
     Ok(output)
 }
 

@@ -28,8 +28,9 @@ impl Pool {
 }
 
 fn record(tape: &mut Tape, kind: Kind, input: &Var, segments: Bags) -> Result<Var> {
-    let output = tape.result(segments.count, input.columns())?;
-    tape.record(Pool { kind, input: input.clone(), segments, output: output.clone() });
+    let mut node = tape.node([input]);
+    let output = node.output(segments.count, input.columns())?;
+    node.record(Pool { kind, input: input.clone(), segments, output: output.clone() });
     Ok(output)
 }
 

@@ -33,10 +33,11 @@ pub fn softmax_loss(tape: &mut Tape, input: &Var, weight: &Var, bias: &Var, targ
         Device::Gpu(_) => (GPU_CHUNK_SCORES, classes.next_multiple_of(4)),
         _ => (CHUNK_SCORES, classes),
     };
-    let chunk = tape.tensor(Rows::Fixed((scores / classes).clamp(64, 4096)), stride)?;
-    let losses = tape.result(input.rows(), 1)?;
+    let mut node = tape.node([input, weight, bias]);
+    let chunk = node.scratch(Rows::Fixed((scores / classes).clamp(64, 4096)), stride)?;
+    let losses = node.output(input.rows(), 1)?;
     let [input, weight, bias] = [input, weight, bias].map(Var::clone);
-    tape.count(&[input.rows()], input.columns() * classes);
-    tape.record(SoftmaxLoss { input, weight, bias, targets, losses: losses.clone(), chunk });
+    node.count(&[input.rows()], input.columns() * classes);
+    node.record(SoftmaxLoss { input, weight, bias, targets, losses: losses.clone(), chunk });
     Ok(losses)
 }

@@ -1,7 +1,7 @@
 use fearless_simd::{Simd, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
-use super::{ADAM_DECAYS, ADAM_EPSILON, Optimizer, Rule};
+use super::{ADAM_DECAYS, ADAM_EPSILON, Optimizer, Rule, Slot};
 use crate::device::vector::{self, load, starts, store};
 use crate::device::{Batch, Cpu};
 use crate::tape::OnCpu;
@@ -17,6 +17,8 @@ struct Step {
     scale: f32,
     rate: f32,
     correction: f32,
+    /// What weight decay leaves of a weight.
+    shrinkage: f32,
 }
 
 /// Values and their two moments. A moment that is not in use is empty.
@@ -48,13 +50,13 @@ fn update<S: Simd>(simd: S, step: Step, gradient: &[f32], [values, first, second
                 mean / square.sqrt().mul_add(step.correction, ADAM_EPSILON as f32)
             }
         };
-        store::<S>(change.mul_add(-step.rate, load(simd, values, at)), values, at);
+        store::<S>(change.mul_add(-step.rate, load(simd, values, at) * step.shrinkage), values, at);
     }
 }
 
 impl OnCpu for Optimizer {
     fn forward(&mut self, cpu: &Cpu, batch: &Batch) {
-        let gradients: Vec<_> = self.slots.iter().map(|(var, _)| var.upstream().read(batch)).collect();
+        let gradients: Vec<_> = self.slots.iter().map(|Slot { var, .. }| var.upstream().read(batch)).collect();
         let pieces = gradients.iter().flat_map(|gradient| gradient.chunks(TASK));
         let mut squares = vec![0.0; pieces.clone().count()];
         cpu.each(pieces.zip(&mut squares), |(piece, square)| {
@@ -64,26 +66,39 @@ impl OnCpu for Optimizer {
         self.norms.write(batch)[0] += norm as f32;
         let Some(scale) = self.scale(norm) else { return };
         let rates = batch.floats(self.rates);
-        let step = Step { rule: self.rule, scale: scale as f32, rate: rates[0], correction: rates[1] };
+        let step_of = |Slot { group, .. }: &Slot| Step {
+            rule: self.rule,
+            scale: scale as f32,
+            rate: rates[0] * group.rate_factor,
+            correction: rates[1],
+            shrinkage: 1.0 - rates[2] * group.rate_factor * group.weight_decay,
+        };
 
-        let mut guards: Vec<_> =
-            self.slots.iter().map(|(var, [a, b])| [&var.value, a, b].map(|tensor| tensor.write(batch))).collect();
+        let mut guards: Vec<_> = self
+            .slots
+            .iter()
+            .map(|Slot { var, moments: [a, b], .. }| [&var.value, a, b].map(|tensor| tensor.write(batch)))
+            .collect();
         // A task is a piece of a parameter and its gradient; for a table, with the ids and the piece's first row.
         let mut tasks = Vec::new();
-        for (((var, _), gradient), guards) in self.slots.iter().zip(&gradients).zip(&mut guards) {
+        for ((slot, gradient), guards) in self.slots.iter().zip(&gradients).zip(&mut guards) {
+            let var = &slot.var;
+            let step = step_of(slot);
             let (mut rest, columns): (Piece, _) = (guards.each_mut().map(|guard| &mut **guard), var.columns());
             let Some(touched) = var.touched() else {
-                tasks.extend(gradient.chunks(TASK).map(|gradient| (take(&mut rest, gradient.len()), gradient, None)));
+                tasks.extend(
+                    gradient.chunks(TASK).map(|gradient| (step, take(&mut rest, gradient.len()), gradient, None)),
+                );
                 continue;
             };
             let (rows, mut first_row) = (TASK.div_ceil(columns), 0);
             for (ids, gradient) in batch.get(touched.ids).chunks(rows).zip(gradient.chunks(rows * columns)) {
                 let end = ids[ids.len() - 1] as usize + 1;
-                tasks.push((take(&mut rest, (end - first_row) * columns), gradient, Some((ids, first_row))));
+                tasks.push((step, take(&mut rest, (end - first_row) * columns), gradient, Some((ids, first_row))));
                 first_row = end;
             }
         }
-        cpu.each(tasks, |(mut piece, gradient, rows)| {
+        cpu.each(tasks, |(step, mut piece, gradient, rows)| {
             let Some((ids, mut next_row)) = rows else {
                 return dispatch!(cpu.level(), simd => update(simd, step, gradient, piece));
             };

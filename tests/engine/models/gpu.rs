@@ -145,7 +145,7 @@ fn a_batch_that_does_not_fit_is_split() {
 
     assert!(split_progress.steps == progress.steps && split_progress.split_steps == progress.steps);
     assert_eq!(tags.unwrap(), Tagger::new(&expected).unwrap().tag(&data.sentences).unwrap());
-    for (name, tensor) in split.weights() {
+    for (name, tensor) in split.weights().iter() {
         let [actual, expected] =
             [tensor, &expected.weights()[name]].map(|tensor| tensor.download(&Batch::default()).unwrap());
         assert_close(&actual, &expected, 1e-4, name);

@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 
-use nishan::corpus::Sentence;
+use nishan::corpus::{Sentence, Target};
 use nishan::device::Batch;
+use nishan::model::Example;
 use nishan::{Corpus, Device, Model, ReadOptions};
 use safetensors::SafeTensors;
 
-use super::{corpus, descriptions, random_model, settings, step};
+use super::{corpus, descriptions, random_model, settings, step, step_on};
 use crate::devices::{assert_close, cpu, on_every_device};
 use crate::ops::check_gradients;
 use crate::repository;
@@ -15,7 +16,7 @@ pub fn gradients(model: &Model, sentences: &[Sentence]) -> BTreeMap<String, Vec<
     let (mut tape, batch, objective) = step(model, sentences);
     tape.run(&batch).unwrap();
     let mut results = BTreeMap::from([("loss".to_owned(), objective.loss.download(&batch).unwrap())]);
-    for (name, tensor) in model.weights() {
+    for (name, tensor) in model.weights().iter() {
         let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else { continue };
         let mut whole = vec![0.0; tensor.height() * tensor.columns()];
         for (row, values) in var.upstream().download(&batch).unwrap().chunks(tensor.columns()).enumerate() {
@@ -65,6 +66,27 @@ fn every_model_agrees_with_the_reference_on_every_device() {
             assert_same(&actual, &expected, tolerance, &format!("{description} on the {}", device.name()));
         });
     }
+}
+
+/// The loss is `-log Σ P(tag) × weight[tag]`, and hard targets give each `P(tag)`.
+#[test]
+fn a_soft_target_weighs_the_probabilities_of_its_tags() {
+    let corpus = corpus();
+    let model = random_model(&settings("crf"), &corpus);
+    on_every_device(|device| {
+        let model = model.to(device).unwrap();
+        let probability = |target: Target| {
+            let mut examples = Example::all(&model, &corpus.sentences[1..2]);
+            examples[0].tags = vec![target];
+            let (mut tape, batch, objective) = step_on(&model, &examples);
+            tape.run(&batch).unwrap();
+            (-objective.loss.download(&batch).unwrap()[0]).exp()
+        };
+        let mut weights = vec![0.0; model.tags().len()];
+        weights[..2].copy_from_slice(&[0.25, 0.75]);
+        let expected = 0.25 * probability(Target::Tag(0)) + 0.75 * probability(Target::Tag(1));
+        assert_close(&[probability(Target::Soft(weights.into()))], &[expected], 1e-5, &device.name());
+    });
 }
 
 /// `tools/make_torch_fixture.py` computed the gradients.

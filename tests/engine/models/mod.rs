@@ -95,11 +95,14 @@ pub fn random_model(settings: &Settings, corpus: &Corpus) -> Model {
 
 /// The loss of one batch on the model's device, ready to run.
 pub fn step(model: &Model, sentences: &[Sentence]) -> (Tape, Batch, Objective) {
+    step_on(model, &Example::all(model, sentences))
+}
+
+pub fn step_on(model: &Model, examples: &[Example]) -> (Tape, Batch, Objective) {
     let (mut tape, mut batch) = (Tape::new(model.device(), Mode::Train), Batch::default());
-    let mut objective = Objective::record(model, &mut tape).unwrap();
-    let examples = Example::all(model, sentences);
+    let mut objective = Objective::record(model, &mut tape, examples).unwrap();
     objective
-        .fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(&examples)))
+        .fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(examples)))
         .unwrap();
     (tape, batch, objective)
 }

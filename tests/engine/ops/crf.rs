@@ -1,5 +1,5 @@
 use nishan::device::{Device, Field, Rows, Tensor};
-use nishan::ops::crf::{mask_of, mask_words};
+use nishan::ops::crf::{Targets, mask_of, mask_words};
 use nishan::ops::{self, Scores};
 use nishan::tape::Mode;
 
@@ -52,6 +52,20 @@ fn loss() {
         check(|case| {
             let (scores, allowed) = lattice(case, lengths, tags, has_tables, unlabelled);
             ops::crf_loss(&mut case.tape, scores, allowed).unwrap()
+        });
+    }
+}
+
+#[test]
+fn loss_with_soft_targets() {
+    for ((lengths, tags, has_tables), unlabelled) in SHAPES[..7].iter().flat_map(|&shape| [(shape, 0.0), (shape, 0.7)])
+    {
+        check(|case| {
+            let (scores, allowed) = lattice(case, lengths, tags, has_tables, unlabelled);
+            let log_weights = case.tape.layout.field(scores.sentences.rows, tags);
+            let floats = case.floats(lengths.iter().sum::<usize>() * tags, 2.0);
+            case.batch.set_floats(log_weights, floats);
+            ops::crf_loss(&mut case.tape, scores, Targets { allowed, log_weights: Some(log_weights) }).unwrap()
         });
     }
 }

@@ -3,6 +3,7 @@
 mod crf;
 mod layers;
 mod linear;
+mod tape;
 mod update;
 
 use nishan::device::{Batch, Device, Index, Rows, Segments, Tensor};
@@ -75,6 +76,7 @@ impl Case {
         let floats = self.floats(self.batch.size(output.rows()) * output.columns(), 1.0);
         self.batch.set_floats(weights, floats);
         let sum = self.tape.tensor(Rows::Fixed(1), 1).unwrap();
+        self.tape.keep(output);
         ops::total(&mut self.tape, output, weights, &sum);
         sum
     }

@@ -1,5 +1,5 @@
 use nishan::device::{Device, Rows, Tensor};
-use nishan::ops::{self, Part, Rule};
+use nishan::ops::{self, Group, Part, Rule};
 use nishan::tape::{Mode, Var};
 
 use super::Case;
@@ -18,7 +18,11 @@ fn trained(device: &Device, rule: Rule, clip: f64) -> Vec<Vec<f32>> {
         let extra = case.weight(1, columns);
         case.finish(&extra);
     }
-    let optimizer = ops::optimize(&mut case.tape, rule, clip).unwrap();
+    let group_of = |tensor: &Tensor| match tensor.columns() % 2 {
+        0 => Group::default(),
+        _ => Group { rate_factor: 3.0, weight_decay: 0.5 },
+    };
+    let optimizer = ops::optimize(&mut case.tape, rule, clip, group_of).unwrap();
     optimizer.set_rate(&mut case.batch, 0.01, 2);
     case.run();
     case.tape
@@ -46,12 +50,16 @@ fn optimisers_agree_on_every_device() {
 
 /// `[1, 2]` after `steps` steps at rate 0.1 with a constant gradient, and the sum of norms.
 fn stepped(device: &Device, rule: Rule, clip: f64, gradient: [f32; 2], steps: u64) -> (Vec<f32>, f32) {
+    stepped_in(Group::default(), device, rule, clip, gradient, steps)
+}
+
+fn stepped_in(group: Group, device: &Device, rule: Rule, clip: f64, gradient: [f32; 2], steps: u64) -> (Vec<f32>, f32) {
     let mut case = Case::new(device, Mode::Train);
     let var: Var = case.tape.parameter(&Tensor::from_floats(device, 2, &[1.0, 2.0]).unwrap(), None).unwrap();
     let (weights, sum) = (case.tape.layout.field(Rows::Fixed(1), 2), case.tape.tensor(Rows::Fixed(1), 1).unwrap());
     case.batch.set_floats(weights, gradient);
     ops::total(&mut case.tape, &var, weights, &sum);
-    let optimizer = ops::optimize(&mut case.tape, rule, clip).unwrap();
+    let optimizer = ops::optimize(&mut case.tape, rule, clip, |_| group).unwrap();
     for step in 1..=steps {
         optimizer.set_rate(&mut case.batch, 0.1, step);
         case.tape.run(&case.batch).unwrap();
@@ -64,6 +72,9 @@ fn steps_match_their_closed_forms() {
     on_every_device(|device| {
         // Under a constant gradient, Adam moves by its rate at each step.
         assert_close(&stepped(device, Rule::Adam, 100.0, [3.0, -4.0], 3).0, &[0.7, 2.3], 1e-5, "Adam");
+        // At a rate of 0.2, AdamW keeps 1 - 0.2 × 0.5 of each weight before it moves it.
+        let group = Group { rate_factor: 2.0, weight_decay: 0.5 };
+        assert_close(&stepped_in(group, device, Rule::Adam, 100.0, [3.0, -4.0], 1).0, &[0.7, 2.0], 1e-5, "AdamW");
         // The gradient is clipped to [0.6, -0.8], and is then applied 1 + 1.5 times.
         let (values, norms) = stepped(device, Rule::Sgd { momentum: 0.5 }, 1.0, [3.0, -4.0], 2);
         assert_close(&values, &[0.85, 2.2], 1e-5, "SGD");

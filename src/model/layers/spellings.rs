@@ -1,13 +1,12 @@
 //! The characters of a batch, as the character encoder reads them.
 
-use super::Model;
-use super::inputs::{Example, Noise};
-use super::lexicon::SPACE;
-use super::settings::{CharacterFeature, Encoder, Scope};
-use super::word_types::WordTypes;
 use crate::device::{Batch, Field, Index, NO_ROW, Rows, Segments};
-use crate::tape::Tape;
+use crate::model::example::Example;
+use crate::model::recorder::{Reading, Recorder};
+use crate::model::settings::{CharacterFeature, Characters, Encoder, Scope};
+use crate::model::vocabulary::SPACE;
 
+#[derive(Clone)]
 pub struct Spellings {
     /// Words, or whole sentences with a space before each word and at the end.
     pub sequences: Segments,
@@ -33,11 +32,11 @@ struct Lists {
 }
 
 impl Spellings {
-    pub fn declare(model: &Model, tape: &mut Tape, tokens: Rows) -> Spellings {
-        let settings = &model.settings.characters;
+    pub fn declare(settings: &Characters, recorder: &mut Recorder, tokens: Rows) -> Spellings {
+        let tape = &mut *recorder.tape;
         let (count, rows) = (tape.layout.axis(), tape.layout.axis());
         let places = if settings.encoder == Encoder::Cnn { settings.width } else { 0 };
-        Spellings {
+        let spellings = Spellings {
             sequences: tape.layout.segments(count, rows),
             ids: tape.index(rows),
             features: (settings.feature != CharacterFeature::None).then(|| tape.index(rows)),
@@ -45,7 +44,11 @@ impl Spellings {
             of_tokens: (0..if settings.scope == Scope::Word { 1 } else { 2 }).map(|_| tape.index(tokens)).collect(),
             windows: (0..places).map(|_| tape.index(rows)).collect(),
             of_types: Vec::new(),
-        }
+        };
+        let mut own = spellings.clone();
+        recorder.read_word_types();
+        recorder.feed(move |reading, batch| own.fill(reading, batch));
+        spellings
     }
 
     /// Whether a character's input is the same wherever it stands, so that it can be looked up in a table.
@@ -53,20 +56,14 @@ impl Spellings {
         self.features.is_none() && self.keys.is_none()
     }
 
-    pub fn fill(
-        &mut self,
-        model: &Model,
-        batch: &mut Batch,
-        examples: &[&Example],
-        types: &WordTypes,
-        noise: Option<Noise>,
-    ) {
-        let settings = &model.settings.characters;
-        let (mut lists, space) = (Lists::default(), model.lexicon.characters.row(SPACE));
+    fn fill(&mut self, reading: &Reading, batch: &mut Batch) {
+        let Reading { examples, types, noise, .. } = *reading;
+        let settings = &reading.settings.characters;
+        let (mut lists, space) = (Lists::default(), reading.lexicon.characters.row(SPACE));
         self.of_types.resize(types.count(), NO_ROW);
         let mut rows = 0..;
         for example in examples {
-            let (start, features) = (lists.ids.len(), token_features(model, example));
+            let (start, features) = (lists.ids.len(), token_features(reading, example));
             for (token, row) in (0..example.sentence.len()).zip(&mut rows) {
                 if settings.scope == Scope::Sentence {
                     lists.of_tokens[1].push(lists.ids.len() as u32);
@@ -118,13 +115,13 @@ impl Spellings {
 }
 
 /// The class that each token's characters carry, if they carry one.
-fn token_features(model: &Model, Example { sentence, .. }: &Example) -> Vec<u32> {
-    let settings = &model.settings.characters;
+fn token_features(reading: &Reading, Example { sentence, .. }: &Example) -> Vec<u32> {
+    let settings = &reading.settings.characters;
     match settings.feature {
         CharacterFeature::None => Vec::new(),
-        CharacterFeature::Gazetteer => model.features().gazetteer_classes(sentence),
+        CharacterFeature::Gazetteer => reading.lexicon.features.gazetteer_classes(sentence),
         CharacterFeature::Column => {
-            let values = &model.lexicon.columns[model.settings.columns.numbers.len()];
+            let values = &reading.lexicon.columns[reading.settings.columns.numbers.len()];
             (0..sentence.len())
                 .map(|token| values.row(sentence.column(token, settings.feature_column).unwrap_or_default()))
                 .collect()
