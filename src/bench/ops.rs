@@ -19,6 +19,11 @@ pub const OTHERS: &[(&str, Record)] = &[
     ("bag 700 x 9", |on| on.bag(700, 9)),
     ("max pool 30, batch 400 x 12", |on| on.max_pool(30, &ragged(400, 1, 12))),
     ("highway 700 x 600", |on| on.apply([[700, 600], [700, 1200]], |tape, [x, gates]| ops::highway(tape, x, gates))),
+    ("layer norm 2048 x 768", |on| {
+        on.apply([[2048, 768], [1, 768], [1, 768]], |tape, [x, gain, bias]| {
+            ops::layer_norm::layer_norm(tape, x, gain, bias, 1e-5)
+        })
+    }),
     ("softmax loss 220 x 300 x 2000", |on| on.softmax_loss(220, 300, 2000)),
     ("adam 2500000", |on| on.adam(2_500_000)),
 ];

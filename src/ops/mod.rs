@@ -6,6 +6,7 @@ mod average;
 pub mod crf;
 mod given;
 mod join;
+pub mod layer_norm;
 mod linear;
 mod lstm;
 mod pointwise;

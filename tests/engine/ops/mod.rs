@@ -1,6 +1,7 @@
 //! Every op against finite differences on the reference, and on every device against the reference.
 
 mod crf;
+mod layer_norm;
 mod layers;
 mod linear;
 mod tape;
