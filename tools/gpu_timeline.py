@@ -61,9 +61,10 @@ def print_step(card: list[Activity]) -> None:
     kinds = defaultdict(list)
     for first, end in pairwise(starts):
         kinds[card[first].name].append(card[first:end])
-    steps = sorted(max(kinds.values(), key=len, default=[]), key=lambda step: step[-1].start_us - step[0].start_us)
-    if not steps:
+    if not kinds:
         return
+    steps = max(kinds.values(), key=len)
+    steps.sort(key=lambda step: step[-1].start_us - step[0].start_us)
     step = steps[len(steps) // 2]
     heading("The median step", "Kernel and grid", "Stream", "Start, µs", "Length, µs")
     for one in step:
