@@ -22,6 +22,7 @@ fn folded_and_cached_scores_are_those_of_training_on_every_device() {
         ) = Default::default();
         let model = random_model(&settings, &corpus);
         let (mut tape, batch, objective) = super::step(&model.to(&Device::Reference).unwrap(), &corpus.sentences);
+        tape.keep(&objective.scores.emissions);
         tape.run(&batch).unwrap();
         let expected = objective.scores.emissions.value.download(&batch).unwrap();
         let tags = Tagger::new(&model).unwrap().tag(&corpus.sentences).unwrap();
