@@ -34,6 +34,7 @@ pub mod files;
 pub mod html;
 pub mod model;
 pub mod ops;
+pub mod parameter;
 mod plot;
 pub mod pretrain;
 pub mod score;

@@ -1,6 +1,6 @@
 //! The container of models and checkpoints: a safetensors file of matrices and byte strings, with a checksum.
 //!
-//! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, the worth of one step: a column of
+//! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, their scales: a column of
 //! those for its rows, or a row for its columns.
 
 use std::borrow::Cow;
@@ -9,7 +9,6 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
-use indexmap::IndexMap;
 use memmap2::Mmap;
 use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
@@ -17,18 +16,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::hashed::{HashedVocabulary, Key};
-use super::plan::Weight;
 use super::{Error, Result, Vocabulary};
-use crate::device::matmul::{WEIGHT_STEPS, step_for};
+use crate::device::matmul::{MAX_WEIGHT, scale_for};
 use crate::device::{self, Batch, Device, Tensor};
 use crate::files::write_atomically;
+use crate::parameter::{Parameters, Role};
 
 /// Raise this, with a migration, when what an older release wrote would otherwise be misread.
 pub const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "nishan_format";
 /// The last entry: the CRC-32 of the data of all others.
 const CHECKSUM: &str = "checksum";
-/// A matrix with fewer rows, such as a bias, is never rounded.
+/// A matrix with fewer rows is never rounded.
 const FEWEST_ROUNDED_ROWS: usize = 32;
 
 const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian, and floats are not converted");
@@ -47,29 +46,61 @@ impl Floats<'_> {
     }
 }
 
+struct Matrix<'a> {
+    name: String,
+    shape: [usize; 2],
+    floats: Floats<'a>,
+    /// What it is to a layer, if anything.
+    role: Option<Role>,
+}
+
+impl Matrix<'_> {
+    /// The shape of its scales, if it may be rounded. An embedding has its own, and so has each output of a layer.
+    fn scales_shape(&self) -> Option<[usize; 2]> {
+        let [rows, columns] = self.shape;
+        match self.role.filter(|_| rows >= FEWEST_ROUNDED_ROWS)? {
+            Role::Embedding => Some([rows, 1]),
+            Role::Weight => Some([1, columns]),
+            Role::Bias | Role::Transitions => None,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Contents<'a> {
-    matrices: Vec<(String, [usize; 2], Floats<'a>)>,
+    matrices: Vec<Matrix<'a>>,
     bytes: Vec<(String, Dtype, Vec<usize>, Vec<u8>)>,
 }
 
-/// For each element of a matrix in turn, its place among steps of the given shape.
-fn step_places([rows, columns]: [usize; 2], steps: [usize; 2]) -> impl Iterator<Item = usize> {
-    (0..rows).flat_map(move |row| (0..columns).map(move |column| if steps[0] == 1 { column } else { row }))
+/// For each element of a matrix in turn, its place among scales of the given shape.
+fn scale_places([rows, columns]: [usize; 2], scales: [usize; 2]) -> impl Iterator<Item = usize> {
+    (0..rows).flat_map(move |row| (0..columns).map(move |column| if scales[0] == 1 { column } else { row }))
 }
 
 impl<'a> Contents<'a> {
-    pub fn add_matrix(&mut self, name: impl Into<String>, tensor: &Tensor) {
-        self.matrices.push((name.into(), [tensor.height(), tensor.columns()], Floats::Tensor(tensor.clone())));
+    fn add_tensor(&mut self, name: String, tensor: &Tensor, role: Option<Role>) {
+        let shape = [tensor.height(), tensor.columns()];
+        self.matrices.push(Matrix { name, shape, floats: Floats::Tensor(tensor.clone()), role });
+    }
+
+    pub fn add_parameters(&mut self, parameters: &Parameters) {
+        for (name, parameter) in parameters.iter() {
+            self.add_tensor(name.clone(), parameter, Some(parameter.role));
+        }
     }
 
     /// As `PREFIX.0`, `PREFIX.1` and so on.
     pub fn add_matrices(&mut self, prefix: &str, tensors: &[Tensor]) {
-        tensors.iter().enumerate().for_each(|(number, tensor)| self.add_matrix(format!("{prefix}.{number}"), tensor));
+        for (number, tensor) in tensors.iter().enumerate() {
+            self.add_tensor(format!("{prefix}.{number}"), tensor, None);
+        }
     }
 
-    pub fn add_floats(&mut self, name: &str, columns: usize, floats: &'a [f32]) {
-        self.matrices.push((name.into(), [floats.len() / columns, columns], Floats::Host(floats.into())));
+    /// A table of vectors that lives on the host.
+    pub fn add_embeddings(&mut self, name: &str, columns: usize, floats: &'a [f32]) {
+        let shape = [floats.len() / columns, columns];
+        let floats = Floats::Host(floats.into());
+        self.matrices.push(Matrix { name: name.into(), shape, floats, role: Some(Role::Embedding) });
     }
 
     /// The names can be read from the file, so none may be a word of a user's text.
@@ -89,21 +120,21 @@ impl<'a> Contents<'a> {
         self.bytes.push((name, Dtype::U8, vec![bytes.len()], bytes));
     }
 
-    /// Rounds the large matrices to 8 bits. An embedding has a step of its own, and so has each output of a layer.
+    /// Rounds the large matrices to 8 bits.
     pub fn round(&mut self) -> Result<()> {
-        let is_large =
-            |matrix: &mut (String, [usize; 2], Floats)| matrix.1[0] >= FEWEST_ROUNDED_ROWS && matrix.0 != "crf.moves";
-        for (name, shape, floats) in self.matrices.extract_if(.., is_large).collect::<Vec<_>>() {
-            let is_embedding = name.ends_with(".table") && name != "features.table";
-            let steps_shape = if is_embedding { [shape[0], 1] } else { [1, shape[1]] };
-            let mut steps = vec![0.0f32; steps_shape[0] * steps_shape[1]];
+        let rounded: Vec<Matrix> = self.matrices.extract_if(.., |matrix| matrix.scales_shape().is_some()).collect();
+        for matrix in rounded {
+            let scales_shape = matrix.scales_shape().expect("only these were taken");
+            let Matrix { name, shape, floats, .. } = matrix;
+            let mut scales = vec![0.0f32; scales_shape[0] * scales_shape[1]];
             let integers = floats.inspect(|floats| {
-                let placed = || step_places(shape, steps_shape).zip(floats);
-                placed().for_each(|(place, value)| steps[place] = steps[place].max(value.abs()));
-                steps.iter_mut().for_each(|step| *step = step_for(*step, WEIGHT_STEPS));
-                placed().map(|(place, value)| ((value / steps[place]).round() as i8).cast_unsigned()).collect()
+                let placed = || scale_places(shape, scales_shape).zip(floats);
+                placed().for_each(|(place, value)| scales[place] = scales[place].max(value.abs()));
+                scales.iter_mut().for_each(|scale| *scale = scale_for(*scale, MAX_WEIGHT));
+                placed().map(|(place, value)| ((value / scales[place]).round() as i8).cast_unsigned()).collect()
             })?;
-            self.matrices.push((format!("{name}.steps"), steps_shape, Floats::Host(steps.into())));
+            let floats = Floats::Host(scales.into());
+            self.matrices.push(Matrix { name: format!("{name}.steps"), shape: scales_shape, floats, role: None });
             self.bytes.push((name, Dtype::I8, shape.into(), integers));
         }
         Ok(())
@@ -115,7 +146,8 @@ impl<'a> Contents<'a> {
 
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         // The matrices come first, so that they are aligned.
-        let matrices = self.matrices.iter().map(|(name, shape, _)| (name.as_str(), Dtype::F32, shape.to_vec()));
+        let matrices =
+            self.matrices.iter().map(|Matrix { name, shape, .. }| (name.as_str(), Dtype::F32, shape.to_vec()));
         let others = self.bytes.iter().map(|(name, dtype, shape, _)| (name.as_str(), *dtype, shape.clone()));
         let mut end = 0;
         let entries = matrices.chain(others).chain([(CHECKSUM, Dtype::U8, vec![4])]).map(|(name, dtype, shape)| {
@@ -135,7 +167,7 @@ impl<'a> Contents<'a> {
             checksum.update(bytes);
             out.write_all(bytes)
         };
-        for (_, _, floats) in &self.matrices {
+        for Matrix { floats, .. } in &self.matrices {
             floats.inspect(|floats| put(bytemuck::cast_slice(floats))).map_err(io::Error::other)??;
         }
         self.bytes.iter().try_for_each(|entry| put(&entry.3))?;
@@ -218,15 +250,15 @@ impl<'a> Archive<'a> {
     /// A matrix's shape and elements.
     pub fn floats(&self, name: &str) -> Result<([usize; 2], Cow<'_, [f32]>)> {
         let Ok((shape, integers)) = self.two_dimensional(name, Dtype::I8) else { return self.unrounded(name) };
-        let (steps_shape, steps) = self.unrounded(&format!("{name}.steps"))?;
-        if integers.is_empty() || ![[shape[0], 1], [1, shape[1]]].contains(&steps_shape) {
-            return Err(self.damaged(format_args!("the steps of {name} do not fit it")));
+        let (scales_shape, scales) = self.unrounded(&format!("{name}.steps"))?;
+        if integers.is_empty() || ![[shape[0], 1], [1, shape[1]]].contains(&scales_shape) {
+            return Err(self.damaged(format_args!("the scales of {name} do not fit it")));
         }
         let mut floats: Vec<f32> = integers.iter().map(|integer| integer.cast_signed().into()).collect();
         for (number, row) in floats.chunks_exact_mut(shape[1]).enumerate() {
-            match steps_shape == [1, shape[1]] {
-                true => row.iter_mut().zip(&*steps).for_each(|(value, step)| *value *= step),
-                false => row.iter_mut().for_each(|value| *value *= steps[number]),
+            match scales_shape == [1, shape[1]] {
+                true => row.iter_mut().zip(&*scales).for_each(|(value, scale)| *value *= scale),
+                false => row.iter_mut().for_each(|value| *value *= scales[number]),
             }
         }
         Ok((shape, floats.into()))
@@ -239,12 +271,9 @@ impl<'a> Archive<'a> {
         }
     }
 
-    pub fn weights(&self, device: &Device, plan: Vec<Weight>) -> Result<IndexMap<String, Tensor>> {
-        let read = |Weight { name, shape, .. }: Weight| {
-            let tensor = Tensor::from_floats(device, shape[1], &self.floats_of_shape(&name, shape)?)?;
-            Ok((name, tensor))
-        };
-        plan.into_iter().map(read).collect()
+    /// Gives parameters that have just been declared their stored values, on `device`.
+    pub fn load(&self, parameters: &Parameters, device: &Device) -> Result<()> {
+        parameters.allocate(device, |parameter| self.floats_of_shape(&parameter.name, parameter.shape()))
     }
 
     pub fn vocabulary(&self, name: &str) -> Result<Vocabulary> {

@@ -2,7 +2,9 @@
 
 use toml::{Table, Value};
 
-use super::settings::{CharacterFeature, Encoder, Method, Output, Scope, Settings, States, Transitions, Unit, named};
+use super::settings::{
+    CharacterFeature, Encoder, Method, Output, Scope, Settings, States, TransitionKind, Unit, named,
+};
 use super::{Error, Result};
 use crate::corpus::InnerScheme;
 
@@ -140,7 +142,7 @@ impl Settings {
         let has_inputs = embedded > 0 || self.has_characters() || is_pretrained;
         require(has_inputs || !self.is_neural(), "the LSTM has no input\nhelp: set words.size or characters.encoder")?;
         let has_layers =
-            has_inputs || attention.dense + attention.heads > 0 || decoder.transitions == Transitions::Token;
+            has_inputs || attention.dense + attention.heads > 0 || decoder.transitions == TransitionKind::Token;
         require(
             self.is_neural() || (features.window > 0 && !has_layers && !decoder.tanh),
             "with lstm.layers = 0, a model has sparse features and nothing else\nhelp: start from the crf preset",
@@ -202,7 +204,7 @@ impl Settings {
             &format!("attention.heads must divide the width that it attends over, {}", self.attended_width()),
         )?;
         require(
-            decoder.kind == Output::Crf || decoder.transitions == Transitions::Fixed,
+            decoder.kind == Output::Crf || decoder.transitions == TransitionKind::Fixed,
             "a softmax decoder has no transitions",
         )?;
         require(
@@ -214,12 +216,12 @@ impl Settings {
     }
 
     /// The width of the LSTM's output.
-    pub(super) fn lstm_width(&self) -> usize {
+    fn lstm_width(&self) -> usize {
         self.lstm.hidden * if self.lstm.bidirectional { 2 } else { 1 }
     }
 
     /// The width after the dense layer, if there is one.
-    pub(super) fn attended_width(&self) -> usize {
+    fn attended_width(&self) -> usize {
         if self.attention.dense > 0 { self.attention.dense } else { self.lstm_width() }
     }
 }
@@ -230,7 +232,7 @@ const MOST_ITEMS: usize = 8;
 fn bounds(key: &str) -> (f64, f64) {
     match key {
         "lstm.dropout" | "characters.dropout" | "training.momentum" => (0.0, 0.99),
-        "words.hide_singletons" | "training.swap_mentions" => (0.0, 1.0),
+        "words.hide_singletons" | "training.weight_decay" | "training.swap_mentions" => (0.0, 1.0),
         "lstm.layers" => (0.0, 8.0),
         "characters.width" => (1.0, 11.0),
         "features.window" | "features.affixes" => (0.0, 11.0),

@@ -4,7 +4,7 @@ use bytemuck::Zeroable;
 use ndarray::Array2;
 
 use crate::device::args::PointwiseArgs;
-use crate::device::{Batch, Cpu, Field, Grid, Launcher, Result, Rows, vector};
+use crate::device::{Batch, Cpu, Field, Grid, Launcher, Result, Rows, kernels, vector};
 use crate::tape::{OnCpu, OnGpu, OnReference, Tape, Var};
 
 struct Given {
@@ -19,9 +19,9 @@ pub fn given(tape: &mut Tape, floats: Field, (rows, columns): (Rows, usize), add
         addend.iter().all(|addend| (addend.rows(), addend.columns()) == (rows, columns)),
         "given: the addend's shape"
     );
-    let output =
-        Var { value: tape.tensor(rows, columns)?, gradient: addend.clone().and_then(|addend| addend.gradient) };
-    tape.record(Given { floats, addend, output: output.clone() });
+    let mut node = tape.node(&addend);
+    let output = node.output_with(rows, columns, addend.clone().and_then(|addend| addend.gradient))?;
+    node.record(Given { floats, addend, output: output.clone() });
     Ok(output)
 }
 
@@ -53,6 +53,7 @@ impl OnGpu for Given {
             columns: self.output.columns() as i32,
             ..PointwiseArgs::zeroed()
         };
-        gpu.launch("given_forward", Grid::over(gpu.elements(&self.output.value)), arguments)
+        // SAFETY: the field and the addend have the output's shape.
+        unsafe { gpu.launch(kernels::GIVEN_FORWARD, Grid::over(gpu.elements(&self.output.value)), arguments) }
     }
 }

@@ -1,6 +1,7 @@
 //! Training by Adam or SGD.
 
-use super::schedule::{Schedule, Versions, borrowed};
+use super::frozen::Frozen;
+use super::schedule::{Schedule, Versions, borrowed, learning_rate};
 use super::{Learner, Progress, Result};
 use crate::device::{Batch, Device, Rows, Tensor};
 use crate::model::{self, Example, Model, Noise, Objective};
@@ -12,7 +13,7 @@ const AVERAGINGS: usize = 16;
 /// Floats of GPU memory that are left free for scoring the dev set.
 const HEADROOM: usize = 1 << 20;
 /// The most tokens in a pass on up to four threads.
-const CPU_ROOM: usize = 1200;
+const CPU_MAX_TOKENS: usize = 1200;
 
 pub struct Descent<'a> {
     model: Model,
@@ -28,25 +29,33 @@ pub struct Descent<'a> {
     batches: Vec<Versions<'a>>,
     schedule: Schedule<'a>,
     /// The most tokens in one pass. A larger batch is taken in parts.
-    room: usize,
+    max_tokens: usize,
 }
 
 impl<'a> Descent<'a> {
-    pub fn new(model: &Model, examples: &'a [Example<'a>]) -> Result<Descent<'a>> {
+    pub fn new(model: &Model, examples: &'a [Example<'a>], frozen: Option<&Frozen>) -> Result<Descent<'a>> {
         let training = &model.settings().training;
         let mut tape = Tape::new(model.device(), Mode::Train);
-        let objective = Objective::record(model, &mut tape)?;
-        let optimizer = model.optimize(&mut tape)?;
+        for weight in model.weights().values() {
+            if frozen.is_some_and(|frozen| !frozen.trains_any_of(weight)) {
+                tape.freeze(weight);
+            }
+        }
+        let objective = Objective::record(model, &mut tape, examples)?;
+        let optimizer = model.optimize(&mut tape, |weight| frozen.map_or(1.0, |frozen| frozen.rate_factor(weight)))?;
         let mut average = None;
         if training.average > 0.0 {
             let averaged = model.copy_to(model.device())?;
-            let pairs = model.weights().values().cloned().zip(averaged.weights().values().cloned()).collect();
+            let pairs = model.weights().tensors().cloned().zip(averaged.weights().tensors().cloned()).collect();
             average = Some((averaged, ops::average(&mut tape, pairs)));
         }
         let (model, hiding, batch) = (model.clone(), model.hiding(examples), Batch::default());
         // A GPU takes all that fits. A CPU gains nothing from the few longest batches, which would set its peak memory.
-        let room =
-            if let Device::Cpu(cpu) = model.device() { CPU_ROOM.max(CPU_ROOM / 4 * cpu.threads()) } else { usize::MAX };
+        let max_tokens = if let Device::Cpu(cpu) = model.device() {
+            CPU_MAX_TOKENS.max(CPU_MAX_TOKENS / 4 * cpu.threads())
+        } else {
+            usize::MAX
+        };
         let schedule = Schedule::new(&model, examples);
         let mut descent = Descent {
             model,
@@ -59,13 +68,13 @@ impl<'a> Descent<'a> {
             average,
             epoch: 0,
             batches: Vec::new(),
-            room,
+            max_tokens,
         };
         descent.reserve()?;
         Ok(descent)
     }
 
-    /// Makes room for the largest batches before the first step, so that a lack of memory shows at once.
+    /// Reserves memory for the largest batches before the first step, so that a lack of memory shows at once.
     fn reserve(&mut self) -> Result<()> {
         let first_epoch = self.schedule.batches(0);
         let mut batches: Vec<Vec<&Example>> = first_epoch.iter().map(|batch| borrowed(batch)).collect();
@@ -89,7 +98,7 @@ impl<'a> Descent<'a> {
         Ok(())
     }
 
-    /// Makes room for each of `batches`, in parts if the GPU is too small. Returns the parts of the last.
+    /// Reserves memory for each of `batches`, in parts if the GPU is too small. Returns the parts of the last.
     fn fit(&mut self, batches: &[&[&Example]], seed: u64, step: u64) -> Result<Vec<Batch>> {
         loop {
             let (noise, mut parts) = (Noise::new(seed, step, &self.hiding), Vec::new());
@@ -97,11 +106,11 @@ impl<'a> Descent<'a> {
                 for &whole in batches {
                     self.objective.fill(&mut self.batch, whole, noise)?;
                     parts.clear();
-                    if tokens(whole) <= self.room {
+                    if tokens(whole) <= self.max_tokens {
                         self.tape.expect(&self.batch);
                         continue;
                     }
-                    for examples in Example::batches(whole, usize::MAX, self.room) {
+                    for examples in Example::batches(whole, usize::MAX, self.max_tokens) {
                         let mut part = Batch::default();
                         self.objective.fill_part(&mut part, examples, whole, noise)?;
                         self.tape.align(&mut part, &self.batch);
@@ -112,8 +121,9 @@ impl<'a> Descent<'a> {
                 Ok::<_, model::Error>(self.tape.reserve(&Batch::default())?)
             };
             match reserve() {
-                Err(error) if error.is_out_of_gpu_memory() && self.room > 1 => {
-                    self.room = self.room.min(batches.iter().map(|batch| tokens(batch)).max().unwrap_or(0)).max(2) / 2;
+                Err(error) if error.is_out_of_gpu_memory() && self.max_tokens > 1 => {
+                    self.max_tokens =
+                        self.max_tokens.min(batches.iter().map(|batch| tokens(batch)).max().unwrap_or(0)).max(2) / 2;
                     self.tape.shrink()?;
                 }
                 outcome => return Ok(outcome.map(|()| parts)?),
@@ -150,7 +160,7 @@ impl Learner for Descent<'_> {
     fn step(&mut self, progress: &mut Progress) -> Result<()> {
         let training = &self.model.settings().training;
         let seed = training.seed;
-        let rate = training.learning_rate / (1.0 + training.decay * self.epoch as f64);
+        let rate = learning_rate(training, self.epoch, progress.steps_in_epoch, self.batches.len());
         let share = self.average_share(progress.steps_in_epoch);
         let examples = std::mem::take(&mut self.batches[progress.steps_in_epoch]);
         let mut parts = self.fit(&[&borrowed(&examples)], seed, progress.steps)?;
@@ -181,9 +191,9 @@ impl Learner for Descent<'_> {
 
     fn state(&self) -> Vec<Tensor> {
         // In the order of the model's weights, which is the same on every device.
-        let slot = |weight: &Tensor| self.optimizer.slots.iter().find(|(var, _)| var.value.is(weight));
-        let moments = self.model.weights().values().filter_map(slot).flat_map(|(_, moments)| moments);
-        let averages = self.average.iter().flat_map(|(averaged, _)| averaged.weights().values());
+        let slot = |weight: &Tensor| self.optimizer.slots.iter().find(|slot| slot.var.value.is(weight));
+        let moments = self.model.weights().tensors().filter_map(slot).flat_map(|slot| &slot.moments);
+        let averages = self.average.iter().flat_map(|(averaged, _)| averaged.weights().tensors());
         [&self.objective.loss, &self.optimizer.norms].into_iter().chain(moments).chain(averages).cloned().collect()
     }
 }

@@ -1,6 +1,7 @@
-//! The linear-chain CRF. A path of tags scores the sum of its emissions and its moves, and its probability is
-//! proportional to the exponential of that. The loss is `-log P(some allowed path)`, which covers full labels (one
-//! allowed tag a token) and partial ones alike. With no moves and everything legal, it is a softmax at each token.
+//! The linear-chain CRF. A path of tags scores the sum of its emissions and its transitions, and its probability is
+//! proportional to the exponential of that. The loss is `-log Σ P(path) Π weight[token, tag]`, with the targets'
+//! weights. That covers full labels (one tag a token weighs 1), partial ones (a set does), and soft ones alike.
+//! With no transitions and everything legal, it is a softmax at each token.
 
 mod cpu;
 mod cuda;
@@ -8,7 +9,7 @@ mod lattice;
 mod posterior;
 mod reference;
 
-pub use lattice::{Chain, Lattice, Moves, Slopes};
+pub use lattice::{Chain, Gradients, Lattice, Transitions};
 
 use crate::device::{Field, Result, Rows, Segments, Tensor};
 use crate::tape::{Tape, Var};
@@ -20,10 +21,10 @@ pub struct Scores {
     /// `[tokens, K]`
     pub emissions: Var,
     /// `[K + 1, K + 1]`: from a tag to a tag. Tag `K` is the sentence's edge.
-    pub moves: Var,
-    /// As `moves`, and added to them: minus infinity where a move is illegal, and elsewhere at most zero.
+    pub transitions: Var,
+    /// As `transitions`, and added to them: minus infinity where a transition is illegal, and elsewhere at most zero.
     pub legal: Tensor,
-    /// `[tokens, K × K]`: added to the moves into each token from the one before.
+    /// `[tokens, K × K]`: added to the transitions into each token from the one before.
     pub tables: Option<Var>,
 }
 
@@ -32,10 +33,18 @@ impl Scores {
         self.emissions.columns()
     }
 
+    pub fn vars(&self) -> impl Iterator<Item = &Var> {
+        [&self.emissions, &self.transitions].into_iter().chain(&self.tables)
+    }
+
     fn check(&self) {
         let side = self.tags() + 1;
-        for square in [&self.moves.value, &self.legal] {
-            assert_eq!((square.rows(), square.columns()), (Rows::Fixed(side), side), "crf: the shape of the moves");
+        for square in [&self.transitions.value, &self.legal] {
+            assert_eq!(
+                (square.rows(), square.columns()),
+                (Rows::Fixed(side), side),
+                "crf: the shape of the transitions"
+            );
         }
         assert!(self.tables.iter().all(|tables| tables.columns() == self.tags().pow(2)), "crf: columns of the tables");
     }
@@ -65,20 +74,44 @@ fn is_allowed(mask: Option<&[u32]>, tags: usize, token: usize, tag: usize) -> bo
     mask.is_none_or(|mask| mask[token * mask_words(tags) + tag / 32] >> (tag % 32) & 1 == 1)
 }
 
+/// A weight on each tag of each token.
+#[derive(Clone, Copy)]
+pub struct Targets {
+    /// A mask of the tags whose weight is not zero.
+    pub allowed: Field,
+    /// `[tokens, K]`: the logarithms of those weights, unless they are all 1. The other tags may have any finite number.
+    pub log_weights: Option<Field>,
+}
+
+impl From<Field> for Targets {
+    fn from(allowed: Field) -> Targets {
+        Targets { allowed, log_weights: None }
+    }
+}
+
 struct CrfLoss {
     scores: Scores,
-    allowed: Field,
+    targets: Targets,
     losses: Var,
     cpu: cpu::Workspace,
     gpu: cuda::Saved,
 }
 
 /// A loss for each sentence. Some legal path must be allowed.
-pub fn crf_loss(tape: &mut Tape, scores: Scores, allowed: Field) -> Result<Var> {
+pub fn crf_loss(tape: &mut Tape, mut scores: Scores, targets: impl Into<Targets>) -> Result<Var> {
     scores.check();
-    let (losses, gpu) = (tape.result(scores.sentences.count, 1)?, cuda::Saved::new(tape, &scores)?);
-    tape.count(&[scores.sentences.rows], scores.tags().pow(2));
-    tape.record(CrfLoss { scores, allowed, losses: losses.clone(), cpu: cpu::Workspace::default(), gpu });
+    let mut node = tape.node(scores.vars());
+    scores.emissions = node.with_gradient(&scores.emissions)?;
+    let losses = node.output(scores.sentences.count, 1)?;
+    let gpu = cuda::Saved::new(&mut node, &scores)?;
+    node.count(&[scores.sentences.rows], scores.tags().pow(2));
+    node.record(CrfLoss {
+        scores,
+        targets: targets.into(),
+        losses: losses.clone(),
+        cpu: cpu::Workspace::default(),
+        gpu,
+    });
     Ok(losses)
 }
 
@@ -94,8 +127,11 @@ struct Viterbi {
 /// Each token's tag on the best legal and allowed path. Ties go to the lowest tag, from the last token backwards.
 pub fn viterbi(tape: &mut Tape, scores: Scores, allowed: Option<Field>) -> Result<Tensor> {
     scores.check();
-    let (path, best) = (tape.tensor(scores.sentences.rows, 1)?, tape.gpu_tensor(scores.sentences.rows, scores.tags())?);
-    tape.count(&[scores.sentences.rows], scores.tags().pow(2));
-    tape.record(Viterbi { scores, allowed, path: path.clone(), cpu: cpu::Workspace::default(), best });
+    let constants: Vec<Var> = scores.vars().map(|var| Var::constant(var.value.clone())).collect();
+    let mut node = tape.node(&constants);
+    let path = node.output(scores.sentences.rows, 1)?.value;
+    let best = node.gpu_scratch(scores.sentences.rows, scores.tags())?;
+    node.count(&[scores.sentences.rows], scores.tags().pow(2));
+    node.record(Viterbi { scores, allowed, path: path.clone(), cpu: cpu::Workspace::default(), best });
     Ok(path)
 }

@@ -2,7 +2,7 @@ use bytemuck::Zeroable;
 
 use super::{Kind, Pointwise};
 use crate::device::args::PointwiseArgs;
-use crate::device::{Grid, Launcher, Result};
+use crate::device::{Grid, Kernel, Launcher, Result};
 use crate::tape::OnGpu;
 
 impl Pointwise {
@@ -15,7 +15,9 @@ impl Pointwise {
         let (input, out) = (self.input.value.address(), self.output.value.address());
         let (rows, columns) = (gpu.size(self.input.rows()), self.input.columns() as i32);
         let arguments = PointwiseArgs { input, gates, out, rows, columns, heads, ..arguments };
-        gpu.launch(&format!("{name}_{pass}"), Grid::over(gpu.elements(&self.input.value)), arguments)
+        let kernel = Kernel::named(&format!("{name}_{pass}"));
+        // SAFETY: the output and the gates have the shapes that each kind asks of its input.
+        unsafe { gpu.launch(kernel, Grid::over(gpu.elements(&self.input.value)), arguments) }
     }
 }
 
@@ -25,9 +27,9 @@ impl OnGpu for Pointwise {
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
-        let sink = self.input.sink().expect("the input is a result or a parameter");
+        let sink = self.input.sink().expect("it was given a gradient");
         let gate_gradient = match &self.kind {
-            Kind::Highway { gates } => gates.sink().expect("the gates are a result").tensor.address(),
+            Kind::Highway { gates } => gates.sink().expect("it was given a gradient").tensor.address(),
             _ => 0,
         };
         let (upstream, gradient, accumulate) =

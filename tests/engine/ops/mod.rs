@@ -1,8 +1,10 @@
 //! Every op against finite differences on the reference, and on every device against the reference.
 
 mod crf;
+mod layer_norm;
 mod layers;
 mod linear;
+mod tape;
 mod update;
 
 use nishan::device::{Batch, Device, Index, Rows, Segments, Tensor};
@@ -75,6 +77,7 @@ impl Case {
         let floats = self.floats(self.batch.size(output.rows()) * output.columns(), 1.0);
         self.batch.set_floats(weights, floats);
         let sum = self.tape.tensor(Rows::Fixed(1), 1).unwrap();
+        self.tape.keep(output);
         ops::total(&mut self.tape, output, weights, &sum);
         sum
     }
@@ -110,7 +113,7 @@ pub fn check_gradients(tape: &mut Tape, batch: &Batch, sum: &Tensor) {
         let numeric = (sum_at(STEP) - sum_at(-STEP)) / (2.0 * STEP);
         var.value.set(values.view());
         let row = |row| var.touched().map_or(row, |touched| batch.get(touched.ids)[row] as usize);
-        let analytic: f64 = gradient.indexed_iter().map(|((i, j), slope)| slope * direction[[row(i), j]]).sum();
+        let analytic: f64 = gradient.indexed_iter().map(|((i, j), gradient)| gradient * direction[[row(i), j]]).sum();
         assert!(
             (numeric - analytic).abs() <= 1e-5 * (1.0 + analytic.abs()),
             "input {number}: {analytic} against {numeric}"
