@@ -47,7 +47,7 @@ pub fn draw(panels: &[Panel], (width, height): (u32, u32)) -> String {
             .try_for_each(|(area, panel)| draw_panel(area, panel))?;
         for (number, series) in panels[0].series.iter().enumerate().take(names as usize) {
             let y = (LEGEND_LINE as usize * (number + 2)) as i32;
-            legend.draw(&Circle::new((8, y + 6), 5, ink(number).filled()))?;
+            legend.draw(&Circle::new((8, y + 6), 5, series_colour(number).filled()))?;
             legend.draw(&Text::new(series.name.replace(char::is_control, " "), (22, y), (FONT, 15)))?;
         }
         Ok(page.present()?)
@@ -57,7 +57,7 @@ pub fn draw(panels: &[Panel], (width, height): (u32, u32)) -> String {
 }
 
 /// Neighbours in the legend are far apart in hue.
-fn ink(number: usize) -> HSLColor {
+fn series_colour(number: usize) -> HSLColor {
     HSLColor((0.59 + 0.381_966 * number as f64).fract(), 0.7, [0.42, 0.3, 0.58][number / 7 % 3])
 }
 
@@ -93,10 +93,10 @@ fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, Panel { title, x, series }:
             if matches!(x, Axis::Names(_)) { 0.6 * ((number as f64 + 0.5) / series.len() as f64 - 0.5) } else { 0.0 };
         let is_line = matches!(x, Axis::Counts(_));
         if is_line {
-            chart.draw_series(LineSeries::new(points.iter().copied(), ink(number).stroke_width(2)))?;
+            chart.draw_series(LineSeries::new(points.iter().copied(), series_colour(number).stroke_width(2)))?;
         }
         chart.draw_series(
-            points.iter().map(|&(x, y)| Circle::new((x + shift, y), if is_line { 2 } else { 5 }, ink(number).filled())),
+            points.iter().map(|&(x, y)| Circle::new((x + shift, y), if is_line { 2 } else { 5 }, series_colour(number).filled())),
         )?;
     }
     Ok(())

@@ -210,13 +210,13 @@ def train(
 ) -> Run:
     """Does what `engine train` does. `settings` has dotted keys, such as `{"training.epochs": 10}`."""
 
-    def hear(news: str | Epoch) -> None:
-        if isinstance(news, str):
-            _warn([news])
+    def callback(event: str | Epoch) -> None:
+        if isinstance(event, str):
+            _warn([event])
         elif on_epoch:
-            on_epoch(news)
+            on_epoch(event)
 
-    order = {
+    arguments = {
         "train": _paths(train),
         "dev": _paths(dev),
         "test": _paths(test),
@@ -232,5 +232,5 @@ def train(
         "gpu": gpu,
         "threads": threads,
     }
-    epochs, report = _native.train(order, hear)
+    epochs, report = _native.train(arguments, callback)
     return Run(Tagger(out, gpu=gpu, threads=threads), epochs, report)

@@ -139,7 +139,7 @@ fn render(sentences: &Bound<PyAny>, is_plain: bool) -> PyResult<String> {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Order {
+struct TrainArguments {
     train: Vec<PathBuf>,
     dev: Vec<PathBuf>,
     test: Vec<PathBuf>,
@@ -156,11 +156,11 @@ struct Order {
     threads: Option<usize>,
 }
 
-/// Returns the epochs and the test report. `hear` is called with each warning's text, and with each epoch's record.
+/// Returns the epochs and the test report. `callback` is called with each warning's text, and with each epoch's record.
 #[pyfunction]
-fn train<'a>(python: Python<'a>, order: Order, hear: Py<PyAny>) -> PyResult<Bound<'a, PyAny>> {
-    let Order { train, dev, test, out, preset, config, assignments, init, forget_types, segmenter, .. } = order;
-    let existing = Existing::from_flags(order.resume, order.overwrite);
+fn train<'a>(python: Python<'a>, arguments: TrainArguments, callback: Py<PyAny>) -> PyResult<Bound<'a, PyAny>> {
+    let TrainArguments { train, dev, test, out, preset, config, assignments, init, forget_types, segmenter, .. } = arguments;
+    let existing = Existing::from_flags(arguments.resume, arguments.overwrite);
     let request = Request {
         train,
         dev,
@@ -177,21 +177,21 @@ fn train<'a>(python: Python<'a>, order: Order, hear: Py<PyAny>) -> PyResult<Boun
     };
     let (stop, mut raised) = (AtomicBool::new(false), None);
     let trained = python.detach(|| {
-        let tell = |python: Python, event: Event| match event {
+        let forward = |python: Python, event: Event| match event {
             Event::Read(corpus) => {
-                corpus.warnings.iter().try_for_each(|warning| hear.call1(python, (warning.to_string(),)).map(drop))
+                corpus.warnings.iter().try_for_each(|warning| callback.call1(python, (warning.to_string(),)).map(drop))
             }
-            Event::Epoch { record, .. } => hear.call1(python, (pythonize(python, record)?,)).map(drop),
+            Event::Epoch { record, .. } => callback.call1(python, (pythonize(python, record)?,)).map(drop),
             _ => python.check_signals(),
         };
         // An exception, such as that of Ctrl-C, lets the run save itself before it is raised.
         let observe = |event: Event| {
-            if let Err(error) = Python::attach(|python| tell(python, event)) {
+            if let Err(error) = Python::attach(|python| forward(python, event)) {
                 stop.store(true, Ordering::Relaxed);
                 raised = Some(error);
             }
         };
-        request.run(&open(order.gpu, order.threads)?, &stop, observe).map_err(raise)
+        request.run(&open(arguments.gpu, arguments.threads)?, &stop, observe).map_err(raise)
     });
     let trained = raised.map_or(trained, Err)?;
     Ok(pythonize(python, &(trained.progress.epochs, trained.test))?)

@@ -144,9 +144,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             finished.fetch_add(1, Ordering::Relaxed) + 1,
             run.fold.map(|fold| format!(", fold {}", fold + 1)).unwrap_or_default(),
         );
-        let said = result.as_ref().map_or_else(String::clone, |outcome| format!("dev F1 {:.2}", outcome.dev_f1));
+        let summary = result.as_ref().map_or_else(String::clone, |outcome| format!("dev F1 {:.2}", outcome.dev_f1));
         let name = format!("{} {}", run.candidate.row, run.candidate.point);
-        eprintln!("[{number}/{}] {}, {}, seed {}{fold}: {said}", runs.len(), run.corpus, name.trim_end(), run.seed);
+        eprintln!("[{number}/{}] {}, {}, seed {}{fold}: {summary}", runs.len(), run.corpus, name.trim_end(), run.seed);
     })?;
     eprintln!("the table and the pictures are in {}", out.join("results.md").display());
     Ok(io::stdout().write_all(table.as_bytes())?)

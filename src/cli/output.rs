@@ -64,11 +64,11 @@ impl<'a> Printer<'a> {
         let parsed = |token: usize| self.tags.parse(labels[token].as_ref());
         if self.output == Output::Words {
             for (token, word) in sentence.words().enumerate() {
-                let goes_on = token > 0 && parsed(token).continues(&parsed(token - 1));
+                let continues = token > 0 && parsed(token).continues(&parsed(token - 1));
                 let mut joiner = [0; 4];
                 let gap = if token == 0 {
                     ""
-                } else if goes_on {
+                } else if continues {
                     JOINER.encode_utf8(&mut joiner)
                 } else {
                     " "

@@ -206,9 +206,9 @@ fn typos(types: &HashMap<&str, (usize, &Sentence)>) -> Finding {
         let is_far_commoner = |common: usize| common >= count * 100 || (count <= 2 && common >= count * 3);
         let is_near = |other: &str| {
             let (short, long) = if name.len() < other.len() { (name, other) } else { (other, name) };
-            let slips = if long.len() >= 8 { 2 } else { 1 };
+            let max_edits = if long.len() >= 8 { 2 } else { 1 };
             (short.len() >= 3 && long.starts_with(short))
-                || (long.len() >= 3 && strsim::osa_distance(short, long) <= slips)
+                || (long.len() >= 3 && strsim::osa_distance(short, long) <= max_edits)
         };
         let mut commoner = ranked.iter().take(100).take_while(|(common, ..)| is_far_commoner(*common));
         if let Some((common, meant, _)) = commoner.find(|(_, other, _)| is_near(other)) {

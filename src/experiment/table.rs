@@ -44,7 +44,7 @@ impl Line {
     }
 
     fn summaries(&self) -> impl Iterator<Item = Option<(f64, Option<f64>)>> {
-        MEASURES.iter().map(|(_, measure, is_guarded)| self.summary(measure).filter(|_| self.is_chosen || !is_guarded))
+        MEASURES.iter().map(|(_, measure, is_test)| self.summary(measure).filter(|_| self.is_chosen || !is_test))
     }
 }
 

@@ -155,7 +155,7 @@ impl<'a> Run<'a> {
         }
         let mut position = Position { settings: self.settings, text: self.text.fingerprint(), steps: 0 };
         let model = self.start(&mut position)?;
-        let (mut loss, mut judge) =
+        let (mut loss, mut held_out_loss) =
             (Loss::new(&model, self.device, Mode::Train)?, Loss::new(&model, self.device, Mode::Infer)?);
         let optimizer =
             ops::optimize(&mut loss.tape, Rule::Adam, CLIP, |_| Group::default()).map_err(model::Error::from)?;
@@ -166,8 +166,8 @@ impl<'a> Run<'a> {
         }
         let mut perplexity = || {
             let weight = (held_out.iter().map(|sentence| sentence.len() + 1).sum::<usize>() as f32).recip();
-            held_out.chunks(64).try_for_each(|sentences| judge.run(&model, sentences, Some(weight)))?;
-            judge.take().map(f64::exp)
+            held_out.chunks(64).try_for_each(|sentences| held_out_loss.run(&model, sentences, Some(weight)))?;
+            held_out_loss.take().map(f64::exp)
         };
 
         let (steps, mut saved) = (self.text.chunk_count().div_ceil(batch), Instant::now());

@@ -54,14 +54,14 @@ impl Descent {
         let mut order: Vec<usize> = (0..chunks).collect();
         for epoch in 0..self.epochs {
             random.shuffle(&mut order);
-            let (tickets, seed) = (AtomicUsize::new(0), random.u64(..));
+            let (next_position, seed) = (AtomicUsize::new(0), random.u64(..));
             let losses = rayon::broadcast(|_| {
                 let mut total = Loss::default();
                 while total.sum.is_finite() {
-                    let ticket = tickets.fetch_add(1, Ordering::Relaxed);
-                    let Some(&chunk) = order.get(ticket) else { break };
-                    let done = (epoch * chunks + ticket) as f32 / steps as f32;
-                    let random = fastrand::Rng::with_seed(seed ^ ticket as u64).fork();
+                    let position = next_position.fetch_add(1, Ordering::Relaxed);
+                    let Some(&chunk) = order.get(position) else { break };
+                    let done = (epoch * chunks + position) as f32 / steps as f32;
+                    let random = fastrand::Rng::with_seed(seed ^ position as u64).fork();
                     let loss = train(Step { chunk, done, random });
                     total = Loss { sum: total.sum + loss.sum, terms: total.terms + loss.terms };
                     progress.advance(1);

@@ -53,11 +53,11 @@ pub fn count(
         runs.push(spool.extend(&run)?);
         Ok(())
     };
-    let tickets = AtomicUsize::new(0);
+    let next_chunk = AtomicUsize::new(0);
     let outcomes = rayon::broadcast(|_| {
         let mut pair_counts = PairCounts::default();
         loop {
-            let chunk = tickets.fetch_add(1, Ordering::Relaxed);
+            let chunk = next_chunk.fetch_add(1, Ordering::Relaxed);
             if chunk >= text.chunk_count() {
                 return spill(&mut pair_counts);
             }

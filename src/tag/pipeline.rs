@@ -14,7 +14,7 @@ pub const MOST_PATHS: usize = 100;
 /// Tokens whose scores are held at once, times the scores that each has.
 const MOST_SCORES: usize = 1 << 24;
 /// Passages that a thread analyses at a time.
-const SHARE: usize = 32;
+const PASSAGES_PER_TASK: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -162,7 +162,7 @@ impl Pipeline {
             let chunk = rest.split_off(..fitting.count().max(1)).expect("the chunk is part of the rest");
             let (scored, first) = (self.tagger.score(&sentences(chunk))?, results.len());
             results.resize_with(first + chunk.len(), || Ok(Tagged::default()));
-            cpu.each(results[first..].chunks_mut(SHARE).zip((0..).step_by(SHARE)), |(results, start)| {
+            cpu.each(results[first..].chunks_mut(PASSAGES_PER_TASK).zip((0..).step_by(PASSAGES_PER_TASK)), |(results, start)| {
                 let spare = self.decoders.lock().pop();
                 let mut decoder = match spare.map_or_else(|| LatticeDecoder::new(&model), Ok) {
                     Ok(decoder) => decoder,
@@ -178,7 +178,7 @@ impl Pipeline {
     }
 
     fn prepare(&mut self, passages: &mut [Passage]) -> Result<()> {
-        passages.iter().for_each(|passage| self.notice(passage));
+        passages.iter().for_each(|passage| self.warn_of_mismatch(passage));
         let joiner = self.model().text_profile().joiner.unwrap_or(JOINER);
         let Some(segmenter) = &mut self.segmenter else { return Ok(()) };
         let mut raw: Vec<&mut Passage> = passages.iter_mut().filter(|passage| passage.sentence.is_split()).collect();
@@ -189,7 +189,7 @@ impl Pipeline {
         Ok(())
     }
 
-    fn notice(&mut self, passage: &Passage) {
+    fn warn_of_mismatch(&mut self, passage: &Passage) {
         let (text_profile, sentence) = (self.tagger.model().text_profile(), &passage.sentence);
         // A few words tell the script, and a name in another script within a sentence is no cause to warn.
         let letters =

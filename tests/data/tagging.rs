@@ -1,4 +1,4 @@
-//! Echoing a file with predictions, and reading those predictions back.
+//! Writing a file again with predictions, and reading those predictions back.
 
 use std::io::{self, Cursor, Read};
 

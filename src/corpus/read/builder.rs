@@ -109,7 +109,7 @@ impl TextBuilder {
 
     /// Makes the lines so far part of this sentence.
     #[inline]
-    pub fn claim_lines(&mut self) {
+    pub fn extend_to_last_line(&mut self) {
         self.end = self.source.as_ref().map_or(0, |source| source.text.len());
     }
 

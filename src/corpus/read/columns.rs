@@ -178,15 +178,15 @@ impl Columns {
         let (index, sentence) = profiled.numbering(word);
         let free = |&column: &usize| ![Some(word), index, sentence].contains(&Some(column));
         let candidates: Vec<usize> = (0..width).filter(free).collect();
-        let unclaimed =
+        let may_be_label =
             |&column: &usize| profiles[column].reveals_entities || !options.input_columns.contains(&(column + 1));
-        let label = wanted.or_else(|| profiled.label(candidates.iter().copied().filter(unclaimed).collect(), options));
+        let label = wanted.or_else(|| profiled.label(candidates.iter().copied().filter(may_be_label).collect(), options));
         if label.is_none() && options.labels != Labels::Optional {
             return Err(Problem::NoLabels);
         }
 
         let is_pos = |column: usize| conllu && matches!(column, UPOS | XPOS);
-        let rivals = |column: usize| {
+        let is_same_task = |column: usize| {
             label.is_some_and(|label| {
                 (profiles[column].chunks && profiles[label].chunks) || (is_pos(column) && is_pos(label))
             })
@@ -194,7 +194,7 @@ impl Columns {
         let hidden = |column: usize| {
             let profile = &profiles[column];
             profile.reveals_entities
-                || rivals(column)
+                || is_same_task(column)
                 || is_prediction_name(&profile.name)
                 || (conllu && column == MISC)
         };
@@ -213,7 +213,7 @@ impl Columns {
             }
         }
         let usable = |&column: &usize| {
-            !profiles[column].blank && (rivals(column) || (hidden(column) && profiles[column].spelling.is_some()))
+            !profiles[column].blank && (is_same_task(column) || (hidden(column) && profiles[column].spelling.is_some()))
         };
         Ok(Self {
             width,

@@ -28,27 +28,27 @@ impl Dialect {
     /// limit on columns. Returns false if a quoted cell is still open at the end of the line.
     #[inline]
     pub fn split(self, line: &str, cells: &mut Vec<Range<usize>>) -> bool {
-        self.split_tidy(line.as_bytes(), cells) || self.split_any(line.as_bytes(), cells)
+        self.split_simple(line.as_bytes(), cells) || self.split_any(line.as_bytes(), cells)
     }
 
     /// Nearly every row has one separator between cells, and no quotation marks or spaces to take off. This finds the
     /// separators of such a row eight bytes at a time, and returns false for any other.
     #[inline]
-    fn split_tidy(self, bytes: &[u8], cells: &mut Vec<Range<usize>>) -> bool {
+    fn split_simple(self, bytes: &[u8], cells: &mut Vec<Range<usize>>) -> bool {
         let separator = self.separator.byte();
-        let untidy = if self.quoted { b'"' } else { b'\t' };
+        let special_byte = if self.quoted { b'"' } else { b'\t' };
         let mut start = 0;
         let mut close = |end: usize, cells: &mut Vec<Range<usize>>| {
-            let is_tidy =
+            let is_simple =
                 start < end && bytes[start] != b' ' && bytes[end - 1] != b' ' && cells.len() < limits::COLUMNS;
             cells.push(start..end);
             start = end + 1;
-            is_tidy
+            is_simple
         };
         cells.clear();
         for at in (0..bytes.len()).step_by(8) {
             let word = load(bytes, at);
-            if untidy != separator && matches(word, untidy) != 0 {
+            if special_byte != separator && matches(word, special_byte) != 0 {
                 return false;
             }
             let mut separators = matches(word, separator);

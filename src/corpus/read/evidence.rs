@@ -38,10 +38,10 @@ pub fn has_token_rows(sample: &str, options: &ReadOptions) -> bool {
     let is_spelled = |cell: &str| columns.spelling.as_ref().is_some_and(|spelling| spelling.parse(cell).is_some());
     let is_label = |cell: &str| is_named(cell) || is_spelled(cell) || is_sure_label(cell);
     // "plan B" and "send e-mail" end in what could be labels, so one at least has to be unmistakable.
-    let is_telling = |cell: &str| is_named(cell) || (is_sure_label(cell) && cell.starts_with(char::is_uppercase));
+    let is_unmistakable = |cell: &str| is_named(cell) || (is_sure_label(cell) && cell.starts_with(char::is_uppercase));
     let has_labels = |column: usize| {
         most_rows(&|row| row.len() == columns.width && is_label(&row[column]))
-            && rows.iter().any(|row| row.get(column).is_some_and(|cell| is_telling(cell)))
+            && rows.iter().any(|row| row.get(column).is_some_and(|cell| is_unmistakable(cell)))
     };
     // Between spaces, "price tag" is as likely to be text.
     let has_header = !layout.header.is_empty() && are_short && separator != Separator::Space;

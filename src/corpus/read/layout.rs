@@ -151,10 +151,10 @@ fn separator_hint(sample: &str) -> Option<Separator> {
 
 fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, options: &ReadOptions) -> Dialect {
     // A row of bare separators may be an empty row of a sheet or a lone comma, so it proves nothing.
-    let telling: Vec<_> =
+    let informative: Vec<_> =
         lines.iter().map(|&(_, line)| line).filter(|line| !line.trim_matches([',', ';']).is_empty()).collect();
     let with = |separator: Separator| {
-        telling.iter().filter(|line| line.trim_end_matches([' ', '\t']).contains(char::from(separator.byte()))).count()
+        informative.iter().filter(|line| line.trim_end_matches([' ', '\t']).contains(char::from(separator.byte()))).count()
     };
     let (commas, semicolons) = (with(Separator::Comma), with(Separator::Semicolon));
     let (csv, csv_rows) =
@@ -167,10 +167,10 @@ fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, opt
     };
     let separator = options.separator.or(separator_hint(sample)).unwrap_or_else(|| match options.format {
         Some(Format::Conllu) => Separator::Tab,
-        _ if with(Separator::Tab) * 2 >= telling.len() => Separator::Tab,
+        _ if with(Separator::Tab) * 2 >= informative.len() => Separator::Tab,
         Some(Format::Csv) => csv,
-        None if csv_rows * 2 > telling.len() && suggested == Some(Format::Csv) => csv,
-        None if csv_rows * 3 >= telling.len() * 2 && !telling.iter().all(is_spaced) => csv,
+        None if csv_rows * 2 > informative.len() && suggested == Some(Format::Csv) => csv,
+        None if csv_rows * 3 >= informative.len() * 2 && !informative.iter().all(is_spaced) => csv,
         _ => Separator::Space,
     });
     let is_sheet = options.format.or(suggested) == Some(Format::Csv);

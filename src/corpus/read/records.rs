@@ -263,7 +263,7 @@ impl Parser for Records {
                 continue;
             }
             self.builder.push_line(line, None)?;
-            self.builder.claim_lines();
+            self.builder.extend_to_last_line();
             return Ok(self.builder.finish().map(|text| LabelledText { original, ..text }));
         }
     }

@@ -97,7 +97,7 @@ impl Parser for Table {
         if self.followed && !self.after_break {
             self.builder.push_line("", None)?;
         }
-        self.builder.claim_lines();
+        self.builder.extend_to_last_line();
         Ok(self.builder.finish())
     }
 }
@@ -160,7 +160,7 @@ impl Table {
             self.after_break = true;
             self.builder.push_line(line, None)?;
             if is_blank || line.starts_with("</") {
-                self.builder.claim_lines();
+                self.builder.extend_to_last_line();
             }
             return Ok(None);
         }
@@ -172,7 +172,7 @@ impl Table {
         if (line.starts_with('#') && self.is_comment(line, labels)) || self.is_not_a_word(line) {
             return self.builder.push_line(line, None).map(|()| None);
         }
-        let missing = if self.cells.len() == width { 0 } else { self.mend(line, labels)? };
+        let missing = if self.cells.len() == width { 0 } else { self.repair_row(line, labels)? };
         self.take_row(line, number, missing, labels)
     }
 
@@ -207,7 +207,7 @@ impl Table {
             line,
             Some(RowOffsets { label: narrow(label_cell), tail: narrow(end..line.len()), missing: missing as u32 }),
         )?;
-        self.builder.claim_lines();
+        self.builder.extend_to_last_line();
         Ok(finished)
     }
 
@@ -291,7 +291,7 @@ impl Table {
 
     /// Brings a row to the table's width where only one reading is possible. Returns how many cells it added.
     #[cold]
-    fn mend(&mut self, line: &str, labels: &LabelInventory) -> Result<usize, Problem> {
+    fn repair_row(&mut self, line: &str, labels: &LabelInventory) -> Result<usize, Problem> {
         let Layout { dialect, columns, header, .. } = &self.layout;
         let (found, expected) = (self.cells.len(), columns.width);
         if found > limits::COLUMNS {

@@ -7,12 +7,12 @@ impl Sampler {
     pub fn new(mut weights: Vec<f64>) -> Self {
         let mean = weights.iter().sum::<f64>() / weights.len() as f64;
         let mut slots: Vec<_> = (0..weights.len() as u32).map(|word| (u32::MAX, word)).collect();
-        let (mut light, mut heavy): (Vec<_>, Vec<_>) = (0..weights.len()).partition(|&word| weights[word] < mean);
-        while let (Some(filled), Some(&donor)) = (light.pop(), heavy.last()) {
-            slots[filled] = ((weights[filled] / mean * f64::from(u32::MAX)) as u32, donor as u32);
-            weights[donor] -= mean - weights[filled];
-            if weights[donor] < mean {
-                light.extend(heavy.pop());
+        let (mut small, mut large): (Vec<_>, Vec<_>) = (0..weights.len()).partition(|&word| weights[word] < mean);
+        while let (Some(filled), Some(&alias)) = (small.pop(), large.last()) {
+            slots[filled] = ((weights[filled] / mean * f64::from(u32::MAX)) as u32, alias as u32);
+            weights[alias] -= mean - weights[filled];
+            if weights[alias] < mean {
+                small.extend(large.pop());
             }
         }
         Self(slots)

@@ -82,9 +82,9 @@ fn every_record_comes_back_with_its_id_as_it_was_written() {
 }
 
 #[test]
-fn overlapping_demands_are_met_or_refused() {
-    let tags = |demands: &str| {
-        let record = format!(r#"{{"text": "She moved to Karachi. He moved to Karachi.", {demands}}}"#);
+fn overlapping_constraints_are_met_or_refused() {
+    let tags = |constraints: &str| {
+        let record = format!(r#"{{"text": "She moved to Karachi. He moved to Karachi.", {constraints}}}"#);
         let output = TRAINED.run("tag --model model", record);
         let sentences = json_lines(&String::from_utf8(output.stdout).unwrap());
         json!(sentences.iter().map(|sentence| &sentence["tags"][3]).collect::<Vec<_>>())
