@@ -9,6 +9,7 @@ mod round_trips;
 mod scoring;
 mod tagging;
 mod tags;
+mod texts;
 
 use std::io::Cursor;
 use std::path::Path;

@@ -13,6 +13,10 @@ use super::lines::Lines;
 use super::parser::Parser;
 use crate::corpus::{Document, FORBID, FORCE, LabelledText, Place, Problem};
 
+/// The keys of a [`Document`]'s words. Those of annotation tools count only in a record that has none of these, since
+/// beside them `sentence` or `data` may be anything.
+const OWN_WORD_KEYS: [&str; 3] = ["text", "tokens", "words"];
+
 pub struct Documents {
     place: Place,
 }
@@ -38,6 +42,8 @@ impl Parser for Documents {
 fn document(line: &str) -> Result<Document, Problem> {
     let fields: IndexMap<String, &RawValue, foldhash::fast::RandomState> =
         serde_json::from_str(line).map_err(|error| unreadable(&error.to_string()))?;
+    let has_own_key = fields.keys().any(|key| OWN_WORD_KEYS.contains(&key.as_str()));
+    let holds_words = |key: &str| if has_own_key { OWN_WORD_KEYS.contains(&key) } else { may_hold_words(key) };
     let mut document = Document::default();
     let mut words = Vec::new();
     for (key, &value) in &fields {
@@ -46,7 +52,7 @@ fn document(line: &str) -> Result<Document, Problem> {
             "columns" => document.columns = parse(key, value)?,
             FORCE => document.force = parse(key, value)?,
             FORBID => document.forbid = parse(key, value)?,
-            _ if may_hold_words(key) => words.push((Json::Text(key.into()), parse(key, value)?)),
+            _ if holds_words(key) => words.push((Json::Text(key.into()), parse(key, value)?)),
             _ => {}
         }
     }
