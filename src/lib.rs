@@ -46,7 +46,7 @@ pub mod tape;
 pub mod train;
 pub mod vectors;
 
-pub use corpus::{Corpus, Document, Id, ReadOptions};
+pub use corpus::{CharSpan, Corpus, Document, Id, ReadOptions};
 pub use device::Device;
 pub use model::{Model, open_gpu};
 pub use score::Report;

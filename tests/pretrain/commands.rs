@@ -150,6 +150,21 @@ fn text_is_split_normalised_and_filtered_as_asked() {
 }
 
 #[test]
+fn rows_and_json_lines_give_the_same_vectors_as_their_text() {
+    let project = Project::new();
+    let vectors = |kind: &str, file: &str| {
+        project.write("text", file.repeat(5));
+        project.pretrain(&format!("glove --input {kind} --out {kind}.vec --force --threads 1")).success();
+        project.read(&format!("{kind}.vec"))
+    };
+    let expected = vectors("text", "Ali left Hà_Nội.\n");
+    assert!(expected.starts_with("4 100\n"));
+    assert_eq!(vectors("columns", "Ali\tB-PER\nleft\tO\nHà Nội\tB-LOC\n.\tO\n\n"), expected);
+    assert_eq!(vectors("jsonl", "{\"text\": \"Ali left Hà_Nội.\"}\n"), expected);
+    assert_eq!(vectors("jsonl", "{\"tokens\": [\"Ali\", \"left\", \"Hà Nội\", \".\"]}\n"), expected);
+}
+
+#[test]
 fn the_sindhi_recipes_are_table_4() {
     let project = Project::new();
     project.write("text", "سنڌي ٻولي آهي\n".repeat(3));
