@@ -96,7 +96,9 @@ fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, Panel { title, x, series }:
             chart.draw_series(LineSeries::new(points.iter().copied(), series_colour(number).stroke_width(2)))?;
         }
         chart.draw_series(
-            points.iter().map(|&(x, y)| Circle::new((x + shift, y), if is_line { 2 } else { 5 }, series_colour(number).filled())),
+            points.iter().map(|&(x, y)| {
+                Circle::new((x + shift, y), if is_line { 2 } else { 5 }, series_colour(number).filled())
+            }),
         )?;
     }
     Ok(())

@@ -1,15 +1,13 @@
-//! The files under `src` import each other one way.
+//! The files and folders under `src` import each other one way.
 //!
-//! A file depends on the file that defines what it names, through any re-exports. A parent's `mod` and `pub use` lines
-//! for its children do not count, and nor do unit tests.
+//! A file depends on the file that defines what it names, through any re-exports, and a folder on all that its files
+//! depend on. Siblings must form no circle. What passes between a parent and its own children does not count, and nor
+//! do unit tests.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
 
 use proc_macro2::{TokenStream, TokenTree};
-
-// NOT YET FREE OF CIRCLES: files under these paths are not checked.
-const SKIPPED: &[&str] = &[];
 
 /// The names from the crate's root to a module or an item. The first is `lib` or `main`.
 type Names = Vec<String>;
@@ -26,17 +24,12 @@ struct Module {
 impl Module {
     fn parse(source: &str) -> Module {
         let mut module = Module::default();
-        let mut exports = Vec::new();
-        module.scan(source.parse().unwrap(), &mut exports);
-        let is_of_child = |path: &Names| path[0] == "self" || module.children.contains(&path[0]);
-        exports.retain(|path| !is_of_child(path));
-        module.uses.extend(exports);
+        module.scan(source.parse().unwrap());
         module
     }
 
-    fn scan(&mut self, tokens: TokenStream, exports: &mut Vec<Names>) {
+    fn scan(&mut self, tokens: TokenStream) {
         let mut tokens = tokens.into_iter().peekable();
-        let mut is_public = false;
         let mut path = Names::new();
         let mut colons = 0;
         while let Some(token) = tokens.next() {
@@ -44,13 +37,11 @@ impl Module {
                 colons += 1;
                 continue;
             }
-            let continues_path = std::mem::take(&mut colons) == 2 && matches!(token, TokenTree::Ident(_));
+            let continues_path = colons == 2 && matches!(token, TokenTree::Ident(_));
+            colons = 0;
             if !continues_path {
                 self.end_path(&mut path);
             }
-            let follows_pub = is_public;
-            // A group after `pub` is as in `pub(super)`.
-            is_public = is_word(&token, "pub") || (is_public && matches!(token, TokenTree::Group(_)));
             match token {
                 TokenTree::Ident(word) if word == "mod" => {
                     let name = tokens.next().unwrap().to_string();
@@ -64,11 +55,11 @@ impl Module {
                     let tree: Vec<_> = tokens.by_ref().take_while(|token| !is_sign(token, ';')).collect();
                     for (name, path) in leaves(&tree, &Names::new()) {
                         self.imports.insert(name, path.clone());
-                        if follows_pub { exports.push(path) } else { self.uses.push(path) }
+                        self.uses.push(path);
                     }
                 }
                 TokenTree::Ident(word) => path.push(word.to_string()),
-                TokenTree::Group(group) => self.scan(group.stream(), exports),
+                TokenTree::Group(group) => self.scan(group.stream()),
                 _ => {}
             }
         }
@@ -78,9 +69,8 @@ impl Module {
     /// Its `super` is this file.
     fn scan_inline_module(&mut self, body: TokenStream) {
         let mut inner = Module::default();
-        let mut exports = Vec::new();
-        inner.scan(body, &mut exports);
-        for mut path in inner.uses.into_iter().chain(exports) {
+        inner.scan(body);
+        for mut path in inner.uses {
             if path[0] == "super" {
                 path[0] = "self".into();
             }
@@ -170,33 +160,40 @@ impl Crate {
         Some((at, false))
     }
 
-    /// For each file, the others that it depends on.
-    fn dependencies(&self) -> BTreeMap<&str, BTreeSet<&str>> {
-        let mut dependencies = BTreeMap::new();
+    /// For each module, the siblings that it or a module inside it depends on, each with one file that does so.
+    fn dependencies(&self) -> BTreeMap<Names, BTreeMap<Names, &str>> {
+        let mut dependencies: BTreeMap<_, _> = self.0.keys().map(|names| (names.clone(), BTreeMap::new())).collect();
         for (names, (file, module)) in &self.0 {
             let resolved = module.uses.iter().filter_map(|path| self.resolve(names, path, false));
-            let others = resolved.filter(|(other, is_item)| *is_item && other != names);
-            dependencies.insert(file.as_str(), others.map(|(other, _)| self.0[&other].0.as_str()).collect());
+            for (other, _) in resolved.filter(|(_, is_item)| *is_item) {
+                // The two paths part at a pair of siblings, unless one module is inside the other.
+                let Some(depth) = names.iter().zip(&other).position(|(own, other)| own != other) else { continue };
+                let siblings = dependencies.get_mut(&names[..=depth]).unwrap();
+                siblings.insert(other[..=depth].to_vec(), file.as_str());
+            }
         }
         dependencies
     }
 
-    /// The shortest circle that starts at each file and passes only files that sort after it.
+    /// The shortest circle that starts at each module and passes only modules that sort after it.
     fn circles(&self) -> Vec<String> {
         let dependencies = self.dependencies();
         let mut circles = Vec::new();
-        for &first in dependencies.keys() {
-            let mut routes = vec![vec![first]];
+        for first in dependencies.keys() {
+            let mut routes = VecDeque::from([(first, Vec::new())]);
             let mut reached = BTreeSet::new();
-            while !routes.is_empty() {
-                let route = routes.remove(0);
-                let next = &dependencies[route.last().unwrap()];
-                if next.contains(first) {
-                    circles.push(format!("{} → {first}", route.join(" → ")));
-                    break;
+            'search: while let Some((last, steps)) = routes.pop_front() {
+                for (next, file) in &dependencies[last] {
+                    let mut steps = steps.clone();
+                    steps.push(format!("{file} uses {}", next[1..].join("::")));
+                    if next == first {
+                        circles.push(steps.join(", "));
+                        break 'search;
+                    }
+                    if next > first && reached.insert(next) {
+                        routes.push_back((next, steps));
+                    }
                 }
-                let unseen = next.iter().filter(|&&file| file > first && reached.insert(file));
-                routes.extend(unseen.map(|&file| [&route[..], &[file]].concat()));
             }
         }
         circles
@@ -204,7 +201,7 @@ impl Crate {
 }
 
 #[test]
-fn no_files_import_each_other_in_a_circle() {
+fn no_files_or_folders_import_each_other_in_a_circle() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(&root) {
@@ -215,10 +212,10 @@ fn no_files_import_each_other_in_a_circle() {
         }
     }
     let sources = Crate::new(&files);
-    assert!(sources.dependencies()["corpus/collection.rs"].contains("corpus/read/reader.rs"));
-    let mut circles = sources.circles();
-    circles.retain(|circle| !SKIPPED.iter().any(|path| circle.starts_with(path)));
-    assert!(circles.is_empty(), "move what these files share into one below them:\n{}", circles.join("\n"));
+    let in_library = |name: &str| vec!["lib".to_owned(), name.to_owned()];
+    assert!(sources.dependencies()[&in_library("tag")].contains_key(&in_library("corpus")));
+    let circles = sources.circles();
+    assert!(circles.is_empty(), "move what these share into a file below them:\n{}", circles.join("\n"));
 }
 
 #[test]
@@ -236,10 +233,22 @@ fn circles_are_found_however_they_are_written() {
         "fn two() { crate::a::one() }",
         "use crate::a::{self}; struct Two { field: a::One }",
     ] {
-        assert_eq!(circles("", "use super::Two;", two), ["a/one.rs → a/two.rs → a/one.rs"], "{two}");
+        assert_eq!(circles("", "use super::Two;", two), ["a/one.rs uses a::two, a/two.rs uses a::one"], "{two}");
     }
     for two in ["// use super::One;", "const A: &str = \"super::One\";", "mod tests { use crate::a::One; }"] {
         assert_eq!(circles("", "use super::{Shared, Two};", two), [""; 0], "{two}");
     }
-    assert_eq!(circles("fn a() { one::b() }", "use super::Shared;", ""), ["a/mod.rs → a/one.rs → a/mod.rs"]);
+    assert_eq!(circles("fn a() { one::b() }", "use super::Shared;", ""), [""; 0]);
+}
+
+#[test]
+fn folders_form_a_circle_even_where_their_files_do_not() {
+    let files = [
+        ("lib.rs", "mod a; mod b;"),
+        ("a/mod.rs", "mod high; mod low; pub use low::Low;"),
+        ("a/high.rs", "use crate::b::Middle;"),
+        ("a/low.rs", ""),
+        ("b.rs", "use crate::a::Low;"),
+    ];
+    assert_eq!(Crate::new(&files).circles(), ["a/high.rs uses b, b.rs uses a"]);
 }

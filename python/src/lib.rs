@@ -159,7 +159,8 @@ struct TrainArguments {
 /// Returns the epochs and the test report. `callback` is called with each warning's text, and with each epoch's record.
 #[pyfunction]
 fn train<'a>(python: Python<'a>, arguments: TrainArguments, callback: Py<PyAny>) -> PyResult<Bound<'a, PyAny>> {
-    let TrainArguments { train, dev, test, out, preset, config, assignments, init, forget_types, segmenter, .. } = arguments;
+    let TrainArguments { train, dev, test, out, preset, config, assignments, init, forget_types, segmenter, .. } =
+        arguments;
     let existing = Existing::from_flags(arguments.resume, arguments.overwrite);
     let request = Request {
         train,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::read::Dialect;
+use super::dialect::Dialect;
 
 /// The name of the column or key that tagging adds.
 pub(super) const PREDICTED: &str = "predicted";

@@ -1,9 +1,7 @@
 //! Word segmentation as tagging: each syllable is a token, and each word is a span of them.
 
-use super::{Corpus, Sentence};
+use super::{Corpus, JOINER, Sentence};
 
-/// Stands between the syllables of a word, as in labelled Vietnamese.
-pub const JOINER: char = '_';
 /// The one entity type of a segmenter.
 pub const WORD: &str = "WORD";
 

@@ -8,7 +8,10 @@ use std::ops::Range;
 use unicode_properties::{GeneralCategory, UnicodeGeneralCategory};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::read::is_final_punctuation;
+use super::punctuation::is_final_punctuation;
+
+/// Stands between the syllables of a word, as in labelled Vietnamese.
+pub const JOINER: char = '_';
 
 /// How far a text has already been split.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::{Map, Value, json};
 
-use super::read::{Dialect, is_markup, is_reserved_name, wrapping};
+use super::dialect::Dialect;
+use super::read::{is_markup, is_reserved_name, wrapping};
 use super::schema::ExtraColumn;
 use super::source::Syntax;
 use super::{CharSpan, Corpus, Format, Label, Place, Scheme, Sentence, Spelling, UNLABELLED};

@@ -10,7 +10,7 @@ use cudarc::driver::{CudaEvent, PinnedHostSlice, result};
 use super::args::{BLOCK, LARGEST_TILE, UnpackArgs};
 use super::driver::While;
 use super::memory::Memory;
-use super::{Batch, Field, Gpu, Grid, Layout, Result, Rows};
+use super::{Batch, Field, Gpu, Layout, Result, Rows};
 
 /// How many batches the host may prepare ahead of the card.
 const STAGES: usize = 3;
@@ -102,8 +102,8 @@ impl Descriptor {
         self.unpacked.address() + 4 * self.starts[field.0] as u64
     }
 
-    /// The launch that moves the fields, if there are any.
-    pub(super) fn unpacking(&self) -> Option<(Grid, UnpackArgs)> {
+    /// The blocks and arguments of the launch that moves the fields, if there are any.
+    pub(super) fn unpacking(&self) -> Option<([usize; 3], UnpackArgs)> {
         let longest = self.starts.windows(2).map(|place| place[1] - place[0]).max()?;
         let blocks = longest.div_ceil(16 * BLOCK).min(self.gpu.card().multiprocessors);
         let arguments = UnpackArgs {
@@ -111,7 +111,7 @@ impl Descriptor {
             places: self.size_address(self.axes),
             unpacked: self.unpacked.address(),
         };
-        Some((Grid::new([blocks, self.fields(), 1], BLOCK), arguments))
+        Some(([blocks, self.fields(), 1], arguments))
     }
 
     /// Queues one copy of the whole batch.

@@ -152,7 +152,8 @@ impl<'a> Launcher<'a> {
 
     /// The first launch of a step, which puts the uploaded batch's fields in their places.
     pub fn unpack_batch(&self) -> Result<()> {
-        let Some((grid, arguments)) = self.descriptor.unpacking() else { return Ok(()) };
+        let Some((blocks, arguments)) = self.descriptor.unpacking() else { return Ok(()) };
+        let grid = Grid::new(blocks, args::BLOCK);
         // SAFETY: each upload checks that its fields fit their places.
         unsafe { self.launch(kernels::UNPACK_BATCH, grid, arguments) }
     }

@@ -162,17 +162,20 @@ impl Pipeline {
             let chunk = rest.split_off(..fitting.count().max(1)).expect("the chunk is part of the rest");
             let (scored, first) = (self.tagger.score(&sentences(chunk))?, results.len());
             results.resize_with(first + chunk.len(), || Ok(Tagged::default()));
-            cpu.each(results[first..].chunks_mut(PASSAGES_PER_TASK).zip((0..).step_by(PASSAGES_PER_TASK)), |(results, start)| {
-                let spare = self.decoders.lock().pop();
-                let mut decoder = match spare.map_or_else(|| LatticeDecoder::new(&model), Ok) {
-                    Ok(decoder) => decoder,
-                    Err(error) => return results[0] = Err(error.into()),
-                };
-                for (result, at) in results.iter_mut().zip(start..) {
-                    *result = describe(model.tags(), &mut decoder, &chunk[at], &scored[at], options(first + at));
-                }
-                self.decoders.lock().push(decoder);
-            });
+            cpu.each(
+                results[first..].chunks_mut(PASSAGES_PER_TASK).zip((0..).step_by(PASSAGES_PER_TASK)),
+                |(results, start)| {
+                    let spare = self.decoders.lock().pop();
+                    let mut decoder = match spare.map_or_else(|| LatticeDecoder::new(&model), Ok) {
+                        Ok(decoder) => decoder,
+                        Err(error) => return results[0] = Err(error.into()),
+                    };
+                    for (result, at) in results.iter_mut().zip(start..) {
+                        *result = describe(model.tags(), &mut decoder, &chunk[at], &scored[at], options(first + at));
+                    }
+                    self.decoders.lock().push(decoder);
+                },
+            );
         }
         Ok(results)
     }

@@ -2,26 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{CHECKPOINT_FILE, Folder};
+use super::folder::{CHECKPOINT_FILE, Epoch, Folder};
 use super::{Job, KeptTypes, Result};
 use crate::corpus::Corpus;
 use crate::device::{Cpu, Device, Tensor, Variants};
 use crate::model::archive::Archive;
 use crate::model::{Calibration, Model, Renumbering, Settings};
 use crate::score::Report;
-
-/// A line of the log. Scores are percentages.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Epoch {
-    pub epoch: usize,
-    pub loss: f64,
-    pub train_accuracy: f64,
-    pub dev_precision: f64,
-    pub dev_recall: f64,
-    pub dev_f1: f64,
-    pub train_seconds: f64,
-    pub train_tokens_per_s: f64,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Progress {

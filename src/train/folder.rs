@@ -8,7 +8,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Epoch, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Result};
 use crate::files::{TEMPORARY_PREFIX, copy_access, write_atomically};
 use crate::model::{self, MODEL_FILE, Settings};
 use crate::plot::{self, Axis, Panel, Series};
@@ -24,6 +26,19 @@ const RUN_FILES: [&str; 5] = [MODEL_FILE, LOG_FILE, CURVE_FILE, CHECKPOINT_FILE,
 const STARTING: &str = ".starting";
 /// In that folder: the fingerprint of the run's data, which a checkpoint holds from then on.
 const FINGERPRINT_FILE: &str = "fingerprint";
+
+/// A line of the log. Scores are percentages.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Epoch {
+    pub epoch: usize,
+    pub loss: f64,
+    pub train_accuracy: f64,
+    pub dev_precision: f64,
+    pub dev_recall: f64,
+    pub dev_f1: f64,
+    pub train_seconds: f64,
+    pub train_tokens_per_s: f64,
+}
 
 /// What to do about a run that is already in the folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

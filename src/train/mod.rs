@@ -13,6 +13,7 @@ mod format_1;
 mod frozen;
 mod kept_types;
 mod lbfgs;
+mod learner;
 mod likelihood;
 mod mentions;
 mod request;
@@ -26,13 +27,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use checkpoint::Checkpoint;
-pub use checkpoint::{Epoch, Progress, fingerprint};
+pub use checkpoint::{Progress, fingerprint};
 pub use dev::hold_out;
 use folder::Folder;
-pub use folder::{CHECKPOINT_FILE, Existing, stored_settings};
+pub use folder::{CHECKPOINT_FILE, Epoch, Existing, stored_settings};
 pub use kept_types::KeptTypes;
+use learner::Learner;
 pub use request::{Request, Trained, gold_for, read_config};
-use run::{Learner, Run};
+use run::Run;
 
 use crate::corpus::{Corpus, Sentence};
 use crate::device::{self, Device};

@@ -10,27 +10,13 @@ use super::frozen::{self, Frozen};
 use super::saving::{Best, Results, Saver};
 use super::task::{Spawner, Task};
 use super::validation::{Evaluation, Validator};
-use super::{Error, Event, Job, Progress, Result, descent, lbfgs};
+use super::{Error, Event, Job, Learner, Progress, Result, descent, lbfgs};
 use crate::device::{Cpu, Device, Tensor};
 use crate::model::settings::Method;
 use crate::model::{Example, Model};
 
 /// The longest stretch of an epoch that a crash loses.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
-
-/// A way of improving a model's weights.
-pub trait Learner: Send {
-    /// Prepares an epoch, counted from 0, unless that is done already. It uses no device. Returns the number of steps.
-    fn begin(&mut self, epoch: usize) -> usize;
-    /// Takes the step that `progress` has reached.
-    fn step(&mut self, progress: &mut Progress) -> Result<()>;
-    /// The epoch's loss, which is not finite if any step was not.
-    fn finish(&mut self) -> Result<f64>;
-    /// What the learner would give to a user. Its weights change as the learner steps.
-    fn candidate(&self) -> &Model;
-    /// Whatever besides the model's weights a later step depends on.
-    fn state(&self) -> Vec<Tensor>;
-}
 
 pub struct Run<'a> {
     job: &'a Job<'a>,

@@ -180,7 +180,8 @@ impl Columns {
         let candidates: Vec<usize> = (0..width).filter(free).collect();
         let may_be_label =
             |&column: &usize| profiles[column].reveals_entities || !options.input_columns.contains(&(column + 1));
-        let label = wanted.or_else(|| profiled.label(candidates.iter().copied().filter(may_be_label).collect(), options));
+        let label =
+            wanted.or_else(|| profiled.label(candidates.iter().copied().filter(may_be_label).collect(), options));
         if label.is_none() && options.labels != Labels::Optional {
             return Err(Problem::NoLabels);
         }

@@ -2,8 +2,9 @@
 //! regular lines are not enough: there has to be something in them that text does not have.
 
 use super::layout::{Layout, Row, candidate_lines, cells};
-use super::markup::{is_final_punctuation, is_markup, is_metadata};
+use super::markup::{is_markup, is_metadata};
 use crate::corpus::label::is_sure_label;
+use crate::corpus::punctuation::is_final_punctuation;
 use crate::corpus::{ReadOptions, Separator, Splitting, tokenize};
 
 /// The parts of speech of Universal Dependencies and of the Penn Treebank.

@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use super::columns::{
     Columns, LABEL_NAMES, POS_NAMES, SENTENCE_NAMES, Sample, WORD_NAMES, is_index, is_prediction_name, simplify,
 };
-use super::dialect::{CELL_LINES, Dialect};
 use super::markup::{is_markup, is_metadata};
+use crate::corpus::dialect::{CELL_LINES, Dialect};
 use crate::corpus::label::{is_sure_label, prefixed};
 use crate::corpus::{Boundary, Format, Labels, Problem, ReadOptions, Separator, limits};
 
@@ -154,7 +154,10 @@ fn dialect(sample: &str, lines: &[(usize, &str)], suggested: Option<Format>, opt
     let informative: Vec<_> =
         lines.iter().map(|&(_, line)| line).filter(|line| !line.trim_matches([',', ';']).is_empty()).collect();
     let with = |separator: Separator| {
-        informative.iter().filter(|line| line.trim_end_matches([' ', '\t']).contains(char::from(separator.byte()))).count()
+        informative
+            .iter()
+            .filter(|line| line.trim_end_matches([' ', '\t']).contains(char::from(separator.byte())))
+            .count()
     };
     let (commas, semicolons) = (with(Separator::Comma), with(Separator::Semicolon));
     let (csv, csv_rows) =

@@ -6,7 +6,6 @@
 mod annotated;
 mod builder;
 mod columns;
-mod dialect;
 mod documents;
 mod evidence;
 mod formats;
@@ -25,10 +24,9 @@ mod summary;
 mod table;
 
 pub(super) use self::columns::is_reserved_name;
-pub(super) use self::dialect::Dialect;
 pub(super) use self::layout::wrapping;
 pub use self::lines::{Bytes, Lines, unpack};
-pub(super) use self::markup::{is_final_punctuation, is_markup};
+pub(super) use self::markup::is_markup;
 pub use self::paths::{list_files, open};
 pub use self::reader::Reader;
 pub use self::summary::FileSummary;

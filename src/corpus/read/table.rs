@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use super::builder::TextBuilder;
 use super::columns::{MISC, misc_label};
-use super::dialect::{CELL_LINES, Dialect};
 use super::evidence::has_token_rows;
 use super::head::Head;
 use super::labels::LabelInventory;
 use super::layout::Layout;
 use super::lines::{Lines, without_stray_mark};
-use super::markup::{is_closing, is_final_punctuation, is_markup, is_metadata};
+use super::markup::{is_markup, is_metadata};
 use super::parser::{FileFormat, NewFile, Opened, Parser};
 use super::summary::FileSummary;
+use crate::corpus::dialect::{CELL_LINES, Dialect};
+use crate::corpus::punctuation::{is_closing, is_final_punctuation};
 use crate::corpus::source::{RowOffsets, Syntax};
 use crate::corpus::{Boundary, Format, Kind, Label, LabelledText, Problem, Separator, limits};
 

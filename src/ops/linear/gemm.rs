@@ -2,11 +2,18 @@
 
 use bytemuck::Zeroable;
 
-use super::panels::Place;
 use super::tiling::{Family, Plan, Shape};
 use crate::device::args::{GemmArgs, SUMMED_COLUMNS, Size};
 use crate::device::{Descriptor, Kernel, Launcher, Result, Rows, Tensor};
 use crate::tape::Var;
+
+/// Where a product finds an operand's panels.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub address: u64,
+    /// Floats from one row of panels to the next.
+    pub stride: usize,
+}
 
 /// A matrix in device memory, as a product reads or writes it.
 #[derive(Clone, Copy)]

@@ -4,21 +4,13 @@
 
 use bytemuck::Zeroable;
 
-use super::Operand;
+use super::gemm::{Operand, Place};
 use crate::device::args::{BLOCK, PACKED_COLUMNS, PACKED_ROWS, PANEL_FLOATS, PANEL_ROWS, PackArgs, Packed};
 use crate::device::{Descriptor, Device, Grid, Kernel, Launcher, Precision, Result, Tensor};
 use crate::tape::{NewNode, Var};
 
 /// For a narrower weight, packing costs more than the quicker products save.
 const LEAST_SIDE: usize = 256;
-
-/// Where a product finds an operand's panels.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub address: u64,
-    /// Floats from one row of panels to the next.
-    pub stride: usize,
-}
 
 /// One matrix. TF32 has other panels for sums across its rows than for sums along them.
 struct Panels {

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::ops::Range;
 
-use crate::corpus::{Separator, limits};
+use super::{Separator, limits};
 
 /// How many lines a quoted cell, such as a remark, may run over.
 pub const CELL_LINES: usize = 100;
