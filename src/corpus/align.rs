@@ -160,7 +160,7 @@ fn find_in_order(
     text: &str,
     skips_to_words: bool,
 ) -> Result<Vec<Range<usize>>, usize> {
-    let mut ranges = Vec::new();
+    let mut ranges = Vec::with_capacity(tokens.size_hint().0);
     let mut end = 0;
     for token in tokens {
         let token = token.as_ref();

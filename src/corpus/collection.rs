@@ -30,7 +30,11 @@ impl Corpus {
         let mut sentences = Vec::new();
         let mut tokens = 0;
         while let Some(text) = reader.next().transpose()? {
-            for sentence in splitter.split(text) {
+            for mut sentence in splitter.split(text) {
+                // A record's own string and spans would double the memory, and its tags say all that is used.
+                if !reader.options().keep_rows {
+                    sentence.0.original = None;
+                }
                 tokens += sentence.len();
                 if sentences.len() == limits::CORPUS_SENTENCES || tokens > limits::CORPUS_TOKENS {
                     return Err(Error::Input { place: sentence.place(), problem: Problem::LargeCorpus });

@@ -28,7 +28,8 @@ pub struct ReadOptions {
     pub labels: Labels,
     /// The columns, numbered from 1, that a model reads. They must exist, and are never taken for labels.
     pub input_columns: Vec<usize>,
-    /// Keep each sentence's lines as they were, to write them out again.
+    /// Keep each sentence's lines as they were, to write them out again. Only then does a [`Corpus`](super::Corpus)
+    /// keep a record's own string and spans beside its tokens and tags.
     pub keep_rows: bool,
 }
 

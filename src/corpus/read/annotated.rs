@@ -11,11 +11,6 @@ const TEXT_KEYS: &[&str] = &["text", "content", "sentence"];
 const WORD_KEYS: &[&str] = &["tokens", "words", "token", "word", "text", "sentence"];
 const SPAN_KEYS: &[&str] = &["spans", "entities", "ents", "label", "labels", "annotations"];
 
-/// Whether [`text_of`] or [`word_list`] looks under this key.
-pub fn may_hold_words(key: &str) -> bool {
-    [&[DATA_KEY], TEXT_KEYS, WORD_KEYS].into_iter().flatten().any(|known| known.eq_ignore_ascii_case(key))
-}
-
 pub fn text_of<'a>(record: &'a Json) -> Option<&'a str> {
     let under_any_key = |holder: &'a Json| holder.all(TEXT_KEYS).find_map(Json::text);
     let own = record.get(&["text"]).and_then(Json::text);
