@@ -198,13 +198,15 @@ fn letter(text: &str) -> Option<u8> {
 pub(super) fn prefixed(label: &str) -> Option<(u8, &str)> {
     let (first, rest) = label.split_at_checked(1)?;
     let kind = rest.strip_prefix(JOINERS)?.trim_start();
-    Some((letter(first)?, kind)).filter(|_| is_type(kind))
+    let letter = letter(first)?;
+    is_type(kind).then_some((letter, kind))
 }
 
 fn suffixed(label: &str) -> Option<(u8, &str)> {
     let (rest, last) = label.split_at_checked(label.len().checked_sub(1)?)?;
     let kind = rest.strip_suffix(JOINERS)?;
-    Some((letter(last)?, kind)).filter(|_| is_type(kind))
+    let letter = letter(last)?;
+    is_type(kind).then_some((letter, kind))
 }
 
 /// Whether `name` can be an entity type. Stray punctuation, as in `OT"` or `PER.`, is a slip of the keyboard.
