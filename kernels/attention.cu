@@ -38,7 +38,8 @@ struct Rows {
 template <class Left, class Right, class Finish>
 DEVICE void small_product(int rows, int columns, int depth, Left left, Right right, Finish finish) {
     for (int task = threadIdx.x; task < (rows + 3) / 4 * columns; task += BLOCK) {
-        int top = task / columns * 4, j = task % columns;
+        int top = task / columns * 4;
+        int j = task % columns;
         float sums[4] = {};
         for (int k = 0; k < depth; k++) {
             float factor = right(k, j);
@@ -76,7 +77,14 @@ struct OwnTile {
 };
 
 struct Head {
-    int first, length, stride, query_column, key_column, value_column, out_stride, out_column;
+    int first;
+    int length;
+    int stride;
+    int query_column;
+    int key_column;
+    int value_column;
+    int out_stride;
+    int out_column;
     float* free_shared;
 
     DEVICE Head(const AttentionArgs& a, int sentence) {
@@ -149,7 +157,10 @@ KERNEL_FOR(4, attention_forward, BLOCK, AttentionArgs) {
             for (int j = 0; j < columns; j++) highest = fmaxf(highest, scores(row, j));
             float earlier = sum * __expf(before - highest);
             sum = earlier;
-            for (int j = 0; j < columns; j++) sum += scores(row, j) = __expf(scores(row, j) - highest);
+            for (int j = 0; j < columns; j++) {
+                scores(row, j) = __expf(scores(row, j) - highest);
+                sum += scores(row, j);
+            }
             float share = sum > 0.0f ? 1.0f / sum : 0.0f;
             for (int j = 0; j < columns; j++) scores(row, j) *= share;
             kept(row, 0) = earlier * share;

@@ -84,7 +84,8 @@ struct Lattice {
 
 template <class Term>
 DEVICE float log_sum_exp(int count, Term term) {
-    float highest = -1e30f, sum = 0.0f;
+    float highest = -1e30f;
+    float sum = 0.0f;
 #pragma unroll 4
     for (int i = 0; i < count; i++) highest = fmaxf(highest, term(i));
 #pragma unroll 4
@@ -165,7 +166,10 @@ struct Sweep {
                 highest = fmaxf(highest, score);
             }
             highest = warp_reduce(highest, Max());
-            for (int tag = threadIdx.x % 32; tag < K; tag += 32) keep(row, tag, current[tag] -= highest);
+            for (int tag = threadIdx.x % 32; tag < K; tag += 32) {
+                current[tag] -= highest;
+                keep(row, tag, current[tag]);
+            }
             end_step(row, highest);
             __syncwarp();
         }
@@ -305,7 +309,10 @@ KERNEL(crf_backward, BLOCK, CrfArgs) {
 // The rows of best are in global memory, with a warp barrier between the writing of one and its reading.
 KERNEL(viterbi, 32, CrfArgs) {
     if (blockIdx.x >= resolve(a.count)) return;
-    int K = a.tags, first = a.offsets[blockIdx.x], end = a.offsets[blockIdx.x + 1], lane = threadIdx.x;
+    int K = a.tags;
+    int first = a.offsets[blockIdx.x];
+    int end = a.offsets[blockIdx.x + 1];
+    int lane = threadIdx.x;
     Lattice lattice{a, K};
     for (int row = first; row < end; row++) {
         float* best = a.alpha + row * K;
@@ -316,19 +323,24 @@ KERNEL(viterbi, 32, CrfArgs) {
             for (int from = 0; row > first && from < K; from++) {
                 score = fmaxf(score, best[from - K] + lattice.transition(row, from, tag));
             }
-            highest = fmaxf(highest, best[tag] = score + lattice.emission(row, tag, a.allowed));
+            best[tag] = score + lattice.emission(row, tag, a.allowed);
+            highest = fmaxf(highest, best[tag]);
         }
         highest = warp_reduce(highest, Max());
         for (int tag = lane; tag < K; tag += 32) best[tag] -= highest;
         __syncwarp();
     }
-    for (int row = end - 1, next = K; row >= first; row--) {
+    int next = K;
+    for (int row = end - 1; row >= first; row--) {
         float highest = MINUS_INFINITY;
         int chosen = 0;
         for (int tag = lane; tag < K; tag += 32) {
             float score = a.alpha[row * K + tag] +
                           (next == K ? lattice.fixed_transition(tag, K) : lattice.transition(row + 1, tag, next));
-            if (score > highest) highest = score, chosen = tag;
+            if (score > highest) {
+                highest = score;
+                chosen = tag;
+            }
         }
         bool is_best = highest == warp_reduce(highest, Max());
         next = int(-warp_reduce(is_best ? -float(chosen) : MINUS_INFINITY, Max()));

@@ -72,7 +72,10 @@ __device__ __forceinline__ void wait_for_copies() {
 // l / 4 + 8, l / 4 + 16 and l / 4 + 24 named.
 __device__ __forceinline__ float4 load_matrices(const float* row) {
     unsigned shared = __cvta_generic_to_shared(row);
-    unsigned x, y, z, w;
+    unsigned x;
+    unsigned y;
+    unsigned z;
+    unsigned w;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
                  : "r"(shared)

@@ -57,10 +57,16 @@ DEVICE float dropout_factor(const Dropout& dropout, int row, int column) {
 
 // A thread owns an element of out.
 KERNEL(join_forward, BLOCK, JoinArgs) {
-    int element = global_thread(), row = element / a.columns, column = element % a.columns;
+    int element = global_thread();
+    int row = element / a.columns;
+    int column = element % a.columns;
     if (row >= resolve(a.rows)) return;
-    int part = 0, within = column;
-    while (within >= a.parts[part].width) within -= a.parts[part++].width;
+    int part = 0;
+    int within = column;
+    while (within >= a.parts[part].width) {
+        within -= a.parts[part].width;
+        part++;
+    }
     int id = a.parts[part].ids ? a.parts[part].ids[row] : row;
     float value = id < 0 ? 0.0f : a.parts[part].source[id * a.parts[part].stride + within];
     a.out[element] = value * dropout_factor(a.dropout, row, column);
@@ -72,14 +78,16 @@ DEVICE float scattered(const ScatterArgs& a, int row, int column) {
 
 // Each row was read by the row of the same number. A thread owns an element.
 KERNEL(scatter_in_place, BLOCK, ScatterArgs) {
-    int row = global_thread() / a.width, column = global_thread() % a.width;
+    int row = global_thread() / a.width;
+    int column = global_thread() % a.width;
     if (row >= resolve(a.groups)) return;
     write_or_add(a.gradient + row * a.gradient_stride + column, scattered(a, row, column), a.accumulate);
 }
 
 // A block owns 32 columns of one id. Its warps share out the id's readers, and add their sums in a fixed order.
 KERNEL(scatter_groups, BLOCK, ScatterArgs) {
-    int column = blockIdx.y * 32 + threadIdx.x % 32, groups = resolve(a.groups);
+    int column = blockIdx.y * 32 + threadIdx.x % 32;
+    int groups = resolve(a.groups);
     for (int group = blockIdx.x; group < groups; group += gridDim.x) {
         float sum = 0.0f;
         int end = column < a.width ? a.starts[group + 1] : 0;

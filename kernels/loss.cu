@@ -29,10 +29,15 @@ struct TotalArgs {
 KERNEL(softmax_forward, BLOCK, SoftmaxArgs) {
     if (blockIdx.x >= resolve(a.rows)) return;
     float* scores = a.scores + blockIdx.x * a.stride;
-    float target = scores[a.targets[blockIdx.x]], highest = MINUS_INFINITY, sum = 0.0f;
+    float target = scores[a.targets[blockIdx.x]];
+    float highest = MINUS_INFINITY;
+    float sum = 0.0f;
     for (int i = threadIdx.x; i < a.classes; i += BLOCK) highest = fmaxf(highest, scores[i]);
     highest = block_reduce(highest, Max());
-    for (int i = threadIdx.x; i < a.classes; i += BLOCK) sum += scores[i] = __expf(scores[i] - highest);
+    for (int i = threadIdx.x; i < a.classes; i += BLOCK) {
+        scores[i] = __expf(scores[i] - highest);
+        sum += scores[i];
+    }
     sum = block_reduce(sum, Sum());
     for (int i = threadIdx.x; i < a.classes; i += BLOCK) scores[i] /= sum;
     if (threadIdx.x == 0) a.losses[blockIdx.x] = highest - target + __logf(sum);
@@ -50,7 +55,8 @@ KERNEL(softmax_backward, BLOCK, SoftmaxArgs) {
 // sum += terms . weights, whose gradient is the weights. One block.
 KERNEL(total, BLOCK, TotalArgs) {
     float sum = 0.0f;
-    for (int i = threadIdx.x, end = resolve(a.rows) * a.columns; i < end; i += BLOCK) {
+    int end = resolve(a.rows) * a.columns;
+    for (int i = threadIdx.x; i < end; i += BLOCK) {
         sum += a.terms[i] * a.weights[i];
         if (a.gradient) write_or_add(a.gradient + i, a.weights[i], a.accumulate);
     }

@@ -154,7 +154,10 @@ DEVICE void lstm_forward(const LstmArgs& a) {
 #pragma unroll
                 for (int n = 0; n < 8 && is_live && has_unit; n++) {
                     float4 part = partials[tiles.member * LSTM_THREADS + n * LSTM_UNITS + tiles.own];
-                    product.x += part.x, product.y += part.y, product.z += part.z, product.w += part.w;
+                    product.x += part.x;
+                    product.y += part.y;
+                    product.z += part.z;
+                    product.w += part.w;
                 }
             }
             if (is_live && has_unit) cell.finish(a, position, tiles.unit, product);

@@ -47,7 +47,9 @@ DEVICE bool has_pending(float4 run) {
 }
 
 struct Sequence {
-    int first, length, number;
+    int first;
+    int length;
+    int number;
 };
 
 DEVICE Sequence sequence_at(const LstmArgs& a, int place, int count) {
@@ -57,8 +59,12 @@ DEVICE Sequence sequence_at(const LstmArgs& a, int place, int count) {
 
 // A sequence at a step, in one direction. Lanes count (row, direction) pairs.
 struct Position {
-    int row, lane, to_next, end_lane;
-    bool is_first, is_last;
+    int row;
+    int lane;
+    int to_next;
+    int end_lane;
+    bool is_first;
+    bool is_last;
 
     DEVICE Position(const LstmArgs& a, Sequence sequence, int direction, int step) {
         bool is_reversed = direction + a.first_is_reversed == 1;
@@ -72,10 +78,12 @@ struct Position {
 };
 
 struct CellForward {
-    float x[4], cell;
+    float x[4];
+    float cell;
 
     DEVICE void read(const LstmArgs& a, Position p, int direction, int unit) {
-        int H = a.hidden, lane = a.ids ? __ldg(a.ids + p.row) * a.directions + direction : p.lane;
+        int H = a.hidden;
+        int lane = a.ids ? __ldg(a.ids + p.row) * a.directions + direction : p.lane;
 #pragma unroll
         for (int gate = 0; gate < 4; gate++) x[gate] = __ldg(a.inputs + (lane * 4 + gate) * H + unit);
         cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * a.pitch + unit];
@@ -83,16 +91,22 @@ struct CellForward {
 
     DEVICE void finish(const LstmArgs& a, Position p, int unit, float4 product) const {
         int H = a.hidden;
-        float i = sigmoid(x[0] + product.x), f = sigmoid(x[1] + product.y);
-        float g = fast_tanh(x[2] + product.z), o = sigmoid(x[3] + product.w);
-        float c = f * cell + i * g, h = o * fast_tanh(c);
+        float i = sigmoid(x[0] + product.x);
+        float f = sigmoid(x[1] + product.y);
+        float g = fast_tanh(x[2] + product.z);
+        float o = sigmoid(x[3] + product.w);
+        float c = f * cell + i * g;
+        float h = o * fast_tanh(c);
         if (!p.is_last) store_volatile(a.previous + (p.lane + p.to_next) * a.pitch + unit, h);
         if (p.is_first) a.previous[p.lane * a.pitch + unit] = 0.0f;
         a.cells[p.lane * a.pitch + unit] = c;
         if (!a.ends_only || p.is_last) a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] = h;
         if (a.gates) {
             float* gates = a.gates + p.lane * 4 * H + unit;
-            gates[0] = i, gates[H] = f, gates[2 * H] = g, gates[3 * H] = o;
+            gates[0] = i;
+            gates[H] = f;
+            gates[2 * H] = g;
+            gates[3 * H] = o;
 #pragma unroll
             for (int gate = 0; gate < 4; gate++) a.gate_gradients[(p.lane * 4 + gate) * H + unit] = pending();
         }
@@ -100,12 +114,22 @@ struct CellForward {
 };
 
 struct CellBackward {
-    float i, f, g, o, cell, previous_cell, upstream, carry;
+    float i;
+    float f;
+    float g;
+    float o;
+    float cell;
+    float previous_cell;
+    float upstream;
+    float carry;
 
     DEVICE void read(const LstmArgs& a, Position p, int unit) {
         int H = a.hidden;
         const float* gates = a.gates + p.lane * 4 * H + unit;
-        i = gates[0], f = gates[H], g = gates[2 * H], o = gates[3 * H];
+        i = gates[0];
+        f = gates[H];
+        g = gates[2 * H];
+        o = gates[3 * H];
         cell = a.cells[p.lane * a.pitch + unit];
         previous_cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * a.pitch + unit];
         upstream = !a.ends_only || p.is_last ? a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] : 0.0f;
@@ -115,7 +139,8 @@ struct CellBackward {
     // product: the state's gradient from the later step.
     DEVICE void finish(const LstmArgs& a, Position p, int unit, float product) const {
         int H = a.hidden;
-        float dh = upstream + product, squashed = fast_tanh(cell);
+        float dh = upstream + product;
+        float squashed = fast_tanh(cell);
         float dc = carry + dh * o * (1.0f - squashed * squashed);
         float* gradients = a.gate_gradients + p.lane * 4 * H + unit;
         store_volatile(gradients, dc * g * i * (1.0f - i));

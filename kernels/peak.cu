@@ -15,7 +15,8 @@ struct PeakArgs {
 }  // namespace arguments
 
 KERNEL(peak_f32, BLOCK, PeakArgs) {
-    float sums[PEAK_CHAINS], total = 0.0f;
+    float sums[PEAK_CHAINS];
+    float total = 0.0f;
     for (int i = 0; i < PEAK_CHAINS; i++) sums[i] = float(threadIdx.x + i);
 #pragma unroll 8
     for (int round = 0; round < a.rounds; round++) {

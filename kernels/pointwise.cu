@@ -35,16 +35,22 @@ KERNEL(tanh_backward, BLOCK, PointwiseArgs) {
 // out = g * relu(z) + (1 - g) * input, with g the sigmoid of the first half of gates, and z the second half.
 KERNEL(highway_forward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
-    int element = global_thread(), row = element / a.columns, column = element % a.columns;
+    int element = global_thread();
+    int row = element / a.columns;
+    int column = element % a.columns;
     const float* gates = a.gates + 2 * row * a.columns + column;
     a.out[element] = a.input[element] + sigmoid(gates[0]) * (fmaxf(gates[a.columns], 0.0f) - a.input[element]);
 }
 
 KERNEL(highway_backward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
-    int element = global_thread(), row = element / a.columns, column = element % a.columns;
+    int element = global_thread();
+    int row = element / a.columns;
+    int column = element % a.columns;
     int at = 2 * row * a.columns + column;
-    float g = sigmoid(a.gates[at]), z = a.gates[at + a.columns], upstream = a.upstream[element];
+    float g = sigmoid(a.gates[at]);
+    float z = a.gates[at + a.columns];
+    float upstream = a.upstream[element];
     a.gate_gradient[at] = upstream * (fmaxf(z, 0.0f) - a.input[element]) * g * (1.0f - g);
     a.gate_gradient[at + a.columns] = z > 0.0f ? upstream * g : 0.0f;
     write_or_add(a.gradient + element, upstream * (1.0f - g), a.accumulate);
@@ -53,7 +59,9 @@ KERNEL(highway_backward, BLOCK, PointwiseArgs) {
 // Each head's run of rows moves to that head's own columns; the rest is zero.
 KERNEL(spread_forward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
-    int element = global_thread(), row = element / a.columns, column = element % a.columns;
+    int element = global_thread();
+    int row = element / a.columns;
+    int column = element % a.columns;
     int own = row / (resolve(a.rows) / a.heads);
     for (int head = 0; head < a.heads; head++) {
         a.out[(row * a.heads + head) * a.columns + column] = head == own ? a.input[element] : 0.0f;
@@ -62,7 +70,9 @@ KERNEL(spread_forward, BLOCK, PointwiseArgs) {
 
 KERNEL(spread_backward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
-    int element = global_thread(), row = element / a.columns, column = element % a.columns;
+    int element = global_thread();
+    int row = element / a.columns;
+    int column = element % a.columns;
     int own = row / (resolve(a.rows) / a.heads);
     write_or_add(a.gradient + element, a.upstream[(row * a.heads + own) * a.columns + column], a.accumulate);
 }

@@ -26,7 +26,8 @@ DEVICE int highest_row(const PoolArgs& a, int segment, int column) {
 }
 
 KERNEL(max_pool_forward, BLOCK, PoolArgs) {
-    int segment = global_thread() / a.columns, column = global_thread() % a.columns;
+    int segment = global_thread() / a.columns;
+    int column = global_thread() % a.columns;
     if (segment < resolve(a.count)) {
         a.out[global_thread()] = a.input[highest_row(a, segment, column) * a.columns + column];
     }
@@ -34,7 +35,8 @@ KERNEL(max_pool_forward, BLOCK, PoolArgs) {
 
 // Adds to the gradient.
 KERNEL(max_pool_backward, BLOCK, PoolArgs) {
-    int segment = global_thread() / a.columns, column = global_thread() % a.columns;
+    int segment = global_thread() / a.columns;
+    int column = global_thread() % a.columns;
     if (segment < resolve(a.count)) {
         a.gradient[highest_row(a, segment, column) * a.columns + column] += a.upstream[global_thread()];
     }
@@ -42,7 +44,8 @@ KERNEL(max_pool_backward, BLOCK, PoolArgs) {
 
 // The rows are looked up in a table. The backward pass is scatter_groups.
 KERNEL(bag_forward, BLOCK, PoolArgs) {
-    int segment = global_thread() / a.columns, column = global_thread() % a.columns;
+    int segment = global_thread() / a.columns;
+    int column = global_thread() % a.columns;
     if (segment >= resolve(a.count)) return;
     float sum = 0.0f;
     for (int row = a.offsets[segment]; row < a.offsets[segment + 1]; row++) {

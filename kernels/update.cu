@@ -89,13 +89,16 @@ struct Weight {
         float change;
         gradient *= step.scale;
         if (a.is_adam) {
-            slot.first[at] = first = a.first_decay * first + (1.0f - a.first_decay) * gradient;
-            slot.second[at] = second = a.second_decay * second + (1.0f - a.second_decay) * gradient * gradient;
+            first = a.first_decay * first + (1.0f - a.first_decay) * gradient;
+            second = a.second_decay * second + (1.0f - a.second_decay) * gradient * gradient;
+            slot.first[at] = first;
+            slot.second[at] = second;
             change = first / (sqrtf(second) * step.correction + a.epsilon);
         } else if (slot.ids) {
             change = gradient / (1.0f - a.first_decay);
         } else {
-            change = slot.first[at] = a.first_decay * first + gradient;
+            change = a.first_decay * first + gradient;
+            slot.first[at] = change;
         }
         slot.values[at] = value * step.shrinkage - step.rate * change;
     }

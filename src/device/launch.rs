@@ -99,7 +99,7 @@ impl<'a> Launcher<'a> {
 
     /// One of `options` for the launches of this name: in a training step the tuned one, and otherwise `untuned`.
     pub fn choose(&self, name: String, options: &[usize], untuned: usize) -> usize {
-        let name = format!("{name} {}", self.precision().name());
+        let name = self.descriptor.gpu.variants().key(&name);
         let tuned =
             self.usual.and(self.descriptor.gpu.variants().chosen.get(&name)).filter(|tuned| options.contains(tuned));
         let (taken, mut sites) = (*tuned.unwrap_or(&untuned), self.sites.borrow_mut());

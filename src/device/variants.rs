@@ -46,6 +46,17 @@ pub struct Variants {
     pub chosen: BTreeMap<String, usize>,
 }
 
+impl Variants {
+    /// The key of a site in `chosen`.
+    pub fn key(&self, site: &str) -> String {
+        format!("{site} {}", self.precision.name())
+    }
+
+    pub fn choose(&mut self, site: &str, option: usize) {
+        self.chosen.insert(self.key(site), option);
+    }
+}
+
 /// A kind of launch in a training step that has variants.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {

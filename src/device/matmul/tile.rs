@@ -118,7 +118,6 @@ pub unsafe fn multiply_row<S: Simd>(simd: S, block: Block) {
 ///
 /// The block must be valid.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
 unsafe fn row_by_panels<S: Simd, const VECTORS: usize, const INTEGERS: bool>(simd: S, block: &Block) {
     let (lanes, width) = (S::f32s::LEN, VECTORS * S::f32s::LEN);
     let (mut sums, depth) =

@@ -1,4 +1,4 @@
-use super::panels::LayerPanels;
+use super::panels::{LayerPanels, panels_site};
 use super::{Gemm, LinearOp, Operand};
 use crate::device::{Launcher, Result};
 use crate::ops::join::Scatter;
@@ -13,7 +13,7 @@ impl LinearOp {
         let panels = self.panels.as_ref()?;
         let (inputs, outputs) = (self.input.columns(), self.output.columns());
         let pays = !gpu.may_split() || gpu.usual(self.input.rows()) * inputs * outputs >= LEAST_PACKED_WORK;
-        (gpu.choose(format!("panels {inputs} x {outputs}"), &[0, 1], pays.into()) == 1).then_some(panels)
+        (gpu.choose(panels_site(&self.weight.value), &[0, 1], pays.into()) == 1).then_some(panels)
     }
 
     fn factors(&self, gpu: &Launcher) -> (Operand, Operand) {

@@ -2,11 +2,18 @@
 
 use bytemuck::Zeroable;
 
-use super::panels::Place;
 use super::tiling::{Family, Plan, Shape};
 use crate::device::args::{GemmArgs, SUMMED_COLUMNS, Size};
 use crate::device::{Descriptor, Kernel, Launcher, Result, Rows, Tensor};
 use crate::tape::Var;
+
+/// Where a product finds an operand's panels.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub address: u64,
+    /// Floats from one row of panels to the next.
+    pub stride: usize,
+}
 
 /// A matrix in device memory, as a product reads or writes it.
 #[derive(Clone, Copy)]
@@ -76,6 +83,12 @@ impl Depth {
     fn rows_of(operand: Operand) -> Depth {
         Depth { size: operand.rows, usual: operand.usual_rows }
     }
+}
+
+/// Where a product's tile is chosen. Its shape is `[m, k, n]`, with `None` for the rows of the batch.
+pub fn gemm_site(transposition: &str, shape: [Option<usize>; 3], has_panels: bool) -> String {
+    let shape = shape.map(|length| length.map_or("rows".into(), |length| length.to_string())).join(" x ");
+    format!("gemm {transposition} {shape}{}", if has_panels { " in panels" } else { "" })
 }
 
 /// One launch of `kernels/gemm.cu`.
@@ -183,11 +196,9 @@ impl Gemm {
         let usual = Shape { rows: self.usual_rows, depth: self.usual_depth, columns, products };
         let largest = Shape { rows: m.limit as usize, depth: k.limit as usize, columns, products };
 
-        let [shown_m, shown_k] =
-            [m, k].map(|size| if size.count == 0 { size.limit.to_string() } else { "rows".into() });
         let family = if self.has_panels { Family::panels(gpu.precision()) } else { Family::plain(gpu.precision()) };
-        let site = format!("gemm {} {shown_m} x {shown_k} x {n}", self.transposition);
-        let site = if self.has_panels { format!("{site} in panels") } else { site };
+        let fixed = |size: Size| (size.count == 0).then_some(size.limit as usize);
+        let site = gemm_site(self.transposition, [fixed(m), fixed(k), Some(columns)], self.has_panels);
         let untuned = match gpu.may_split() || m.count == 0 {
             true => family.quickest_plan(usual, gpu.card().multiprocessors, gpu.may_split(), m.count != 0),
             false => Plan { tile: family.tile_for_any_rows(columns), blocks_each: 0 },

@@ -10,6 +10,7 @@ mod tiling;
 
 pub(super) use cpu::weight_gradients as cpu_weight_gradients;
 pub(super) use gemm::{Gemm, Operand};
+pub use panels::{PANEL_TILES, choose_panels, has_panels};
 pub(super) use tiling::Family;
 
 pub use layer::{Linear, LinearVars};

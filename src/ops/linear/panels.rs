@@ -4,21 +4,14 @@
 
 use bytemuck::Zeroable;
 
-use super::Operand;
+use super::gemm::{Operand, Place, gemm_site};
 use crate::device::args::{BLOCK, PACKED_COLUMNS, PACKED_ROWS, PANEL_FLOATS, PANEL_ROWS, PackArgs, Packed};
-use crate::device::{Descriptor, Device, Grid, Kernel, Launcher, Precision, Result, Tensor};
+use crate::device::{Descriptor, Device, Gpu, Grid, Kernel, Launcher, Precision, Result, Tensor, Variants};
 use crate::tape::{NewNode, Var};
 
+pub const PANEL_TILES: [usize; 2] = [128, 64];
 /// For a narrower weight, packing costs more than the quicker products save.
 const LEAST_SIDE: usize = 256;
-
-/// Where a product finds an operand's panels.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub address: u64,
-    /// Floats from one row of panels to the next.
-    pub stride: usize,
-}
 
 /// One matrix. TF32 has other panels for sums across its rows than for sums along them.
 struct Panels {
@@ -41,6 +34,28 @@ struct Sums {
 
 fn kernel(precision: Precision) -> Option<Kernel<PackArgs>> {
     Kernel::find(&format!("pack_panels_{}", precision.name()))
+}
+
+/// Whether the card has these kernels, in the precision that it is set to.
+pub fn has_panels(gpu: &Gpu) -> bool {
+    kernel(gpu.variants().precision).is_some_and(|kernel| gpu.has_kernel(kernel))
+}
+
+/// Where it is chosen whether the layer with this weight uses them: 1 if so.
+pub(super) fn panels_site(weight: &Tensor) -> String {
+    format!("panels {} x {}", weight.height(), weight.columns())
+}
+
+/// Has training multiply the layer with this weight in panels, by this tile, if it is wide enough.
+pub fn choose_panels(variants: &mut Variants, weight: &Tensor, tile: usize) {
+    let inputs = Some(weight.height());
+    let outputs = Some(weight.columns());
+    variants.choose(&panels_site(weight), 1);
+    for (form, shape) in
+        [("nn", [None, inputs, outputs]), ("nt", [None, outputs, inputs]), ("tn", [inputs, None, outputs])]
+    {
+        variants.choose(&gemm_site(form, shape, true), tile);
+    }
 }
 
 impl Panels {
@@ -97,9 +112,7 @@ impl LayerPanels {
     pub fn new(node: &mut NewNode, input: &Var, weight: &Var, output: &Var) -> Result<Option<LayerPanels>> {
         let Device::Gpu(gpu) = node.device() else { return Ok(None) };
         let precision = gpu.variants().precision;
-        if !kernel(precision).is_some_and(|kernel| gpu.has_kernel(kernel))
-            || input.columns().min(output.columns()) < LEAST_SIDE
-        {
+        if !has_panels(gpu) || input.columns().min(output.columns()) < LEAST_SIDE {
             return Ok(None);
         }
         let (to_input, to_weight) = (input.gradient.is_some(), weight.gradient.is_some());

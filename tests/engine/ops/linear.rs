@@ -83,8 +83,7 @@ fn check_tiles(gpu: &Gpu, [inputs, outputs]: [usize; 2], precisions: &[Precision
     for (&precision, &tile) in precisions.iter().flat_map(|one| tiles.iter().map(move |tile| (one, tile))) {
         for blocks_each in [0, 4] {
             let mut variants = Variants { precision, ..Variants::default() };
-            let mut choose =
-                |site: String, option| variants.chosen.insert(format!("{site} {}", precision.name()), option);
+            let mut choose = |site: String, option| variants.choose(&site, option);
             for form in &forms {
                 let site = format!("gemm {form}{}", if in_panels { " in panels" } else { "" });
                 choose(format!("split {site}"), blocks_each);
