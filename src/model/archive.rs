@@ -16,14 +16,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::hashed::{HashedVocabulary, Key};
-use super::{Error, Result, Vocabulary};
+use super::{Error, FORMAT, Result, Vocabulary};
 use crate::device::matmul::{MAX_WEIGHT, scale_for};
 use crate::device::{self, Batch, Device, Tensor};
 use crate::files::write_atomically;
 use crate::parameter::{Parameters, Role};
 
-/// Raise this, with a migration, when what an older release wrote would otherwise be misread.
-pub const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "nishan_format";
 /// The last entry: the CRC-32 of the data of all others.
 const CHECKSUM: &str = "checksum";
