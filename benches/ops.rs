@@ -1,4 +1,5 @@
-//! Criterion's view of the work that `engine bench` times: each op on one thread, on all threads, and on a GPU.
+//! Criterion's view of the work that `engine bench` times: each op on one thread, on all threads,
+//! and on a GPU.
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use nishan::bench::Workload;
@@ -6,8 +7,8 @@ use nishan::device::Precision;
 use nishan::{Device, open_gpu};
 
 fn every_op(criterion: &mut Criterion) {
-    let cpus =
-        [("one thread", Some(1)), ("all threads", None)].map(|(name, threads)| (name, Device::cpu(threads).ok()));
+    let cpus = [("one thread", Some(1)), ("all threads", None)]
+        .map(|(name, threads)| (name, Device::cpu(threads).ok()));
     let gpus = Precision::ALL.map(|precision| (precision.name(), open_gpu(0, precision).ok()));
     for (name, device) in cpus.into_iter().chain(gpus) {
         let Some(device) = device else { continue };
@@ -16,7 +17,8 @@ fn every_op(criterion: &mut Criterion) {
         for workload in Workload::all() {
             let mut prepared = None;
             group.bench_function(workload.name(), |bencher| {
-                let prepared = prepared.get_or_insert_with(|| workload.prepare(&device).expect("the work fits"));
+                let prepared = prepared
+                    .get_or_insert_with(|| workload.prepare(&device).expect("the work fits"));
                 bencher.iter_custom(|times| prepared.run(times).expect("the work runs"));
             });
         }

@@ -1,6 +1,7 @@
-// Each kernel takes one struct of arguments, which stands in its file in `namespace arguments`. What several share is
-// here. build.rs translates that namespace to Rust, so keep to its plain form: `constexpr int`, and structs with one
-// field a line, of int, unsigned, float, a pointer, or a struct or array of them.
+// Each kernel takes one struct of arguments, which stands in its file in `namespace arguments`.
+// What several share is here. build.rs translates that namespace to Rust, so keep to its plain
+// form: `constexpr int`, and structs with one field a line, of int, unsigned, float, a pointer, or
+// a struct or array of them.
 // Matrices are row-major. A null pointer leaves that part out.
 #pragma once
 

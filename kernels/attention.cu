@@ -1,7 +1,9 @@
-// out[i] = sum_j softmax_j(scale * query[i] . key[j]) value[j], within each sentence, for |i - j| <= reach.
-// A block owns a tile of one sentence's tokens (blockIdx.x) and a head (.y), and walks over the tiles that it sees.
-// The softmax is online and the backward pass recomputes it, so no full matrix of scores is ever held. Sums over tiles
-// grow in global memory, where the same thread owns an element each time.
+// out[i] = sum_j softmax_j(scale * query[i] . key[j]) value[j],
+// within each sentence, for |i - j| <= reach.
+// A block owns a tile of one sentence's tokens (blockIdx.x) and a head (.y), and walks over the
+// tiles that it sees.
+// The softmax is online and the backward pass recomputes it, so no full matrix of scores is ever
+// held. Sums over tiles grow in global memory, where the same thread owns an element each time.
 // Shared memory: tiles of queries, keys, values and scores, with odd strides to keep banks apart.
 // A barrier separates each phase that writes one of these from the next that reads it.
 #include "common.cuh"
@@ -9,7 +11,8 @@
 inline namespace arguments {
 
 struct AttentionArgs {
-    const float* inputs;  // [rows]: queries [heads, key_size], keys likewise, values [heads, value_size]
+    // [rows]: queries [heads, key_size], keys likewise, values [heads, value_size]
+    const float* inputs;
     const int* offsets;
     const int* owners;
     float* out;          // [rows, heads, value_size]
@@ -57,8 +60,9 @@ DEVICE auto transposed(Rows rows) {
     return [=](int column, int row) { return rows(row, column); };
 }
 
-// The tile of tokens that a block owns. The first blocks take each sentence's first tile. Each later one looks at one
-// row in every `tile`, and takes the tile after that row's: every whole tile has exactly one such row.
+// The tile of tokens that a block owns. The first blocks take each sentence's first tile. Each
+// later one looks at one row in every `tile`, and takes the tile after that row's: every whole tile
+// has exactly one such row.
 struct OwnTile {
     int sentence = -1;
     int top = 0;
@@ -133,7 +137,8 @@ KERNEL_FOR(4, attention_forward, BLOCK, AttentionArgs) {
     Rows keys = head.take_shared(a.tile, a.key_size);
     Rows values = head.take_shared(a.tile, a.value_size);
     Rows scores = head.take_shared(a.tile, a.tile);
-    Rows kept = head.take_shared(a.tile, 1);  // the share of the softmax that earlier key tiles still have
+    Rows kept =
+        head.take_shared(a.tile, 1);  // the share of the softmax that earlier key tiles still have
     int top = own.top;
     int rows = min(a.tile, head.length - top);
     int row = threadIdx.x;
@@ -148,9 +153,11 @@ KERNEL_FOR(4, attention_forward, BLOCK, AttentionArgs) {
         copy_tile(keys, head.of_inputs(a.inputs, side, head.key_column), columns, a.key_size);
         copy_tile(values, head.of_inputs(a.inputs, side, head.value_column), columns, a.value_size);
         __syncthreads();
-        small_product(rows, columns, a.key_size, queries, transposed(keys), [&](int i, int j, float product) {
-            scores(i, j) = abs(top + i - side - j) <= a.reach ? product * a.scale : MINUS_INFINITY;
-        });
+        small_product(
+            rows, columns, a.key_size, queries, transposed(keys), [&](int i, int j, float product) {
+                scores(i, j) =
+                    abs(top + i - side - j) <= a.reach ? product * a.scale : MINUS_INFINITY;
+            });
         __syncthreads();
         if (row < rows) {
             float before = highest;
@@ -166,16 +173,19 @@ KERNEL_FOR(4, attention_forward, BLOCK, AttentionArgs) {
             kept(row, 0) = earlier * share;
         }
         __syncthreads();
-        small_product(rows, a.value_size, columns, scores, values, [&](int i, int j, float product) {
-            out(i, j) = side == visible.x ? product : out(i, j) * kept(i, 0) + product;
-        });
+        small_product(
+            rows, a.value_size, columns, scores, values, [&](int i, int j, float product) {
+                out(i, j) = side == visible.x ? product : out(i, j) * kept(i, 0) + product;
+            });
     }
-    if (row < rows) a.normalizers[(head.first + top + row) * a.heads + blockIdx.y] = highest + __logf(sum);
+    if (row < rows)
+        a.normalizers[(head.first + top + row) * a.heads + blockIdx.y] = highest + __logf(sum);
 }
 
-// With p the softmax and u the upstream gradient: dvalue = p' u;  dscore = scale * p * (u . value - u . out).
-// A block writes only its own tile's gradients. It pairs that tile with itself, then its queries with the other tiles'
-// keys, and then its keys with their queries.
+// With p the softmax and u the upstream gradient: dvalue = p' u;  dscore = scale * p * (u . value -
+// u . out).
+// A block writes only its own tile's gradients. It pairs that tile with itself, then its queries
+// with the other tiles' keys, and then its keys with their queries.
 KERNEL_FOR(4, attention_backward, BLOCK, AttentionArgs) {
     OwnTile own(a);
     if (own.sentence < 0) return;
@@ -213,33 +223,46 @@ KERNEL_FOR(4, attention_backward, BLOCK, AttentionArgs) {
                 sum = warp_reduce(sum, Sum());
                 if (threadIdx.x % 32 == 0) {
                     expected(i, 0) = sum;
-                    normalizers(i, 0) = a.normalizers[(head.first + top + i) * a.heads + blockIdx.y];
+                    normalizers(i, 0) =
+                        a.normalizers[(head.first + top + i) * a.heads + blockIdx.y];
                 }
             }
             held_top = top;
         }
         if (side != held_side) {
             copy_tile(keys, head.of_inputs(a.inputs, side, head.key_column), columns, a.key_size);
-            copy_tile(values, head.of_inputs(a.inputs, side, head.value_column), columns, a.value_size);
+            copy_tile(values, head.of_inputs(a.inputs, side, head.value_column), columns,
+                      a.value_size);
             held_side = side;
         }
         __syncthreads();
         // The same thread owns (i, j) in both products, so no barrier lies between them.
-        small_product(rows, columns, a.key_size, queries, transposed(keys), [&](int i, int j, float product) {
-            weights(i, j) = abs(top + i - side - j) <= a.reach ? __expf(product * a.scale - normalizers(i, 0)) : 0.0f;
-        });
-        small_product(rows, columns, a.value_size, upstream, transposed(values), [&](int i, int j, float product) {
-            score_gradients(i, j) = a.scale * weights(i, j) * (product - expected(i, 0));
-        });
+        small_product(rows, columns, a.key_size, queries, transposed(keys),
+                      [&](int i, int j, float product) {
+                          weights(i, j) = abs(top + i - side - j) <= a.reach
+                                              ? __expf(product * a.scale - normalizers(i, 0))
+                                              : 0.0f;
+                      });
+        small_product(rows, columns, a.value_size, upstream, transposed(values),
+                      [&](int i, int j, float product) {
+                          score_gradients(i, j) =
+                              a.scale * weights(i, j) * (product - expected(i, 0));
+                      });
         __syncthreads();
         auto into = [&](int column) {
             Rows gradient = head.of_inputs(a.gradient, own.top, column);
-            return [=](int i, int j, float product) { write_or_add(&gradient(i, j), product, turn > 0); };
+            return [=](int i, int j, float product) {
+                write_or_add(&gradient(i, j), product, turn > 0);
+            };
         };
-        if (top == own.top) small_product(rows, a.key_size, columns, score_gradients, keys, into(head.query_column));
+        if (top == own.top)
+            small_product(rows, a.key_size, columns, score_gradients, keys,
+                          into(head.query_column));
         if (side == own.top) {
-            small_product(columns, a.key_size, rows, transposed(score_gradients), queries, into(head.key_column));
-            small_product(columns, a.value_size, rows, transposed(weights), upstream, into(head.value_column));
+            small_product(columns, a.key_size, rows, transposed(score_gradients), queries,
+                          into(head.key_column));
+            small_product(columns, a.value_size, rows, transposed(weights), upstream,
+                          into(head.value_column));
         }
     }
 }

@@ -1,4 +1,5 @@
-// What every kernel shares. Shuffles and barriers are only ever reached by whole warps, as Pascal requires.
+// What every kernel shares. Shuffles and barriers are only ever reached by whole warps, as Pascal
+// requires.
 #pragma once
 #include "args.h"
 #include "intrinsics.cuh"
@@ -10,7 +11,9 @@ constexpr unsigned ALL_LANES = 0xffffffffu;
 
 enum class Precision { F32, TF32, BF16 };
 
-DEVICE int resolve(Size size) { return size.count ? min(max(*size.count - size.skip, 0), size.limit) : size.limit; }
+DEVICE int resolve(Size size) {
+    return size.count ? min(max(*size.count - size.skip, 0), size.limit) : size.limit;
+}
 
 DEVICE int global_thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
@@ -37,9 +40,13 @@ DEVICE void store_run(float* to, Run run) {
     __stcg(reinterpret_cast<float4*>(to), make_float4(run.at[0], run.at[1], run.at[2], run.at[3]));
 }
 
-DEVICE Run load_run(const float* from) { return as_run(__ldcg(reinterpret_cast<const float4*>(from))); }
+DEVICE Run load_run(const float* from) {
+    return as_run(__ldcg(reinterpret_cast<const float4*>(from)));
+}
 
-DEVICE void write_or_add(float* to, float value, bool accumulate) { *to = accumulate ? *to + value : value; }
+DEVICE void write_or_add(float* to, float value, bool accumulate) {
+    *to = accumulate ? *to + value : value;
+}
 
 DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-fmaxf(x, -60.0f))); }
 
@@ -62,16 +69,20 @@ DEVICE float warp_reduce(float value, Combine combine) {
     return value;
 }
 
-// Sums four values over the four lanes that are 8 apart. A lane of quarter q of the warp gets the sum of values[q].
+// Sums four values over the four lanes that are 8 apart. A lane of quarter q of the warp gets the
+// sum of values[q].
 DEVICE float sum_over_quarters(const float (&values)[4]) {
     bool is_upper = threadIdx.x & 16;
     bool is_odd = threadIdx.x & 8;
-    float even = (is_upper ? values[2] : values[0]) + __shfl_xor_sync(ALL_LANES, is_upper ? values[0] : values[2], 16);
-    float odd = (is_upper ? values[3] : values[1]) + __shfl_xor_sync(ALL_LANES, is_upper ? values[1] : values[3], 16);
+    float even = (is_upper ? values[2] : values[0]) +
+                 __shfl_xor_sync(ALL_LANES, is_upper ? values[0] : values[2], 16);
+    float odd = (is_upper ? values[3] : values[1]) +
+                __shfl_xor_sync(ALL_LANES, is_upper ? values[1] : values[3], 16);
     return (is_odd ? odd : even) + __shfl_xor_sync(ALL_LANES, is_odd ? even : odd, 8);
 }
 
-// Every thread of a block of BLOCK gets the result. The first barrier protects an earlier call's reads.
+// Every thread of a block of BLOCK gets the result. The first barrier protects an earlier call's
+// reads.
 template <class Combine>
 DEVICE float block_reduce(float value, Combine combine) {
     __shared__ float of_warp[BLOCK / 32];
@@ -84,7 +95,8 @@ DEVICE float block_reduce(float value, Combine combine) {
     return value;
 }
 
-// Sums each lane's value over the warps of a block of BLOCK, in a fixed order. The first warp gets the result.
+// Sums each lane's value over the warps of a block of BLOCK, in a fixed order. The first warp gets
+// the result.
 DEVICE float sum_over_warps(float value) {
     __shared__ float of_thread[BLOCK];
     __syncthreads();

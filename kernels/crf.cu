@@ -1,5 +1,7 @@
-// The linear-chain CRF over packed sentences, in logarithms, with masks of legal transitions and allowed tags.
-//   alpha[t][j] = emit[t][j] + logsumexp_i (alpha[t-1][i] + transition[i][j]), and beta[t] likewise from the end.
+// The linear-chain CRF over packed sentences, in logarithms, with masks of legal transitions and
+// allowed tags.
+//   alpha[t][j] = emit[t][j] + logsumexp_i (alpha[t-1][i] + transition[i][j]),
+// and beta[t] likewise from the end.
 // Each row is lowered by its maximum, so that long sentences keep their precision.
 #include "split.cuh"
 
@@ -8,7 +10,8 @@ inline namespace arguments {
 // The fewest rows over which a block sums the gradient of the transitions.
 constexpr int CRF_SHARE_ROWS = 16;
 
-// K tags; tag K is the sentence's edge. Pass 0 sums over all legal paths, pass 1 over the allowed ones.
+// K tags; tag K is the sentence's edge. Pass 0 sums over all legal paths, pass 1 over the allowed
+// ones.
 struct CrfArgs {
     const float* emissions;    // [rows, K]
     const float* transitions;  // [K + 1, K + 1]: from, to
@@ -18,9 +21,9 @@ struct CrfArgs {
     const float* log_weights;  // [rows, K]: added to the emissions in pass 1
     const int* offsets;
     const int* owners;
-    float* out;          // [count] losses, or [rows] best tags
-    float* alpha;        // [rows, 2, K]: log-sum of paths up to and with the row; Viterbi: [rows, K] best
-    float* beta;         // [rows, 2, K]: log-sum of paths from and with the row
+    float* out;    // [count] losses, or [rows] best tags
+    float* alpha;  // [rows, 2, K]: log-sum of paths up to and with the row; Viterbi: [rows, K] best
+    float* beta;   // [rows, 2, K]: log-sum of paths from and with the row
     float* normalizers;  // [rows, 2, 2]: of the row's tags, and of the transitions into it
     const float* upstream;
     float* emission_gradient;
@@ -41,7 +44,8 @@ struct Lattice {
     int K;
 
     DEVICE float weighted_emission(int row, int tag, bool is_weighted) const {
-        return a.emissions[row * K + tag] + (is_weighted && a.log_weights ? a.log_weights[row * K + tag] : 0.0f);
+        return a.emissions[row * K + tag] +
+               (is_weighted && a.log_weights ? a.log_weights[row * K + tag] : 0.0f);
     }
 
     DEVICE float emission(int row, int tag, bool is_masked) const {
@@ -62,7 +66,8 @@ struct Lattice {
     DEVICE int at(int row, int pass, int tag) const { return (row * 2 + pass) * K + tag; }
 
     DEVICE float tag_score(int row, int pass, int tag) const {
-        return a.alpha[at(row, pass, tag)] + a.beta[at(row, pass, tag)] - weighted_emission(row, tag, pass);
+        return a.alpha[at(row, pass, tag)] + a.beta[at(row, pass, tag)] -
+               weighted_emission(row, tag, pass);
     }
 
     // The loss's gradient is a probability over all paths less the same over the allowed ones.
@@ -75,7 +80,8 @@ struct Lattice {
 
     DEVICE float transition_gradient(int row, int from, int to) const {
         auto probability = [&](int pass) {
-            float score = a.alpha[at(row - 1, pass, from)] + transition(row, from, to) + a.beta[at(row, pass, to)];
+            float score = a.alpha[at(row - 1, pass, from)] + transition(row, from, to) +
+                          a.beta[at(row, pass, to)];
             return __expf(score - a.normalizers[row * 4 + pass * 2 + 1]);
         };
         return probability(0) - probability(1);
@@ -131,7 +137,8 @@ struct Sweep {
     DEVICE int row_at(int step) const { return first + (is_reversed ? length - 1 - step : step); }
 
     DEVICE float edge_transition(int tag) const {
-        return is_reversed ? lattice.fixed_transition(tag, lattice.K) : lattice.fixed_transition(lattice.K, tag);
+        return is_reversed ? lattice.fixed_transition(tag, lattice.K)
+                           : lattice.fixed_transition(lattice.K, tag);
     }
 
     DEVICE void keep(int row, int tag, float lowered) const {
@@ -139,7 +146,8 @@ struct Sweep {
     }
 
     DEVICE void end_step(int row, float highest) {
-        if (!is_reversed && threadIdx.x % 32 == 0) lattice.a.normalizers[row * 4 + pass * 2 + 1] = highest;
+        if (!is_reversed && threadIdx.x % 32 == 0)
+            lattice.a.normalizers[row * 4 + pass * 2 + 1] = highest;
         log_sum += highest;
         float* finished = current;
         current = carried;
@@ -158,8 +166,9 @@ struct Sweep {
                     score += edge_transition(tag);
                 } else if (score > MINUS_INFINITY) {
                     score += log_sum_exp(K, [&](int other) {
-                        return carried[other] + (is_reversed ? lattice.transition(row + 1, tag, other)
-                                                             : lattice.transition(row, other, tag));
+                        return carried[other] + (is_reversed
+                                                     ? lattice.transition(row + 1, tag, other)
+                                                     : lattice.transition(row, other, tag));
                     });
                 }
                 current[tag] = score;
@@ -175,8 +184,9 @@ struct Sweep {
         }
     }
 
-    // For up to TAGS tags and no tables. A lane owns one tag, and holds its transitions in registers. It reads the
-    // whole row, after a warp barrier, so it finds the row's maximum by itself.
+    // For up to TAGS tags and no tables. A lane owns one tag, and holds its transitions in
+    // registers. It reads the whole row, after a warp barrier, so it finds the row's maximum by
+    // itself.
     template <int TAGS>
     DEVICE void over_few_tags() {
         int K = lattice.K;
@@ -186,8 +196,8 @@ struct Sweep {
 #pragma unroll
         for (int other = 0; other < TAGS; other++) {
             int known = min(other, K - 1);
-            transitions[other] =
-                is_reversed ? lattice.fixed_transition(tag, known) : lattice.fixed_transition(known, tag);
+            transitions[other] = is_reversed ? lattice.fixed_transition(tag, known)
+                                             : lattice.fixed_transition(known, tag);
         }
         float arriving = edge_transition(tag);
         float emission = lattice.emission(row_at(0), tag, pass);
@@ -203,7 +213,8 @@ struct Sweep {
             auto term = [&](int other) { return of_row(other) + transitions[other]; };
             float highest = fold<0, TAGS>(of_row, Max());
             float likeliest = fmaxf(fold<0, TAGS>(term, Max()), -1e30f);
-            float sum = fold<0, TAGS>([&](int other) { return __expf(term(other) - likeliest); }, Sum());
+            float sum =
+                fold<0, TAGS>([&](int other) { return __expf(term(other) - likeliest); }, Sum());
             arriving = likeliest - highest + __logf(sum);
             if (lane < K) keep(row_at(step), tag, score - highest);
             end_step(row_at(step), highest);
@@ -241,7 +252,8 @@ KERNEL(crf_forward, 128, CrfArgs) {
     }
     // The last threads begin, since the first have had work already.
     for (int task = 2 * first + blockDim.x - 1 - threadIdx.x; task < 2 * end; task += blockDim.x) {
-        float normalizer = log_sum_exp(K, [&](int tag) { return lattice.tag_score(task / 2, task % 2, tag); });
+        float normalizer =
+            log_sum_exp(K, [&](int tag) { return lattice.tag_score(task / 2, task % 2, tag); });
         a.normalizers[task * 2] = normalizer;
         a.normalizers[task * 2 + 1] += normalizer;
     }
@@ -249,7 +261,8 @@ KERNEL(crf_forward, 128, CrfArgs) {
     if (threadIdx.x == 0) a.out[blockIdx.x] = float(log_sums[0] - log_sums[1]);
 }
 
-// A block owns 32 transitions, and a share of the batch's rows (split.cuh), which its warps share out in turn.
+// A block owns 32 transitions, and a share of the batch's rows (split.cuh), which its warps share
+// out in turn.
 DEVICE void sum_transition_gradients(const CrfArgs& a) {
     constexpr int WARPS = BLOCK / 32;
     int K = a.tags;
@@ -272,7 +285,8 @@ DEVICE void sum_transition_gradients(const CrfArgs& a) {
 #pragma unroll 4
     for (int row = first; is_inner && row < rows; row += shares * WARPS) {
         int sentence = a.owners[row];
-        if (row > a.offsets[sentence]) sum += a.upstream[sentence] * lattice.transition_gradient(row, from, to);
+        if (row > a.offsets[sentence])
+            sum += a.upstream[sentence] * lattice.transition_gradient(row, from, to);
     }
     for (int sentence = first; is_edge && sentence < resolve(a.count); sentence += shares * WARPS) {
         int row = from == K ? a.offsets[sentence] : a.offsets[sentence + 1] - 1;
@@ -300,13 +314,17 @@ KERNEL(crf_backward, BLOCK, CrfArgs) {
         int sentence = a.owners[row];
         bool is_first = row == a.offsets[sentence];
         a.table_gradient[element] =
-            is_first ? 0.0f : a.upstream[sentence] * lattice.transition_gradient(row, element / K % K, element % K);
+            is_first ? 0.0f
+                     : a.upstream[sentence] *
+                           lattice.transition_gradient(row, element / K % K, element % K);
     }
 }
 
-// Viterbi:  best[t][j] = emit[t][j] + max_i (best[t-1][i] + transition[i][j]), then back from the end.
+// Viterbi:  best[t][j] = emit[t][j] + max_i (best[t-1][i] + transition[i][j]), then back from the
+// end.
 // A warp owns a sentence; a lane owns every 32nd tag. Ties go to the lowest i, as on the CPU.
-// The rows of best are in global memory, with a warp barrier between the writing of one and its reading.
+// The rows of best are in global memory, with a warp barrier between the writing of one and its
+// reading.
 KERNEL(viterbi, 32, CrfArgs) {
     if (blockIdx.x >= resolve(a.count)) return;
     int K = a.tags;
@@ -335,8 +353,9 @@ KERNEL(viterbi, 32, CrfArgs) {
         float highest = MINUS_INFINITY;
         int chosen = 0;
         for (int tag = lane; tag < K; tag += 32) {
-            float score = a.alpha[row * K + tag] +
-                          (next == K ? lattice.fixed_transition(tag, K) : lattice.transition(row + 1, tag, next));
+            float score =
+                a.alpha[row * K + tag] + (next == K ? lattice.fixed_transition(tag, K)
+                                                    : lattice.transition(row + 1, tag, next));
             if (score > highest) {
                 highest = score;
                 chosen = tag;

@@ -1,10 +1,12 @@
-// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], with either operand stored transposed.
-// A block owns a tile (gemm.cuh, tile.cuh). The blocks after those compute column_sums, and any others leave at once.
-// Shared memory and barriers are the tile's.
+// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], with either operand stored
+// transposed.
+// A block owns a tile (gemm.cuh, tile.cuh). The blocks after those compute column_sums, and any
+// others leave at once. Shared memory and barriers are the tile's.
 #include "gemm.cuh"
 #include "tile.cuh"
 
-// A block owns SUMMED_COLUMNS columns of right. Its threads share out the rows, and add their sums in a fixed order.
+// A block owns SUMMED_COLUMNS columns of right. Its threads share out the rows, and add their sums
+// in a fixed order.
 DEVICE void sum_columns(const GemmArgs& a, int block) {
     if (block * SUMMED_COLUMNS >= a.n) return;
     int column = block * SUMMED_COLUMNS + threadIdx.x % SUMMED_COLUMNS;
@@ -18,7 +20,8 @@ DEVICE void sum_columns(const GemmArgs& a, int block) {
     sums[threadIdx.x] = sum;
     __syncthreads();
     if (threadIdx.x >= SUMMED_COLUMNS || column >= a.n) return;
-    for (int other = threadIdx.x + SUMMED_COLUMNS; other < TILE_THREADS; other += SUMMED_COLUMNS) sum += sums[other];
+    for (int other = threadIdx.x + SUMMED_COLUMNS; other < TILE_THREADS; other += SUMMED_COLUMNS)
+        sum += sums[other];
     write_or_add(a.column_sums + column, sum, a.accumulate_sums);
 }
 
@@ -31,10 +34,10 @@ DEVICE void gemm(const GemmArgs& a) {
         if (FORM == Form::TN && a.column_sums) sum_columns(a, blockIdx.x - to.blocks);
         return;
     }
-    Strided<LEFT_ALONG_DEPTH> left(a.left + to.product * a.left_step, a.left_stride, a.is_left_aligned, to.top,
-                                   to.top + to.rows, to.first_depth);
-    Strided<RIGHT_ALONG_DEPTH> right(a.right + to.product * a.right_step, a.right_stride, a.is_right_aligned, to.side,
-                                     a.n, to.first_depth);
+    Strided<LEFT_ALONG_DEPTH> left(a.left + to.product * a.left_step, a.left_stride,
+                                   a.is_left_aligned, to.top, to.top + to.rows, to.first_depth);
+    Strided<RIGHT_ALONG_DEPTH> right(a.right + to.product * a.right_step, a.right_stride,
+                                     a.is_right_aligned, to.side, a.n, to.first_depth);
     Tile<PRECISION, SIZE, LEFT_ALONG_DEPTH, RIGHT_ALONG_DEPTH> tile;
     tile.multiply(left, right, to.depth);
     store(a, tile, to);

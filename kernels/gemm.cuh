@@ -1,11 +1,14 @@
-// What the kernels of matrix products share: which part of out a block owns, and how its sums get there.
-// A block owns a tile of out and, where the batch has too few tiles to fill the card, a share of its depth (split.cuh).
+// What the kernels of matrix products share: which part of out a block owns, and how its sums get
+// there.
+// A block owns a tile of out and, where the batch has too few tiles to fill the card, a share of
+// its depth (split.cuh).
 #pragma once
 #include "split.cuh"
 
 inline namespace arguments {
 
-// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], for each of several products.
+// out[m, n] = bias[n] + addend[m, n] + sum_k left[m, k] * right[k, n], for each of several
+// products.
 struct GemmArgs {
     const float* left;
     const float* right;

@@ -1,6 +1,9 @@
-// gemm.cu for operands in panels (panels.cuh), on Hopper. Their strides are those from one row of panels to the next.
-// A block, which is one warpgroup, owns a tile (gemm.cuh). Its first thread keeps a ring of stages filled.
-// Shared memory: the ring and a barrier for each stage's arrival; then the sums in place of the ring.
+// gemm.cu for operands in panels (panels.cuh), on Hopper. Their strides are those from one row of
+// panels to the next.
+// A block, which is one warpgroup, owns a tile (gemm.cuh). Its first thread keeps a ring of stages
+// filled.
+// Shared memory: the ring and a barrier for each stage's arrival; then the sums in place of the
+// ring.
 // One block barrier a stage separates its reading from its reuse.
 #include "gemm.cuh"
 #include "panels.cuh"
@@ -23,14 +26,16 @@ struct Panels {
         : to_next(ALONG_DEPTH ? stride : PANEL_FLOATS),
           to_deeper(ALONG_DEPTH ? PANEL_FLOATS : stride),
           count(count_pieces(min(rows, SIZE), PANEL_ROWS)) {
-        first = panels + top / PANEL_ROWS * to_next + first_depth / PANEL_COLUMNS<PRECISION> * to_deeper;
+        first = panels + top / PANEL_ROWS * to_next +
+                first_depth / PANEL_COLUMNS<PRECISION> * to_deeper;
     }
 
     // What a missing panel leaves in the stage reaches only sums that are never stored.
     DEVICE void copy(int stage, float* to, float* barrier) const {
 #pragma unroll
         for (int n = 0; n < SIZE / PANEL_ROWS; n++) {
-            if (n < count) copy_panel(to + n * PANEL_FLOATS, first + stage * to_deeper + n * to_next, barrier);
+            if (n < count)
+                copy_panel(to + n * PANEL_FLOATS, first + stage * to_deeper + n * to_next, barrier);
         }
     }
 };
@@ -43,13 +48,16 @@ struct PanelTile {
     static constexpr int STAGES = PANEL_TILE_FLOATS / STAGE_FLOATS;
     static constexpr int SUM_PITCH = SIZE + 8;
     static constexpr int ROWS_AT_ONCE = TILE_THREADS / (SIZE / 4);
-    static_assert(STAGES * (STAGE_FLOATS + 2) <= PANEL_TILE_FLOATS && SIZE * SUM_PITCH <= STAGES * STAGE_FLOATS);
+    static_assert(STAGES * (STAGE_FLOATS + 2) <= PANEL_TILE_FLOATS &&
+                  SIZE * SUM_PITCH <= STAGES * STAGE_FLOATS);
 
     float sums[PANELS][SIZE / 2] = {};
 
     static DEVICE int own_first_row() { return threadIdx.x / (SIZE / 4); }
     static DEVICE int own_column() { return threadIdx.x % (SIZE / 4) * 4; }
-    static DEVICE float* stage_at(unsigned stage) { return shared_panels() + stage % STAGES * STAGE_FLOATS; }
+    static DEVICE float* stage_at(unsigned stage) {
+        return shared_panels() + stage % STAGES * STAGE_FLOATS;
+    }
     static DEVICE float* barrier_of(unsigned stage) {
         return shared_panels() + STAGES * STAGE_FLOATS + stage % STAGES * 2;
     }
@@ -74,7 +82,8 @@ struct PanelTile {
             for (int quarter = 0; quarter < 4; quarter++) {
 #pragma unroll
                 for (int n = 0; n < PANELS; n++) {
-                    multiply_panels<PRECISION == Precision::BF16, Left::IS_ACROSS, Right::IS_ACROSS>(
+                    multiply_panels<PRECISION == Precision::BF16, Left::IS_ACROSS,
+                                    Right::IS_ACROSS>(
                         sums[n], stage_at(stage) + n * PANEL_FLOATS + quarter * Left::QUARTER,
                         stage_at(stage) + STAGE_FLOATS / 2 + quarter * Right::QUARTER);
                 }
@@ -120,24 +129,50 @@ template <Form FORM, Precision PRECISION, int SIZE>
 DEVICE void gemm_panels(const GemmArgs& a) {
     Destination to(a, SIZE, PANEL_ROWS);
     if (blockIdx.x >= to.blocks) return;
-    Panels<PRECISION, SIZE, FORM != Form::TN> left(a.left, a.left_stride, to.top, to.rows, to.first_depth);
-    Panels<PRECISION, SIZE, FORM == Form::NT> right(a.right, a.right_stride, to.side, a.n - to.side, to.first_depth);
+    Panels<PRECISION, SIZE, FORM != Form::TN> left(a.left, a.left_stride, to.top, to.rows,
+                                                   to.first_depth);
+    Panels<PRECISION, SIZE, FORM == Form::NT> right(a.right, a.right_stride, to.side, a.n - to.side,
+                                                    to.first_depth);
     PanelTile<PRECISION, SIZE> tile;
     tile.multiply(left, right, to.depth);
     store(a, tile, to);
 }
 
-KERNEL_FOR(2, gemm_nn_tf32_panels_64, TILE_THREADS, GemmArgs) { gemm_panels<Form::NN, Precision::TF32, 64>(a); }
-KERNEL_FOR(2, gemm_nt_tf32_panels_64, TILE_THREADS, GemmArgs) { gemm_panels<Form::NT, Precision::TF32, 64>(a); }
-KERNEL_FOR(2, gemm_tn_tf32_panels_64, TILE_THREADS, GemmArgs) { gemm_panels<Form::TN, Precision::TF32, 64>(a); }
-KERNEL_FOR(2, gemm_nn_tf32_panels_128, TILE_THREADS, GemmArgs) { gemm_panels<Form::NN, Precision::TF32, 128>(a); }
-KERNEL_FOR(2, gemm_nt_tf32_panels_128, TILE_THREADS, GemmArgs) { gemm_panels<Form::NT, Precision::TF32, 128>(a); }
-KERNEL_FOR(2, gemm_tn_tf32_panels_128, TILE_THREADS, GemmArgs) { gemm_panels<Form::TN, Precision::TF32, 128>(a); }
-KERNEL_FOR(2, gemm_nn_bf16_panels_64, TILE_THREADS, GemmArgs) { gemm_panels<Form::NN, Precision::BF16, 64>(a); }
-KERNEL_FOR(2, gemm_nt_bf16_panels_64, TILE_THREADS, GemmArgs) { gemm_panels<Form::NT, Precision::BF16, 64>(a); }
-KERNEL_FOR(2, gemm_tn_bf16_panels_64, TILE_THREADS, GemmArgs) { gemm_panels<Form::TN, Precision::BF16, 64>(a); }
-KERNEL_FOR(2, gemm_nn_bf16_panels_128, TILE_THREADS, GemmArgs) { gemm_panels<Form::NN, Precision::BF16, 128>(a); }
-KERNEL_FOR(2, gemm_nt_bf16_panels_128, TILE_THREADS, GemmArgs) { gemm_panels<Form::NT, Precision::BF16, 128>(a); }
-KERNEL_FOR(2, gemm_tn_bf16_panels_128, TILE_THREADS, GemmArgs) { gemm_panels<Form::TN, Precision::BF16, 128>(a); }
+KERNEL_FOR(2, gemm_nn_tf32_panels_64, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NN, Precision::TF32, 64>(a);
+}
+KERNEL_FOR(2, gemm_nt_tf32_panels_64, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NT, Precision::TF32, 64>(a);
+}
+KERNEL_FOR(2, gemm_tn_tf32_panels_64, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::TN, Precision::TF32, 64>(a);
+}
+KERNEL_FOR(2, gemm_nn_tf32_panels_128, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NN, Precision::TF32, 128>(a);
+}
+KERNEL_FOR(2, gemm_nt_tf32_panels_128, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NT, Precision::TF32, 128>(a);
+}
+KERNEL_FOR(2, gemm_tn_tf32_panels_128, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::TN, Precision::TF32, 128>(a);
+}
+KERNEL_FOR(2, gemm_nn_bf16_panels_64, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NN, Precision::BF16, 64>(a);
+}
+KERNEL_FOR(2, gemm_nt_bf16_panels_64, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NT, Precision::BF16, 64>(a);
+}
+KERNEL_FOR(2, gemm_tn_bf16_panels_64, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::TN, Precision::BF16, 64>(a);
+}
+KERNEL_FOR(2, gemm_nn_bf16_panels_128, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NN, Precision::BF16, 128>(a);
+}
+KERNEL_FOR(2, gemm_nt_bf16_panels_128, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::NT, Precision::BF16, 128>(a);
+}
+KERNEL_FOR(2, gemm_tn_bf16_panels_128, TILE_THREADS, GemmArgs) {
+    gemm_panels<Form::TN, Precision::BF16, 128>(a);
+}
 
 #endif

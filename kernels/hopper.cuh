@@ -5,7 +5,9 @@
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define IS_HOPPER 1
 
-__device__ __forceinline__ unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+__device__ __forceinline__ unsigned shared_address(const void* pointer) {
+    return __cvta_generic_to_shared(pointer);
+}
 
 // The block's dynamic shared memory, aligned as the swizzle of panels needs.
 __device__ __forceinline__ float* shared_panels() {
@@ -13,25 +15,30 @@ __device__ __forceinline__ float* shared_panels() {
     return reinterpret_cast<float*>(dynamic_panels);
 }
 
-// Pairs of floats in shared memory become barriers, whose phases end when the bytes that one thread expects arrive.
+// Pairs of floats in shared memory become barriers, whose phases end when the bytes that one thread
+// expects arrive.
 __device__ __forceinline__ void start_barriers(float* first, int count) {
     for (int n = 0; n < count; n++) {
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(first + 2 * n)) : "memory");
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(first + 2 * n))
+                     : "memory");
     }
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 __device__ __forceinline__ void expect_bytes(float* barrier, int bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)), "r"(bytes)
-                 : "memory");
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+        "r"(bytes)
+        : "memory");
 }
 
 // Begins to copy a panel from global to shared memory.
 __device__ __forceinline__ void copy_panel(float* to, const float* from, float* barrier) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                 :
-                 : "r"(shared_address(to)), "l"(from), "n"(4 * PANEL_FLOATS), "r"(shared_address(barrier))
-                 : "memory");
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+        :
+        : "r"(shared_address(to)), "l"(from), "n"(4 * PANEL_FLOATS), "r"(shared_address(barrier))
+        : "memory");
 }
 
 // Waits for the end of a phase, counted from 0.
@@ -45,9 +52,13 @@ __device__ __forceinline__ void wait_for_phase(float* barrier, int phase) {
 }
 
 // Products run beside the threads that start them. They are begun and committed in groups.
-__device__ __forceinline__ void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ __forceinline__ void begin_products() {
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
 
-__device__ __forceinline__ void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+__device__ __forceinline__ void commit_products() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
 
 template <int PENDING>
 __device__ __forceinline__ void wait_for_products() {
@@ -57,9 +68,11 @@ __device__ __forceinline__ void wait_for_products() {
 // Keeps the compiler from moving a use of the sum across a wait.
 __device__ __forceinline__ void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 
-// PTX's matrix descriptor: the start, the bytes to the next panel and to the next 8 rows, and a swizzle of 128 bytes.
+// PTX's matrix descriptor: the start, the bytes to the next panel and to the next 8 rows, and a
+// swizzle of 128 bytes.
 __device__ __forceinline__ unsigned long long describe_panels(const float* start) {
-    return shared_address(start) >> 4 | (4ull * PANEL_FLOATS >> 4) << 16 | (1024ull >> 4) << 32 | 1ull << 62;
+    return shared_address(start) >> 4 | (4ull * PANEL_FLOATS >> 4) << 16 | (1024ull >> 4) << 32 |
+           1ull << 62;
 }
 
 #define SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
@@ -72,20 +85,23 @@ __device__ __forceinline__ unsigned long long describe_panels(const float* start
     FIRST_32                                                                           \
     ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
     ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define WGMMA(instruction, ...)                                                                       \
-    asm volatile("wgmma.mma_async.sync.aligned." instruction ";"                                      \
-                 : __VA_ARGS__                                                                        \
-                 : "l"(describe_panels(left)), "l"(describe_panels(right)), "n"(int(IS_LEFT_ACROSS)), \
-                   "n"(int(IS_RIGHT_ACROSS)))
+#define WGMMA(instruction, ...)                                             \
+    asm volatile("wgmma.mma_async.sync.aligned." instruction ";"            \
+                 : __VA_ARGS__                                              \
+                 : "l"(describe_panels(left)), "l"(describe_panels(right)), \
+                   "n"(int(IS_LEFT_ACROSS)), "n"(int(IS_RIGHT_ACROSS)))
 
-// The block begins to add a product of 64 rows and 2 * COUNT columns to its sums, in the fragments of PTX's wgmma.
+// The block begins to add a product of 64 rows and 2 * COUNT columns to its sums, in the fragments
+// of PTX's wgmma.
 // It is 32 bytes deep along the rows of panels or, in bfloat16 alone, 16 rows deep across them.
 template <bool IS_BF16, bool IS_LEFT_ACROSS, bool IS_RIGHT_ACROSS, int COUNT>
-__device__ __forceinline__ void multiply_panels(float (&sums)[COUNT], const float* left, const float* right) {
+__device__ __forceinline__ void multiply_panels(float (&sums)[COUNT], const float* left,
+                                                const float* right) {
     if constexpr (IS_BF16 && COUNT == 32) {
         WGMMA("m64n64k16.f32.bf16.bf16 {" FIRST_32 "}, %32, %33, 1, 1, 1, %34, %35", SUMS_32(0));
     } else if constexpr (IS_BF16) {
-        WGMMA("m64n128k16.f32.bf16.bf16 {" FIRST_64 "}, %64, %65, 1, 1, 1, %66, %67", SUMS_32(0), SUMS_32(32));
+        WGMMA("m64n128k16.f32.bf16.bf16 {" FIRST_64 "}, %64, %65, 1, 1, 1, %66, %67", SUMS_32(0),
+              SUMS_32(32));
     } else if constexpr (COUNT == 32) {
         WGMMA("m64n64k8.f32.tf32.tf32 {" FIRST_32 "}, %32, %33, 1, 1, 1", SUMS_32(0));
     } else {

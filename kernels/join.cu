@@ -1,4 +1,5 @@
-// Embedding look-up, concatenation and dropout in one pass, and the sums that carry gradients back through them.
+// Embedding look-up, concatenation and dropout in one pass, and the sums that carry gradients back
+// through them.
 #include "common.cuh"
 
 inline namespace arguments {
@@ -73,7 +74,8 @@ KERNEL(join_forward, BLOCK, JoinArgs) {
 }
 
 DEVICE float scattered(const ScatterArgs& a, int row, int column) {
-    return a.upstream[row * a.upstream_stride + a.first + column] * dropout_factor(a.dropout, row, a.first + column);
+    return a.upstream[row * a.upstream_stride + a.first + column] *
+           dropout_factor(a.dropout, row, a.first + column);
 }
 
 // Each row was read by the row of the same number. A thread owns an element.
@@ -81,10 +83,12 @@ KERNEL(scatter_in_place, BLOCK, ScatterArgs) {
     int row = global_thread() / a.width;
     int column = global_thread() % a.width;
     if (row >= resolve(a.groups)) return;
-    write_or_add(a.gradient + row * a.gradient_stride + column, scattered(a, row, column), a.accumulate);
+    write_or_add(a.gradient + row * a.gradient_stride + column, scattered(a, row, column),
+                 a.accumulate);
 }
 
-// A block owns 32 columns of one id. Its warps share out the id's readers, and add their sums in a fixed order.
+// A block owns 32 columns of one id. Its warps share out the id's readers, and add their sums in a
+// fixed order.
 KERNEL(scatter_groups, BLOCK, ScatterArgs) {
     int column = blockIdx.y * 32 + threadIdx.x % 32;
     int groups = resolve(a.groups);
@@ -97,7 +101,8 @@ KERNEL(scatter_groups, BLOCK, ScatterArgs) {
         }
         sum = sum_over_warps(sum);
         if (threadIdx.x < 32 && column < a.width) {
-            write_or_add(a.gradient + (a.ids ? a.ids[group] : group) * a.gradient_stride + column, sum, a.accumulate);
+            write_or_add(a.gradient + (a.ids ? a.ids[group] : group) * a.gradient_stride + column,
+                         sum, a.accumulate);
         }
     }
 }

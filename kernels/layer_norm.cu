@@ -1,5 +1,6 @@
 // out = (input - mean) / sqrt(variance + epsilon) * gain + bias, over each row.
-// A warp owns a row, and a lane every 32nd column. Shared memory and barriers are those of the split sums.
+// A warp owns a row, and a lane every 32nd column. Shared memory and barriers are those of the
+// split sums.
 #include "split.cuh"
 
 inline namespace arguments {
@@ -49,10 +50,12 @@ KERNEL(layer_norm_forward, BLOCK, LayerNormArgs) {
     if (row >= resolve(a.rows)) return;
     const float* input = a.input + row * a.columns;
     float mean = row_mean(a, [&](int column) { return input[column]; });
-    float variance = row_mean(a, [&](int column) { return (input[column] - mean) * (input[column] - mean); });
+    float variance =
+        row_mean(a, [&](int column) { return (input[column] - mean) * (input[column] - mean); });
     float scale = 1.0f / sqrtf(variance + a.epsilon);
     for (int column = lane; column < a.columns; column += 32) {
-        a.out[row * a.columns + column] = (input[column] - mean) * scale * a.gain[column] + a.bias[column];
+        a.out[row * a.columns + column] =
+            (input[column] - mean) * scale * a.gain[column] + a.bias[column];
     }
     if (lane < 2) a.moments[2 * row + lane] = lane == 0 ? mean : scale;
 }
@@ -71,7 +74,8 @@ DEVICE void sum_column_gradients(const LayerNormArgs& a) {
     if (task >= tasks || !gradient.sums) return;
     float sum = 0.0f;
 #pragma unroll 4
-    for (int row = share * WARPS + threadIdx.x / 32; column < a.columns && row < rows; row += shares * WARPS) {
+    for (int row = share * WARPS + threadIdx.x / 32; column < a.columns && row < rows;
+         row += shares * WARPS) {
         sum += a.upstream[row * a.columns + column] * (is_gain ? normalised(a, row, column) : 1.0f);
     }
     if (sum_over_shares(a.split, task, share, shares, sum) && column < a.columns) {
@@ -84,11 +88,15 @@ KERNEL(layer_norm_backward, BLOCK, LayerNormArgs) {
     if (blockIdx.x < a.column_blocks) return sum_column_gradients(a);
     int row = (global_thread() - a.column_blocks * BLOCK) / 32;
     if (row >= resolve(a.rows) || !a.d_input.sums) return;
-    auto d_normalised = [&](int column) { return a.upstream[row * a.columns + column] * a.gain[column]; };
+    auto d_normalised = [&](int column) {
+        return a.upstream[row * a.columns + column] * a.gain[column];
+    };
     float shift = row_mean(a, d_normalised);
-    float along = row_mean(a, [&](int column) { return d_normalised(column) * normalised(a, row, column); });
+    float along =
+        row_mean(a, [&](int column) { return d_normalised(column) * normalised(a, row, column); });
     for (int column = threadIdx.x % 32; column < a.columns; column += 32) {
-        float gradient = (d_normalised(column) - shift - normalised(a, row, column) * along) * a.moments[2 * row + 1];
+        float gradient = (d_normalised(column) - shift - normalised(a, row, column) * along) *
+                         a.moments[2 * row + 1];
         write_or_add(a.d_input.sums + row * a.columns + column, gradient, a.d_input.accumulate);
     }
 }

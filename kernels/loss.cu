@@ -24,7 +24,8 @@ struct TotalArgs {
 
 }  // namespace arguments
 
-// loss = logsumexp(scores) - scores[target], leaving probabilities in place of scores. A block owns a row.
+// loss = logsumexp(scores) - scores[target], leaving probabilities in place of scores. A block owns
+// a row.
 // The barriers within block_reduce keep the target's score until it has been read.
 KERNEL(softmax_forward, BLOCK, SoftmaxArgs) {
     if (blockIdx.x >= resolve(a.rows)) return;

@@ -1,14 +1,17 @@
-// The LSTM recurrence (lstm_cell.cuh) for all steps and both directions in one launch, for up to 32 * CHUNKS units.
-// A block owns 16 units of one direction (blockIdx.x, .z) and keeps their weights in registers. The blocks of a group
-// (blockIdx.y) take tiles of up to 8 sequences, each from its first step to its last. A thread fetches a part of one
-// sequence's state, and may own one of its units; for the product it owns a slice of the weights instead, and partial
-// sums change hands in shared memory.
+// The LSTM recurrence (lstm_cell.cuh) for all steps and both directions in one launch, for up to
+// 32 * CHUNKS units.
+// A block owns 16 units of one direction (blockIdx.x, .z) and keeps their weights in registers. The
+// blocks of a group (blockIdx.y) take tiles of up to 8 sequences, each from its first step to its
+// last. A thread fetches a part of one sequence's state, and may own one of its units; for the
+// product it owns a slice of the weights instead, and partial sums change hands in shared memory.
 // Shared memory: the tile's states (backwards, gate gradients), then the partial sums.
-// Two block barriers a step separate the writing of each from its reading. A group's blocks exchange their results
-// through global memory, reading until no number is pending (lstm_cell.cuh), so the launch is cooperative.
+// Two block barriers a step separate the writing of each from its reading. A group's blocks
+// exchange their results through global memory, reading until no number is pending (lstm_cell.cuh),
+// so the launch is cooperative.
 #include "lstm_cell.cuh"
 
-// How a group's sequences are shared out. Tiles are as small as the groups allow, which shortens each step.
+// How a group's sequences are shared out. Tiles are as small as the groups allow, which shortens
+// each step.
 struct Tiles {
     int count;
     int size = 2;
@@ -25,12 +28,15 @@ struct Tiles {
         unit = blockIdx.x * LSTM_UNITS + own;
     }
 
-    // The first sequence of this group's tile. The longest come first, so the groups take turns back and forth.
+    // The first sequence of this group's tile. The longest come first, so the groups take turns
+    // back and forth.
     DEVICE int first(int round) const {
-        return (round * gridDim.y + (round % 2 == 0 ? blockIdx.y : gridDim.y - 1 - blockIdx.y)) * size;
+        return (round * gridDim.y + (round % 2 == 0 ? blockIdx.y : gridDim.y - 1 - blockIdx.y)) *
+               size;
     }
 
-    // Copies `runs` runs to shared memory, once the group's blocks have written them. It reads AT_ONCE at a time.
+    // Copies `runs` runs to shared memory, once the group's blocks have written them. It reads
+    // AT_ONCE at a time.
     template <int AT_ONCE>
     DEVICE void fetch(float4* to, const float* from, int runs) const {
         for (int start = own; start < runs; start += AT_ONCE * threads_each) {
@@ -68,17 +74,20 @@ DEVICE void wait_for_group(const LstmArgs& a) {
 }
 
 DEVICE void clear_shared(float4* runs, int count) {
-    for (int i = threadIdx.x; i < count; i += LSTM_THREADS) runs[i] = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
+    for (int i = threadIdx.x; i < count; i += LSTM_THREADS)
+        runs[i] = make_float4(0.0f, 0.0f, 0.0f, 0.0f);
 }
 
 DEVICE float dot(float4 a, float4 b, float sum) {
     return fmaf(a.w, b.w, fmaf(a.z, b.z, fmaf(a.y, b.y, fmaf(a.x, b.x, sum))));
 }
 
-// sums[s][n] = the vector of the pair's sequence s . weights[n], over this thread's runs, which are `gap` apart.
+// sums[s][n] = the vector of the pair's sequence s . weights[n], over this thread's runs, which are
+// `gap` apart.
 // Two sequences at a time give eight independent chains of multiply-adds.
 template <int CHUNKS>
-DEVICE void multiply_pair(float (&sums)[2][4], const float4* vectors, int gap, const float4 (&weights)[4][CHUNKS]) {
+DEVICE void multiply_pair(float (&sums)[2][4], const float4* vectors, int gap,
+                          const float4 (&weights)[4][CHUNKS]) {
 #pragma unroll
     for (int chunk = 0; chunk < CHUNKS; chunk++) {
 #pragma unroll
@@ -90,7 +99,8 @@ DEVICE void multiply_pair(float (&sums)[2][4], const float4* vectors, int gap, c
     }
 }
 
-// For the product, a thread owns one unit, and every 8th run of 4 of the H weights of each of its gates.
+// For the product, a thread owns one unit, and every 8th run of 4 of the H weights of each of its
+// gates.
 template <int CHUNKS>
 DEVICE void lstm_forward(const LstmArgs& a) {
     constexpr int RUNS = 8 * CHUNKS;
@@ -108,21 +118,26 @@ DEVICE void lstm_forward(const LstmArgs& a) {
 #pragma unroll
     for (int gate = 0; gate < 4; gate++) {
         auto weight = [&](int k) {
-            return k < H && weighted_unit < H ? __ldg(a.weights + ((direction * H + k) * 4 + gate) * H + weighted_unit)
-                                              : 0.0f;
+            return k < H && weighted_unit < H
+                       ? __ldg(a.weights + ((direction * H + k) * 4 + gate) * H + weighted_unit)
+                       : 0.0f;
         };
 #pragma unroll
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
             int k = 32 * chunk + 4 * slice;
-            weights[gate][chunk] = make_float4(weight(k), weight(k + 1), weight(k + 2), weight(k + 3));
+            weights[gate][chunk] =
+                make_float4(weight(k), weight(k + 1), weight(k + 2), weight(k + 3));
         }
     }
 
     clear_shared(states, LSTM_TILE * RUNS);
-    for (int round = 0; tiles.first(round) < tiles.count && tiles.own < LSTM_UNITS && tiles.unit < a.pitch; round++) {
+    for (int round = 0;
+         tiles.first(round) < tiles.count && tiles.own < LSTM_UNITS && tiles.unit < a.pitch;
+         round++) {
         Sequence sequence = sequence_at(a, tiles.first(round) + tiles.member, tiles.count);
         for (int row = sequence.first; row < sequence.first + sequence.length; row++) {
-            a.previous[(row * a.directions + direction) * a.pitch + tiles.unit] = has_unit ? pending() : 0.0f;
+            a.previous[(row * a.directions + direction) * a.pitch + tiles.unit] =
+                has_unit ? pending() : 0.0f;
         }
     }
     wait_for_group(a);
@@ -139,7 +154,8 @@ DEVICE void lstm_forward(const LstmArgs& a) {
             if (step > 0) {
                 __syncwarp();
                 const float* state = a.previous + position.lane * a.pitch;
-                tiles.fetch<(CHUNKS + 1) / 2>(states + tiles.member * RUNS, state, is_live ? a.pitch / 4 : 0);
+                tiles.fetch<(CHUNKS + 1) / 2>(states + tiles.member * RUNS, state,
+                                              is_live ? a.pitch / 4 : 0);
                 int live = __syncthreads_count(is_live && tiles.own == 0);
                 for (int pair = 0; pair < live; pair += 2) {
                     float sums[2][4] = {};
@@ -153,7 +169,8 @@ DEVICE void lstm_forward(const LstmArgs& a) {
                 __syncthreads();
 #pragma unroll
                 for (int n = 0; n < 8 && is_live && has_unit; n++) {
-                    float4 part = partials[tiles.member * LSTM_THREADS + n * LSTM_UNITS + tiles.own];
+                    float4 part =
+                        partials[tiles.member * LSTM_THREADS + n * LSTM_UNITS + tiles.own];
                     product.x += part.x;
                     product.y += part.y;
                     product.z += part.z;
@@ -183,10 +200,12 @@ DEVICE void lstm_backward(const LstmArgs& a) {
 #pragma unroll
     for (int n = 0; n < 4; n++) {
         int weighted_unit = blockIdx.x * LSTM_UNITS + threadIdx.x / 32 * 4 + n;
-        const float4* row = reinterpret_cast<const float4*>(a.weights) + (direction * H + weighted_unit) * H;
+        const float4* row =
+            reinterpret_cast<const float4*>(a.weights) + (direction * H + weighted_unit) * H;
 #pragma unroll
         for (int chunk = 0; chunk < CHUNKS; chunk++) {
-            weights[n][chunk] = weighted_unit < H && 32 * chunk + lane < H ? __ldg(row + 32 * chunk + lane) : zeros;
+            weights[n][chunk] =
+                weighted_unit < H && 32 * chunk + lane < H ? __ldg(row + 32 * chunk + lane) : zeros;
         }
     }
     clear_shared(gradients, LSTM_TILE * RUNS);
@@ -205,15 +224,16 @@ DEVICE void lstm_backward(const LstmArgs& a) {
             if (step + 1 < steps) {
                 __syncwarp();
                 const float* later = a.gate_gradients + (position.lane + position.to_next) * 4 * H;
-                tiles.fetch<(CHUNKS > 7 ? CHUNKS / 2 : CHUNKS)>(gradients + tiles.member * RUNS, later,
-                                                                has_later ? H : 0);
+                tiles.fetch<(CHUNKS > 7 ? CHUNKS / 2 : CHUNKS)>(gradients + tiles.member * RUNS,
+                                                                later, has_later ? H : 0);
                 int live = __syncthreads_count(has_later && tiles.own == 0);
                 for (int pair = 0; pair < live; pair += 2) {
                     float sums[2][4] = {};
                     multiply_pair(sums, gradients + pair * RUNS + lane, 32, weights);
 #pragma unroll
                     for (int s = 0; s < 2; s++) {
-                        partials[(pair + s) * LSTM_THREADS + threadIdx.x] = sum_over_quarters(sums[s]);
+                        partials[(pair + s) * LSTM_THREADS + threadIdx.x] =
+                            sum_over_quarters(sums[s]);
                     }
                 }
                 __syncthreads();

@@ -36,7 +36,8 @@ struct LstmArgs {
 
 }  // namespace arguments
 
-// Marks a state or a gradient that another block has yet to compute. It is a NaN that no arithmetic gives.
+// Marks a state or a gradient that another block has yet to compute. It is a NaN that no arithmetic
+// gives.
 constexpr unsigned PENDING_BITS = 0xffffffffu;
 
 DEVICE float pending() { return __uint_as_float(PENDING_BITS); }
@@ -54,7 +55,8 @@ struct Sequence {
 
 DEVICE Sequence sequence_at(const LstmArgs& a, int place, int count) {
     if (place >= count) return {0, 0, 0};
-    return {__ldg(a.sequences + 3 * place), __ldg(a.sequences + 3 * place + 1), __ldg(a.sequences + 3 * place + 2)};
+    return {__ldg(a.sequences + 3 * place), __ldg(a.sequences + 3 * place + 1),
+            __ldg(a.sequences + 3 * place + 2)};
 }
 
 // A sequence at a step, in one direction. Lanes count (row, direction) pairs.
@@ -85,7 +87,8 @@ struct CellForward {
         int H = a.hidden;
         int lane = a.ids ? __ldg(a.ids + p.row) * a.directions + direction : p.lane;
 #pragma unroll
-        for (int gate = 0; gate < 4; gate++) x[gate] = __ldg(a.inputs + (lane * 4 + gate) * H + unit);
+        for (int gate = 0; gate < 4; gate++)
+            x[gate] = __ldg(a.inputs + (lane * 4 + gate) * H + unit);
         cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * a.pitch + unit];
     }
 
@@ -108,7 +111,8 @@ struct CellForward {
             gates[2 * H] = g;
             gates[3 * H] = o;
 #pragma unroll
-            for (int gate = 0; gate < 4; gate++) a.gate_gradients[(p.lane * 4 + gate) * H + unit] = pending();
+            for (int gate = 0; gate < 4; gate++)
+                a.gate_gradients[(p.lane * 4 + gate) * H + unit] = pending();
         }
     }
 };
@@ -132,7 +136,8 @@ struct CellBackward {
         o = gates[3 * H];
         cell = a.cells[p.lane * a.pitch + unit];
         previous_cell = p.is_first ? 0.0f : a.cells[(p.lane - p.to_next) * a.pitch + unit];
-        upstream = !a.ends_only || p.is_last ? a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit] : 0.0f;
+        upstream = !a.ends_only || p.is_last ? a.out[(a.ends_only ? p.end_lane : p.lane) * H + unit]
+                                             : 0.0f;
         carry = p.is_last ? 0.0f : a.carries[p.end_lane * a.pitch + unit];
     }
 

@@ -1,7 +1,9 @@
 // One step of the LSTM recurrence (lstm_cell.cuh), for sizes whose weights do not fit on chip:
-// a matrix product (tile.cuh) over the sequences that are still running, with the cell as its epilogue.
+// a matrix product (tile.cuh) over the sequences that are still running, with the cell as its
+// epilogue.
 // A block owns a tile of sequences (blockIdx.x) and units (.y) of one direction (.z).
-// Shared memory: the tile's, and the lane that each sequence reads; one barrier follows the writing of those.
+// Shared memory: the tile's, and the lane that each sequence reads; one barrier follows the writing
+// of those.
 #include "lstm_cell.cuh"
 #include "tile.cuh"
 
@@ -15,11 +17,14 @@ struct Gathered {
     int count = LSTM_STEP_TILE;
     bool is_aligned = true;
 
-    DEVICE Gathered(const LstmArgs& a, const float* matrix, int stride, int step) : matrix(matrix), stride(stride) {
+    DEVICE Gathered(const LstmArgs& a, const float* matrix, int stride, int step)
+        : matrix(matrix), stride(stride) {
         __shared__ int found[LSTM_STEP_TILE];
         if (threadIdx.x < LSTM_STEP_TILE) {
-            Sequence sequence = sequence_at(a, blockIdx.x * LSTM_STEP_TILE + threadIdx.x, resolve(a.count));
-            found[threadIdx.x] = step < sequence.length ? Position(a, sequence, blockIdx.z, step).lane : -1;
+            Sequence sequence =
+                sequence_at(a, blockIdx.x * LSTM_STEP_TILE + threadIdx.x, resolve(a.count));
+            found[threadIdx.x] =
+                step < sequence.length ? Position(a, sequence, blockIdx.z, step).lane : -1;
         }
         __syncthreads();
         lanes = found;
@@ -109,12 +114,24 @@ DEVICE void lstm_step_backward(const LstmArgs& a) {
     });
 }
 
-KERNEL_FOR(2, lstm_step_forward_f32, TILE_THREADS, LstmArgs) { lstm_step_forward<Precision::F32>(a); }
-KERNEL_FOR(2, lstm_step_backward_f32, TILE_THREADS, LstmArgs) { lstm_step_backward<Precision::F32>(a); }
+KERNEL_FOR(2, lstm_step_forward_f32, TILE_THREADS, LstmArgs) {
+    lstm_step_forward<Precision::F32>(a);
+}
+KERNEL_FOR(2, lstm_step_backward_f32, TILE_THREADS, LstmArgs) {
+    lstm_step_backward<Precision::F32>(a);
+}
 
 #if HAS_TENSOR_CORES
-KERNEL_FOR(2, lstm_step_forward_tf32, TILE_THREADS, LstmArgs) { lstm_step_forward<Precision::TF32>(a); }
-KERNEL_FOR(2, lstm_step_backward_tf32, TILE_THREADS, LstmArgs) { lstm_step_backward<Precision::TF32>(a); }
-KERNEL_FOR(2, lstm_step_forward_bf16, TILE_THREADS, LstmArgs) { lstm_step_forward<Precision::BF16>(a); }
-KERNEL_FOR(2, lstm_step_backward_bf16, TILE_THREADS, LstmArgs) { lstm_step_backward<Precision::BF16>(a); }
+KERNEL_FOR(2, lstm_step_forward_tf32, TILE_THREADS, LstmArgs) {
+    lstm_step_forward<Precision::TF32>(a);
+}
+KERNEL_FOR(2, lstm_step_backward_tf32, TILE_THREADS, LstmArgs) {
+    lstm_step_backward<Precision::TF32>(a);
+}
+KERNEL_FOR(2, lstm_step_forward_bf16, TILE_THREADS, LstmArgs) {
+    lstm_step_forward<Precision::BF16>(a);
+}
+KERNEL_FOR(2, lstm_step_backward_bf16, TILE_THREADS, LstmArgs) {
+    lstm_step_backward<Precision::BF16>(a);
+}
 #endif

@@ -1,6 +1,6 @@
 // Rounds matrices (blockIdx.y) into panels (panels.cuh), and sums their columns on the way.
-// A block owns PACKED_COLUMNS columns and a share of the rows, and a thread takes four rows of four columns at a time.
-// Shared memory and barriers are those of the split sums.
+// A block owns PACKED_COLUMNS columns and a share of the rows, and a thread takes four rows of four
+// columns at a time. Shared memory and barriers are those of the split sums.
 #include "panels.cuh"
 #include "split.cuh"
 
@@ -44,10 +44,11 @@ DEVICE Run read_run(const Packed& m, int rows, int row, int column) {
 template <Precision PRECISION>
 DEVICE void write_rounded(float* panel, int row, int column, float x, float y, float z, float w) {
     if constexpr (PRECISION == Precision::BF16) {
-        *reinterpret_cast<uint2*>(panel + in_panel(row, column / 2)) = {pack_bfloat16(x, y), pack_bfloat16(z, w)};
+        *reinterpret_cast<uint2*>(panel + in_panel(row, column / 2)) = {pack_bfloat16(x, y),
+                                                                        pack_bfloat16(z, w)};
     } else {
-        *reinterpret_cast<uint4*>(panel + in_panel(row, column)) = {round_to_tf32(x), round_to_tf32(y),
-                                                                    round_to_tf32(z), round_to_tf32(w)};
+        *reinterpret_cast<uint4*>(panel + in_panel(row, column)) = {
+            round_to_tf32(x), round_to_tf32(y), round_to_tf32(z), round_to_tf32(w)};
     }
 }
 
@@ -67,7 +68,8 @@ DEVICE void pack(const PackArgs& a) {
     unsigned column = task * PACKED_COLUMNS + threadIdx.x % 8 * 4;
 
     Run sums = {};
-    for (unsigned row = share * PACKED_ROWS + threadIdx.x / 8 * 4; row < padded_rows; row += shares * PACKED_ROWS) {
+    for (unsigned row = share * PACKED_ROWS + threadIdx.x / 8 * 4; row < padded_rows;
+         row += shares * PACKED_ROWS) {
         Run runs[4];
 #pragma unroll
         for (int i = 0; i < 4; i++) runs[i] = read_run(m, rows, row + i, column);
@@ -77,12 +79,14 @@ DEVICE void pack(const PackArgs& a) {
         for (int i = 0; i < 4; i++) {
             sums += runs[i];
             if (m.panels) {
-                write_rounded<PRECISION>(m.panels + panel * PANEL_FLOATS, row % PANEL_ROWS + i, column % WIDTH,
-                                         runs[i].at[0], runs[i].at[1], runs[i].at[2], runs[i].at[3]);
+                write_rounded<PRECISION>(m.panels + panel * PANEL_FLOATS, row % PANEL_ROWS + i,
+                                         column % WIDTH, runs[i].at[0], runs[i].at[1],
+                                         runs[i].at[2], runs[i].at[3]);
             }
             if (m.transposed_panels) {
-                write_rounded<PRECISION>(m.transposed_panels + transposed_panel * PANEL_FLOATS, column % PANEL_ROWS + i,
-                                         row % WIDTH, runs[0].at[i], runs[1].at[i], runs[2].at[i], runs[3].at[i]);
+                write_rounded<PRECISION>(m.transposed_panels + transposed_panel * PANEL_FLOATS,
+                                         column % PANEL_ROWS + i, row % WIDTH, runs[0].at[i],
+                                         runs[1].at[i], runs[2].at[i], runs[3].at[i]);
             }
         }
     }

@@ -1,5 +1,6 @@
 // Arithmetic and nothing else, for `engine bench` to measure the card's peak with.
-// A thread makes PEAK_CHAINS independent multiply-adds a round; on tensor cores, a warp makes as many mma products.
+// A thread makes PEAK_CHAINS independent multiply-adds a round; on tensor cores, a warp makes as
+// many mma products.
 #include "common.cuh"
 
 inline namespace arguments {
@@ -35,7 +36,8 @@ DEVICE void tensor_peak(const PeakArgs& a, unsigned word, Multiply multiply) {
     unsigned right[2] = {word, word};
     for (int round = 0; round < a.rounds; round++) {
 #pragma unroll
-        for (int i = 0; i < PEAK_CHAINS; i++) multiply(sums[i][0], sums[i][1], sums[i][2], sums[i][3], left, right);
+        for (int i = 0; i < PEAK_CHAINS; i++)
+            multiply(sums[i][0], sums[i][1], sums[i][2], sums[i][3], left, right);
     }
     float total = 0.0f;
     for (int i = 0; i < PEAK_CHAINS; i++) total += sums[i][0];
@@ -47,6 +49,7 @@ KERNEL(peak_tf32, BLOCK, PeakArgs) {
 }
 
 KERNEL(peak_bf16, BLOCK, PeakArgs) {
-    tensor_peak(a, pack_bfloat16(a.factor, a.factor), [](auto&... operands) { multiply_bfloat16(operands...); });
+    tensor_peak(a, pack_bfloat16(a.factor, a.factor),
+                [](auto&... operands) { multiply_bfloat16(operands...); });
 }
 #endif

@@ -18,7 +18,9 @@ struct PointwiseArgs {
 
 }  // namespace arguments
 
-DEVICE bool is_outside(const PointwiseArgs& a) { return global_thread() >= resolve(a.rows) * a.columns; }
+DEVICE bool is_outside(const PointwiseArgs& a) {
+    return global_thread() >= resolve(a.rows) * a.columns;
+}
 
 KERNEL(tanh_forward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
@@ -29,17 +31,20 @@ KERNEL(tanh_forward, BLOCK, PointwiseArgs) {
 KERNEL(tanh_backward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
     int element = global_thread();
-    write_or_add(a.gradient + element, a.upstream[element] * (1.0f - a.out[element] * a.out[element]), a.accumulate);
+    write_or_add(a.gradient + element,
+                 a.upstream[element] * (1.0f - a.out[element] * a.out[element]), a.accumulate);
 }
 
-// out = g * relu(z) + (1 - g) * input, with g the sigmoid of the first half of gates, and z the second half.
+// out = g * relu(z) + (1 - g) * input, with g the sigmoid of the first half of gates, and z the
+// second half.
 KERNEL(highway_forward, BLOCK, PointwiseArgs) {
     if (is_outside(a)) return;
     int element = global_thread();
     int row = element / a.columns;
     int column = element % a.columns;
     const float* gates = a.gates + 2 * row * a.columns + column;
-    a.out[element] = a.input[element] + sigmoid(gates[0]) * (fmaxf(gates[a.columns], 0.0f) - a.input[element]);
+    a.out[element] =
+        a.input[element] + sigmoid(gates[0]) * (fmaxf(gates[a.columns], 0.0f) - a.input[element]);
 }
 
 KERNEL(highway_backward, BLOCK, PointwiseArgs) {
@@ -74,7 +79,8 @@ KERNEL(spread_backward, BLOCK, PointwiseArgs) {
     int row = element / a.columns;
     int column = element % a.columns;
     int own = row / (resolve(a.rows) / a.heads);
-    write_or_add(a.gradient + element, a.upstream[(row * a.heads + own) * a.columns + column], a.accumulate);
+    write_or_add(a.gradient + element, a.upstream[(row * a.heads + own) * a.columns + column],
+                 a.accumulate);
 }
 
 // input lies in the batch's descriptor, and gates is an addend.

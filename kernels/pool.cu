@@ -38,7 +38,8 @@ KERNEL(max_pool_backward, BLOCK, PoolArgs) {
     int segment = global_thread() / a.columns;
     int column = global_thread() % a.columns;
     if (segment < resolve(a.count)) {
-        a.gradient[highest_row(a, segment, column) * a.columns + column] += a.upstream[global_thread()];
+        a.gradient[highest_row(a, segment, column) * a.columns + column] +=
+            a.upstream[global_thread()];
     }
 }
 

@@ -2,7 +2,8 @@
 #pragma once
 #include "common.cuh"
 
-// SIZE rows of the left operand, or columns of the right one, by DEPTH. Either axis may be the contiguous one.
+// SIZE rows of the left operand, or columns of the right one, by DEPTH. Either axis may be the
+// contiguous one.
 // The padding after each line puts what a warp reads or writes together in different banks.
 template <int SIZE_, int DEPTH_, bool ALONG_DEPTH, int PADDING>
 struct Stage {
@@ -16,12 +17,13 @@ struct Stage {
     static DEVICE int at(int i, int k) { return IS_ALONG_DEPTH ? i * PITCH + k : k * PITCH + i; }
 };
 
-// A thread's share of the copies of an operand's stages, one after another. What lies outside the operand becomes zero.
-// Without IS_ASYNC, runs wait in registers between start and finish, and may be transposed on their way.
+// A thread's share of the copies of an operand's stages, one after another. What lies outside the
+// operand becomes zero. Without IS_ASYNC, runs wait in registers between start and finish, and may
+// be transposed on their way.
 //
-// A source is a place in an operand. It has `has()`, whether that row or column exists; `address()`; `move(i, k)`;
-// `has_all(count)`, true only if so many exist from there on; and `is_aligned`, whether runs of four floats start at
-// multiples of 16 bytes.
+// A source is a place in an operand. It has `has()`, whether that row or column exists;
+// `address()`; `move(i, k)`; `has_all(count)`, true only if so many exist from there on; and
+// `is_aligned`, whether runs of four floats start at multiples of 16 bytes.
 template <class Stage, class Source, bool IS_ASYNC>
 struct StageCopy {
     static constexpr int FLOATS = Stage::SIZE * Stage::DEPTH / TILE_THREADS;
@@ -32,7 +34,8 @@ struct StageCopy {
     Source source;
     int depth;
     int in_stage;
-    // How many more stages are aligned and lie wholly within the operand, so that their runs need no checks.
+    // How many more stages are aligned and lie wholly within the operand, so that their runs need
+    // no checks.
     int whole_stages;
     Run held[IS_ASYNC ? 1 : FLOATS / 4];
 
@@ -41,8 +44,9 @@ struct StageCopy {
         int k;
     };
 
-    // Where the n-th run of WIDTH floats is that a thread carries. Lanes run along a line of the source. Where that
-    // is transposed they take one sector of it, so that their writes fall in different banks.
+    // Where the n-th run of WIDTH floats is that a thread carries. Lanes run along a line of the
+    // source. Where that is transposed they take one sector of it, so that their writes fall in
+    // different banks.
     template <int WIDTH>
     static DEVICE Place place(unsigned thread, int n) {
         constexpr int TOGETHER = (TRANSPOSES ? 8 : Stage::LENGTH) / WIDTH;
@@ -62,10 +66,13 @@ struct StageCopy {
         source.move(first.i, first.k);
         depth = whole_depth - first.k;
         in_stage = kept(Stage::at(first.i, first.k));
-        whole_stages = corner.is_aligned && corner.has_all(Stage::SIZE) ? unsigned(whole_depth) / Stage::DEPTH : 0;
+        whole_stages = corner.is_aligned && corner.has_all(Stage::SIZE)
+                           ? unsigned(whole_depth) / Stage::DEPTH
+                           : 0;
     }
 
-    // copy(n, offset in the stage, address, floats to read) for each of this thread's runs of WIDTH floats.
+    // copy(n, offset in the stage, address, floats to read) for each of this thread's runs of WIDTH
+    // floats.
     template <int WIDTH, bool IS_WHOLE, class Copy>
     DEVICE void each_run(Copy copy) const {
         Source run = source;
@@ -153,7 +160,8 @@ struct StageCopy {
     }
 };
 
-// The usual source: the rows or columns of a matrix from `first` to `end`, from a depth that is a multiple of 4 on.
+// The usual source: the rows or columns of a matrix from `first` to `end`, from a depth that is a
+// multiple of 4 on.
 template <bool ALONG_DEPTH>
 struct Strided {
     static constexpr bool IS_ALONG_DEPTH = ALONG_DEPTH;

@@ -1,7 +1,8 @@
 // One block's SIZE x SIZE tile of a matrix product, for gemm.cu and the stepwise LSTM.
-// A warp owns a part of the tile (warp_product.cuh). A small tile has too few parts for its warps, so they also share
-// out the depth in slices, and their sums are added in a fixed order at the end.
-// Shared memory: a ring of stages of both operands, of which the later ones are on their way; then the warps' sums.
+// A warp owns a part of the tile (warp_product.cuh). A small tile has too few parts for its warps,
+// so they also share out the depth in slices, and their sums are added in a fixed order at the end.
+// Shared memory: a ring of stages of both operands, of which the later ones are on their way; then
+// the warps' sums.
 // One barrier a stage separates its arrival from its reading, and its reading from its reuse.
 #pragma once
 #include <type_traits>
@@ -22,13 +23,15 @@ struct Tile {
     static constexpr int SLICES = TILE_THREADS / 32 / (WARPS_DOWN * WARPS_ACROSS);
     static constexpr int DEPTH = SLICES * SLICE_DEPTH;
 
-    // An asynchronous copy cannot transpose. Otherwise, stages that run across the depth take the fewest registers.
+    // An asynchronous copy cannot transpose. Otherwise, stages that run across the depth take the
+    // fewest registers.
     template <bool ALONG_DEPTH>
     using StageOf = Stage<SIZE, DEPTH, ALONG_DEPTH && IS_ASYNC, IS_F32 || ALONG_DEPTH ? 4 : 8>;
     using Left = StageOf<LEFT_ALONG_DEPTH>;
     using Right = StageOf<RIGHT_ALONG_DEPTH>;
-    using Product = std::conditional_t<IS_F32, FloatProduct<WARP_ROWS, WARP_COLUMNS, Left, Right>,
-                                       TensorProduct<WARP_ROWS, WARP_COLUMNS, Left, Right, PRECISION>>;
+    using Product =
+        std::conditional_t<IS_F32, FloatProduct<WARP_ROWS, WARP_COLUMNS, Left, Right>,
+                           TensorProduct<WARP_ROWS, WARP_COLUMNS, Left, Right, PRECISION>>;
     static constexpr int STAGE_FLOATS = Left::FLOATS + Right::FLOATS;
     // Tensor cores finish a stage long before the next could arrive.
     static constexpr int STAGES = IS_F32 ? 2 : 4;
@@ -50,8 +53,9 @@ struct Tile {
     static DEVICE int own_first_row() { return threadIdx.x / (SIZE / 4); }
     static DEVICE int own_column() { return threadIdx.x % (SIZE / 4) * 4; }
 
-    // sums += sum_k left(row, k) * right(column, k), for k below `depth`. The operands are sources (stage.cuh),
-    // and only their first `count` rows or columns are of interest. It ends with a barrier.
+    // sums += sum_k left(row, k) * right(column, k), for k below `depth`. The operands are sources
+    // (stage.cuh), and only their first `count` rows or columns are of interest. It ends with a
+    // barrier.
     template <class LeftSource, class RightSource>
     DEVICE void multiply(const LeftSource& left, const RightSource& right, int depth) {
         float* ring = shared_floats();
@@ -65,9 +69,11 @@ struct Tile {
         bool has_sums = top < left.count && side < right.count;
         int own_depth = kept(has_sums ? depth - slice_start : 0);
         int left_start = kept(Left::at(top, slice_start) + Product::left_start());
-        int right_start = kept(Left::FLOATS + Right::at(side, slice_start) + Product::right_start());
+        int right_start =
+            kept(Left::FLOATS + Right::at(side, slice_start) + Product::right_start());
 
-        // Each turn starts the copy of one stage, and multiplies the one that it started STAGES - 1 turns ago.
+        // Each turn starts the copy of one stage, and multiplies the one that it started STAGES - 1
+        // turns ago.
         int incoming = 0;
         for (int k = -(STAGES - 1) * DEPTH; k < depth; k += DEPTH) {
             int arrived = incoming == (STAGES - 1) * STAGE_FLOATS ? 0 : incoming + STAGE_FLOATS;
@@ -79,7 +85,8 @@ struct Tile {
                 right_copy.start(ring + incoming + Left::FLOATS);
             }
             if constexpr (IS_ASYNC) commit_copies();
-            if (k >= 0 && k < own_depth) product.multiply(ring + arrived + left_start, ring + arrived + right_start);
+            if (k >= 0 && k < own_depth)
+                product.multiply(ring + arrived + left_start, ring + arrived + right_start);
             if (has_more) {
                 left_copy.finish(ring + incoming);
                 right_copy.finish(ring + incoming + Left::FLOATS);
@@ -89,8 +96,8 @@ struct Tile {
         __syncthreads();
     }
 
-    // take(below, run) for this thread's share of the first `rows` rows: the four sums from own_column() on, in the
-    // row that is `below` under own_first_row().
+    // take(below, run) for this thread's share of the first `rows` rows: the four sums from
+    // own_column() on, in the row that is `below` under own_first_row().
     template <class Take>
     DEVICE void finish(int rows, Take take) {
         constexpr int WARP_PASS_ROWS = WARP_ROWS / PASSES;
@@ -106,7 +113,8 @@ struct Tile {
             __syncthreads();
 #pragma unroll
             for (int place = 0; place < PASS_ROWS; place += ROWS_AT_ONCE) {
-                int below = place / WARP_PASS_ROWS * WARP_ROWS + pass * WARP_PASS_ROWS + place % WARP_PASS_ROWS;
+                int below = place / WARP_PASS_ROWS * WARP_ROWS + pass * WARP_PASS_ROWS +
+                            place % WARP_PASS_ROWS;
                 if (below >= own_rows) break;
                 Run run = run_at(own + place * SUM_PITCH);
 #pragma unroll
@@ -130,7 +138,8 @@ struct Tile {
                 Neighbours neighbours;
 #pragma unroll
                 for (int e = 0; e < Product::RUN; e++) neighbours.at[e] = product.sums[i][j + e];
-                *reinterpret_cast<Neighbours*>(corner + Product::row(i) * SUM_PITCH + Product::column(j)) = neighbours;
+                *reinterpret_cast<Neighbours*>(corner + Product::row(i) * SUM_PITCH +
+                                               Product::column(j)) = neighbours;
             }
         }
     }

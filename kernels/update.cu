@@ -1,5 +1,6 @@
-// Gradient clipping and the optimiser for all parameters, in two launches. Each parameter has blocks of its own, which
-// stride over it. Every block of the second launch adds up the first's partial sums itself, in the same order.
+// Gradient clipping and the optimiser for all parameters, in two launches. Each parameter has
+// blocks of its own, which stride over it. Every block of the second launch adds up the first's
+// partial sums itself, in the same order.
 #include "common.cuh"
 
 inline namespace arguments {
@@ -22,9 +23,10 @@ struct Slot {
 struct UpdateArgs {
     Slot slots[MOST_SLOTS];
     int end_blocks[MOST_SLOTS];  // where each slot's blocks end
-    const float* rates;          // the step size, 1 / sqrt of the second moment's bias correction, the learning rate
-    float* squares;              // partial sums of squared gradients
-    float* norms;                // running sum of gradient norms
+    // the step size, 1 / sqrt of the second moment's bias correction, the learning rate
+    const float* rates;
+    float* squares;  // partial sums of squared gradients
+    float* norms;    // running sum of gradient norms
     int square_count;
     int is_adam;
     float clip;
@@ -57,7 +59,8 @@ KERNEL(gradient_squares, BLOCK, UpdateArgs) {
     Elements own(a);
     float sum = 0.0f;
 #pragma unroll 4
-    for (int i = own.first; i < own.end; i += own.stride) sum += own.slot.gradient[i] * own.slot.gradient[i];
+    for (int i = own.first; i < own.end; i += own.stride)
+        sum += own.slot.gradient[i] * own.slot.gradient[i];
     sum = block_reduce(sum, Sum());
     if (threadIdx.x == 0) a.squares[blockIdx.x] = sum;
 }
@@ -69,7 +72,8 @@ struct Step {
     float shrinkage;  // what weight decay leaves of a weight
 };
 
-// One weight with its moments. Reading is apart from writing, so that several can be on their way at once.
+// One weight with its moments. Reading is apart from writing, so that several can be on their way
+// at once.
 struct Weight {
     int at;
     float value;

@@ -1,10 +1,13 @@
-// One warp's part of a tile: ROWS x COLUMNS sums, to which `multiply` adds a slice of SLICE_DEPTH from two stages.
+// One warp's part of a tile: ROWS x COLUMNS sums, to which `multiply` adds a slice of SLICE_DEPTH
+// from two stages.
 // A lane holds sums[i][j] for row(i) and column(j). RUN of its columns at a time are neighbours.
-// It gives `multiply` the slices from its own first floats on, which left_start() and right_start() find.
+// It gives `multiply` the slices from its own first floats on, which left_start() and right_start()
+// find.
 #pragma once
 #include "stage.cuh"
 
-// Multiply-adds in f32, with the lanes in 4 rows of 8. Every read of shared memory takes four floats.
+// Multiply-adds in f32, with the lanes in 4 rows of 8. Every read of shared memory takes four
+// floats.
 template <int ROWS, int COLUMNS, class Left, class Right>
 struct FloatProduct {
     static constexpr int HEIGHT = ROWS / 4;
@@ -27,7 +30,8 @@ struct FloatProduct {
     static DEVICE int right_start() { return Right::at(column(0), 0); }
 
     DEVICE void multiply(const float* left, const float* right) {
-        // Unrolling more of the widest part would overflow the instruction caches, or the registers.
+        // Unrolling more of the widest part would overflow the instruction caches, or the
+        // registers.
 #pragma unroll(WIDTH < 16 ? 4 : Right::IS_ALONG_DEPTH ? 1 : 2)
         for (int k = 0; k < SLICE_DEPTH; k += 4) {
             float lefts[HEIGHT][4];
@@ -61,7 +65,8 @@ struct FloatProduct {
 #pragma unroll
             for (int step = 0; step < 4; step++) {
 #pragma unroll
-                for (int i = 0; i < HEIGHT; i++) sums[i][j] = fmaf(lefts[i][step], run.at[step], sums[i][j]);
+                for (int i = 0; i < HEIGHT; i++)
+                    sums[i][j] = fmaf(lefts[i][step], run.at[step], sums[i][j]);
             }
         }
     }
@@ -75,14 +80,16 @@ struct FloatProduct {
 #pragma unroll
                 for (int i = 0; i < HEIGHT; i++) {
 #pragma unroll
-                    for (int e = 0; e < 4; e++) sums[i][j + e] = fmaf(lefts[i][step], run.at[e], sums[i][j + e]);
+                    for (int e = 0; e < 4; e++)
+                        sums[i][j + e] = fmaf(lefts[i][step], run.at[e], sums[i][j + e]);
                 }
             }
         }
     }
 };
 
-// Tensor cores. Operands are rounded to TF32 or bfloat16 as they leave shared memory, and sums are f32.
+// Tensor cores. Operands are rounded to TF32 or bfloat16 as they leave shared memory, and sums are
+// f32.
 template <int ROWS, int COLUMNS, class Left, class Right, Precision PRECISION>
 struct TensorProduct {
     static constexpr int HEIGHT = ROWS / 8;
@@ -91,7 +98,8 @@ struct TensorProduct {
     // The depth of one instruction.
     static constexpr int STEP = PRECISION == Precision::BF16 ? 16 : 8;
 
-    // 16 rows by STEP, as a left operand of mma. Words 0 and 2 are a right operand of 8 columns, and so are 1 and 3.
+    // 16 rows by STEP, as a left operand of mma. Words 0 and 2 are a right operand of 8 columns,
+    // and so are 1 and 3.
     struct Fragment {
         unsigned words[4];
     };
@@ -104,7 +112,8 @@ struct TensorProduct {
     template <class Stage>
     static DEVICE int start_in() {
         int lane = threadIdx.x % 32;
-        return Stage::IS_ALONG_DEPTH ? Stage::at(lane % 16, lane / 16 * 4) : Stage::at(lane / 4, lane % 4);
+        return Stage::IS_ALONG_DEPTH ? Stage::at(lane % 16, lane / 16 * 4)
+                                     : Stage::at(lane / 4, lane % 4);
     }
 
     static DEVICE int left_start() { return start_in<Left>(); }
@@ -131,13 +140,16 @@ struct TensorProduct {
     DEVICE void add(int i, int j, const Fragment& left, unsigned shallow, unsigned deep) {
         unsigned right[2] = {shallow, deep};
         if constexpr (PRECISION == Precision::BF16) {
-            multiply_bfloat16(sums[i][j], sums[i][j + 1], sums[i + 1][j], sums[i + 1][j + 1], left.words, right);
+            multiply_bfloat16(sums[i][j], sums[i][j + 1], sums[i + 1][j], sums[i + 1][j + 1],
+                              left.words, right);
         } else {
-            multiply_tf32(sums[i][j], sums[i][j + 1], sums[i + 1][j], sums[i + 1][j + 1], left.words, right);
+            multiply_tf32(sums[i][j], sums[i][j + 1], sums[i + 1][j], sums[i + 1][j + 1],
+                          left.words, right);
         }
     }
 
-    // A word of bfloat16 pairs the depths k and k + 8. Any pairing gives the same sum, if both operands share it.
+    // A word of bfloat16 pairs the depths k and k + 8. Any pairing gives the same sum, if both
+    // operands share it.
     template <class Stage>
     static DEVICE Fragment fragment(const float* stage, int first, int k) {
         Run shallow = patch<Stage>(stage, first, k);
@@ -145,8 +157,9 @@ struct TensorProduct {
         Fragment rounded;
 #pragma unroll
         for (int e = 0; e < 4; e++) {
-            rounded.words[e] =
-                PRECISION == Precision::BF16 ? pack_bfloat16(shallow.at[e], deep.at[e]) : round_to_tf32(shallow.at[e]);
+            rounded.words[e] = PRECISION == Precision::BF16
+                                   ? pack_bfloat16(shallow.at[e], deep.at[e])
+                                   : round_to_tf32(shallow.at[e]);
         }
         return rounded;
     }
@@ -158,7 +171,8 @@ struct TensorProduct {
         if constexpr (Stage::IS_ALONG_DEPTH) {
             return as_run(load_matrices(corner));
         } else {
-            return {corner[0], corner[Stage::at(8, 0)], corner[Stage::at(0, 4)], corner[Stage::at(8, 4)]};
+            return {corner[0], corner[Stage::at(8, 0)], corner[Stage::at(0, 4)],
+                    corner[Stage::at(8, 4)]};
         }
     }
 };

@@ -1,10 +1,11 @@
 //! Nishan trains and runs sequence taggers: named entities, parts of speech and chunks.
 //!
-//! The names at the top of this crate are all that most programs need: [`Request`] trains, [`Model`] loads and saves,
-//! [`Pipeline`] tags, and [`evaluate`] scores. The modules hold the engine beneath them, which may change freely.
+//! The names at the top of this crate are all that most programs need: [`Request`] trains,
+//! [`Model`] loads and saves, [`Pipeline`] tags, and [`evaluate`] scores. The modules hold the
+//! engine beneath them, which may change freely.
 //!
-//! The default features add the `engine` binary (`cli`) and the module `serve` (`server`). A program that needs neither
-//! can set `default-features = false`.
+//! The default features add the `engine` binary (`cli`) and the module `serve` (`server`). A
+//! program that needs neither can set `default-features = false`.
 //!
 //! ```
 //! use std::sync::atomic::AtomicBool;

@@ -1,7 +1,8 @@
 //! The weights that layers own, each with all that the rest of the engine needs to know of it.
 //!
-//! A layer declares its parameters as it is made, before they have memory. Files, fine-tuning, quantising, freezing and
-//! the optimiser then walk the list of [`Parameters`], and know no layer by name.
+//! A layer declares its parameters as it is made, before they have memory. Files, fine-tuning,
+//! quantising, freezing and the optimiser then walk the list of [`Parameters`], and know no layer
+//! by name.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -23,7 +24,8 @@ pub enum Names {
     Predicted,
 }
 
-/// What the rows or the columns of a parameter stand for, which tells where they go when a model grows.
+/// What the rows or the columns of a parameter stand for, which tells where they go when a model
+/// grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Axis {
     Fixed(usize),
@@ -95,7 +97,14 @@ impl Deref for Parameter {
 impl Parameter {
     pub fn new(name: impl Into<String>, axes: [Axis; 2], role: Role, init: Init) -> Parameter {
         let tensor = Tensor::unallocated(Rows::Fixed(axes[0].length()), 1, axes[1].length());
-        Parameter { name: name.into(), axes, role, is_frozen: false, init, tensor }
+        Parameter {
+            name: name.into(),
+            axes,
+            role,
+            is_frozen: false,
+            init,
+            tensor,
+        }
     }
 
     pub fn frozen_if(self, is_frozen: bool) -> Parameter {
@@ -116,7 +125,8 @@ impl Parameter {
 
     /// Its values before training, which depend on nothing but the seed, its name and its shape.
     pub fn initial(&self, seed: u64) -> Vec<f32> {
-        let mut random = fastrand::Rng::with_seed(seed ^ u64::from(crc32fast::hash(self.name.as_bytes())) << 32);
+        let mut random =
+            fastrand::Rng::with_seed(seed ^ u64::from(crc32fast::hash(self.name.as_bytes())) << 32);
         let draw = |_| match self.init {
             Init::Uniform(range) => range as f32 * (2.0 * random.f32() - 1.0),
             Init::Constant(value) => value,
@@ -126,7 +136,11 @@ impl Parameter {
 
     /// Puts it on a tape. `index` is as in [`Tape::parameter`].
     pub fn var(&self, tape: &mut Tape, index: Option<Index>) -> device::Result<Var> {
-        if self.is_frozen { Ok(Var::constant(self.tensor.clone())) } else { tape.parameter(&self.tensor, index) }
+        if self.is_frozen {
+            Ok(Var::constant(self.tensor.clone()))
+        } else {
+            tape.parameter(&self.tensor, index)
+        }
     }
 }
 
@@ -145,7 +159,11 @@ impl Deref for Parameters {
 impl Parameters {
     pub fn declare(&mut self, parameter: Parameter) -> Parameter {
         let known = self.0.insert(parameter.name.clone(), parameter.clone());
-        assert!(known.is_none(), "two parameters are called {}", parameter.name);
+        assert!(
+            known.is_none(),
+            "two parameters are called {}",
+            parameter.name
+        );
         parameter
     }
 
@@ -162,7 +180,8 @@ impl Parameters {
         self.values().find(|parameter| parameter.is(tensor))
     }
 
-    /// Gives parameters that have just been declared their memory, and the values that `values_of` has for each.
+    /// Gives parameters that have just been declared their memory, and the values that `values_of`
+    /// has for each.
     pub fn allocate<'a, E: From<device::Error>>(
         &self,
         device: &Device,

@@ -32,12 +32,18 @@ type DrawResult = Result<(), Box<dyn std::error::Error>>;
 
 /// Panels of this size side by side, with the first one's legend.
 pub fn draw(panels: &[Panel], (width, height): (u32, u32)) -> String {
-    let (mut document, names) =
-        (String::new(), panels[0].series.iter().filter(|series| !series.name.is_empty()).count() as u32);
+    let mut document = String::new();
+    let names = panels[0]
+        .series
+        .iter()
+        .filter(|series| !series.name.is_empty())
+        .count() as u32;
     let mut draw = || -> DrawResult {
-        let (width, height) = (width * panels.len() as u32, height.max(LEGEND_LINE * (names + 3)));
+        let width = width * panels.len() as u32;
+        let height = height.max(LEGEND_LINE * (names + 3));
         let page =
-            SVGBackend::with_string(&mut document, (width + names.min(1) * LEGEND_WIDTH, height)).into_drawing_area();
+            SVGBackend::with_string(&mut document, (width + names.min(1) * LEGEND_WIDTH, height))
+                .into_drawing_area();
         page.fill(&WHITE)?;
         let (charts, legend) = page.split_horizontally(width);
         charts
@@ -48,7 +54,11 @@ pub fn draw(panels: &[Panel], (width, height): (u32, u32)) -> String {
         for (number, series) in panels[0].series.iter().enumerate().take(names as usize) {
             let y = (LEGEND_LINE as usize * (number + 2)) as i32;
             legend.draw(&Circle::new((8, y + 6), 5, series_colour(number).filled()))?;
-            legend.draw(&Text::new(series.name.replace(char::is_control, " "), (22, y), (FONT, 15)))?;
+            legend.draw(&Text::new(
+                series.name.replace(char::is_control, " "),
+                (22, y),
+                (FONT, 15),
+            ))?;
         }
         Ok(page.present()?)
     };
@@ -58,14 +68,25 @@ pub fn draw(panels: &[Panel], (width, height): (u32, u32)) -> String {
 
 /// Neighbours in the legend are far apart in hue.
 fn series_colour(number: usize) -> HSLColor {
-    HSLColor((0.59 + 0.381_966 * number as f64).fract(), 0.7, [0.42, 0.3, 0.58][number / 7 % 3])
+    HSLColor(
+        (0.59 + 0.381_966 * number as f64).fract(),
+        0.7,
+        [0.42, 0.3, 0.58][number / 7 % 3],
+    )
 }
 
-fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, Panel { title, x, series }: &Panel) -> DrawResult {
+fn draw_panel(
+    area: &DrawingArea<SVGBackend, Shift>,
+    Panel { title, x, series }: &Panel,
+) -> DrawResult {
     let range = |part: fn(&(f64, f64)) -> f64, least_margin: f64| {
         let values = series.iter().flat_map(|series| &series.points).map(part);
-        let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
-        let margin = (0.05 * (high - low)).max(1e-3 * high.abs()).max(least_margin);
+        let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| {
+            (low.min(value), high.max(value))
+        });
+        let margin = (0.05 * (high - low))
+            .max(1e-3 * high.abs())
+            .max(least_margin);
         low - margin..high + margin
     };
     let mut chart = ChartBuilder::on(area)
@@ -82,24 +103,39 @@ fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, Panel { title, x, series }:
         Axis::Amounts(_) => format!("{}", (value * 100.0).round() / 100.0),
         _ if (value - value.round()).abs() > 1e-6 => String::new(),
         Axis::Counts(_) => format!("{value:.0}"),
-        Axis::Names(names) => names.get(value.round() as usize).cloned().unwrap_or_default(),
+        Axis::Names(names) => names
+            .get(value.round() as usize)
+            .cloned()
+            .unwrap_or_default(),
     };
     let mut mesh = chart.configure_mesh();
-    mesh.light_line_style(TRANSPARENT).max_light_lines(1).x_labels(ticks).y_labels(7).x_label_formatter(&tick);
+    mesh.light_line_style(TRANSPARENT)
+        .max_light_lines(1)
+        .x_labels(ticks)
+        .y_labels(7)
+        .x_label_formatter(&tick);
     mesh.x_desc(description).label_style((FONT, 14)).draw()?;
     for (number, Series { points, .. }) in series.iter().enumerate() {
         // Series that share a name on the axis stand side by side.
-        let shift =
-            if matches!(x, Axis::Names(_)) { 0.6 * ((number as f64 + 0.5) / series.len() as f64 - 0.5) } else { 0.0 };
+        let shift = if matches!(x, Axis::Names(_)) {
+            0.6 * ((number as f64 + 0.5) / series.len() as f64 - 0.5)
+        } else {
+            0.0
+        };
         let is_line = matches!(x, Axis::Counts(_));
         if is_line {
-            chart.draw_series(LineSeries::new(points.iter().copied(), series_colour(number).stroke_width(2)))?;
+            chart.draw_series(LineSeries::new(
+                points.iter().copied(),
+                series_colour(number).stroke_width(2),
+            ))?;
         }
-        chart.draw_series(
-            points.iter().map(|&(x, y)| {
-                Circle::new((x + shift, y), if is_line { 2 } else { 5 }, series_colour(number).filled())
-            }),
-        )?;
+        chart.draw_series(points.iter().map(|&(x, y)| {
+            Circle::new(
+                (x + shift, y),
+                if is_line { 2 } else { 5 },
+                series_colour(number).filled(),
+            )
+        }))?;
     }
     Ok(())
 }

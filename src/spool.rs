@@ -19,7 +19,8 @@ pub struct Error {
     cause: io::Error,
 }
 
-/// An array being appended to. Its file has no name, so it goes when the process ends, however that happens.
+/// An array being appended to. Its file has no name, so it goes when the process ends, however that
+/// happens.
 pub struct Spool<T> {
     file: BufWriter<File>,
     folder: PathBuf,
@@ -31,26 +32,41 @@ pub struct Spool<T> {
 pub struct Spooled<T>(MmapMut, PhantomData<T>);
 
 fn failure(folder: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| Error { folder: folder.to_owned(), cause }
+    move |cause| Error {
+        folder: folder.to_owned(),
+        cause,
+    }
 }
 
 impl<T: Pod> Spool<T> {
     pub fn new(folder: &Path) -> Result<Self, Error> {
-        let file = BufWriter::with_capacity(1 << 18, tempfile::tempfile_in(folder).map_err(failure(folder))?);
-        Ok(Self { file, folder: folder.to_owned(), length: 0, item: PhantomData })
+        let file = BufWriter::with_capacity(
+            1 << 18,
+            tempfile::tempfile_in(folder).map_err(failure(folder))?,
+        );
+        Ok(Self {
+            file,
+            folder: folder.to_owned(),
+            length: 0,
+            item: PhantomData,
+        })
     }
 
     /// Appends `items`, and says where they lie.
     pub fn extend(&mut self, items: &[T]) -> Result<std::ops::Range<usize>, Error> {
-        self.file.write_all(bytemuck::cast_slice(items)).map_err(failure(&self.folder))?;
+        self.file
+            .write_all(bytemuck::cast_slice(items))
+            .map_err(failure(&self.folder))?;
         self.length += items.len();
         Ok(self.length - items.len()..self.length)
     }
 
     pub fn finish(mut self) -> Result<Spooled<T>, Error> {
         self.file.flush().map_err(failure(&self.folder))?;
-        // SAFETY: the file has no name and its only handle is dropped here, so nothing else can change it.
-        let memory = unsafe { MmapMut::map_mut(self.file.get_ref()) }.map_err(failure(&self.folder))?;
+        // SAFETY: the file has no name and its only handle is dropped here, so nothing else can
+        // change it.
+        let memory =
+            unsafe { MmapMut::map_mut(self.file.get_ref()) }.map_err(failure(&self.folder))?;
         Ok(Spooled(memory, PhantomData))
     }
 }

@@ -1,4 +1,5 @@
-//! The op tests on the CPU alone. `tools/cross-check` runs them under emulation, where the kernels would take too long.
+//! The op tests on the CPU alone. `tools/cross-check` runs them under emulation, where the kernels
+//! would take too long.
 
 #[allow(dead_code, reason = "the helpers for the GPU are not used here")]
 #[path = "engine/devices.rs"]

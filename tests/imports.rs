@@ -1,8 +1,8 @@
 //! The files and folders under `src` import each other one way.
 //!
-//! A file depends on the file that defines what it names, through any re-exports, and a folder on all that its files
-//! depend on. Siblings must form no circle. What passes between a parent and its own children does not count, and nor
-//! do unit tests.
+//! A file depends on the file that defines what it names, through any re-exports, and a folder on
+//! all that its files depend on. Siblings must form no circle. What passes between a parent and its
+//! own children does not count, and nor do unit tests.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
@@ -51,8 +51,13 @@ impl Module {
                         _semicolon => self.children.push(name),
                     }
                 }
-                TokenTree::Ident(word) if word == "use" && tokens.peek().is_some_and(|next| !is_sign(next, '<')) => {
-                    let tree: Vec<_> = tokens.by_ref().take_while(|token| !is_sign(token, ';')).collect();
+                TokenTree::Ident(word)
+                    if word == "use" && tokens.peek().is_some_and(|next| !is_sign(next, '<')) =>
+                {
+                    let tree: Vec<_> = tokens
+                        .by_ref()
+                        .take_while(|token| !is_sign(token, ';'))
+                        .collect();
                     for (name, path) in leaves(&tree, &Names::new()) {
                         self.imports.insert(name, path.clone());
                         self.uses.push(path);
@@ -98,14 +103,20 @@ fn is_word(token: &TokenTree, word: &str) -> bool {
 /// Each name that a `use` tree brings in, with its path.
 fn leaves(tree: &[TokenTree], prefix: &Names) -> Vec<(String, Names)> {
     let mut found = Vec::new();
-    for branch in tree.split(|token| is_sign(token, ',')).filter(|branch| !branch.is_empty()) {
+    for branch in tree
+        .split(|token| is_sign(token, ','))
+        .filter(|branch| !branch.is_empty())
+    {
         let written = branch.iter().take_while(|token| !is_word(token, "as"));
-        let names = written.filter(|token| matches!(token, TokenTree::Ident(_)) || is_sign(token, '*'));
+        let names =
+            written.filter(|token| matches!(token, TokenTree::Ident(_)) || is_sign(token, '*'));
         let mut path = prefix.clone();
         path.extend(names.map(ToString::to_string));
         match branch.last().unwrap() {
             TokenTree::Group(group) => found.extend(leaves(&Vec::from_iter(group.stream()), &path)),
-            last if is_word(last, "self") => found.push((prefix.last().unwrap().clone(), prefix.clone())),
+            last if is_word(last, "self") => {
+                found.push((prefix.last().unwrap().clone(), prefix.clone()))
+            }
             last => found.push((last.to_string(), path)),
         }
     }
@@ -121,7 +132,10 @@ impl Crate {
         let mut modules = BTreeMap::new();
         for (file, source) in files {
             let file = file.as_ref();
-            let parts = file.trim_end_matches(".rs").split('/').filter(|&part| part != "mod");
+            let parts = file
+                .trim_end_matches(".rs")
+                .split('/')
+                .filter(|&part| part != "mod");
             let mut names: Names = parts.map(str::to_owned).collect();
             match names[0].as_str() {
                 "lib" | "main" => {}
@@ -133,8 +147,9 @@ impl Crate {
         Crate(modules)
     }
 
-    /// The module that `path` leads to from the module `from`, and whether it names an item there. `None` for a path
-    /// into another crate. A function may have the name of a module, which `wants_module` tells apart.
+    /// The module that `path` leads to from the module `from`, and whether it names an item there.
+    /// `None` for a path into another crate. A function may have the name of a module, which
+    /// `wants_module` tells apart.
     fn resolve(&self, from: &Names, path: &[String], wants_module: bool) -> Option<(Names, bool)> {
         let mut at = from.clone();
         for (place, name) in path.iter().enumerate() {
@@ -147,27 +162,46 @@ impl Crate {
                 "crate" => at.truncate(1),
                 "super" => drop(at.pop()),
                 "self" => {}
-                _ if module.children.contains(name) && (wants_module || import.is_none()) => at.push(name.clone()),
+                _ if module.children.contains(name) && (wants_module || import.is_none()) => {
+                    at.push(name.clone())
+                }
                 _ => match import {
                     Some(import) => match self.resolve(&at, import, wants_module)? {
                         (module, false) => at = module,
                         item => return Some(item),
                     },
-                    None => return (place > 0 && !module.imports.contains_key(name)).then_some((at, true)),
+                    None => {
+                        return (place > 0 && !module.imports.contains_key(name))
+                            .then_some((at, true));
+                    }
                 },
             }
         }
         Some((at, false))
     }
 
-    /// For each module, the siblings that it or a module inside it depends on, each with one file that does so.
+    /// For each module, the siblings that it or a module inside it depends on, each with one file
+    /// that does so.
     fn dependencies(&self) -> BTreeMap<Names, BTreeMap<Names, &str>> {
-        let mut dependencies: BTreeMap<_, _> = self.0.keys().map(|names| (names.clone(), BTreeMap::new())).collect();
+        let mut dependencies: BTreeMap<_, _> = self
+            .0
+            .keys()
+            .map(|names| (names.clone(), BTreeMap::new()))
+            .collect();
         for (names, (file, module)) in &self.0 {
-            let resolved = module.uses.iter().filter_map(|path| self.resolve(names, path, false));
+            let resolved = module
+                .uses
+                .iter()
+                .filter_map(|path| self.resolve(names, path, false));
             for (other, _) in resolved.filter(|(_, is_item)| *is_item) {
                 // The two paths part at a pair of siblings, unless one module is inside the other.
-                let Some(depth) = names.iter().zip(&other).position(|(own, other)| own != other) else { continue };
+                let Some(depth) = names
+                    .iter()
+                    .zip(&other)
+                    .position(|(own, other)| own != other)
+                else {
+                    continue;
+                };
                 let siblings = dependencies.get_mut(&names[..=depth]).unwrap();
                 siblings.insert(other[..=depth].to_vec(), file.as_str());
             }
@@ -207,7 +241,12 @@ fn no_files_or_folders_import_each_other_in_a_circle() {
     for entry in walkdir::WalkDir::new(&root) {
         let path = entry.unwrap().into_path();
         if path.extension().is_some_and(|extension| extension == "rs") {
-            let name = path.strip_prefix(&root).unwrap().to_str().unwrap().replace('\\', "/");
+            let name = path
+                .strip_prefix(&root)
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .replace('\\', "/");
             files.push((name, std::fs::read_to_string(&path).unwrap()));
         }
     }
@@ -215,14 +254,25 @@ fn no_files_or_folders_import_each_other_in_a_circle() {
     let in_library = |name: &str| vec!["lib".to_owned(), name.to_owned()];
     assert!(sources.dependencies()[&in_library("tag")].contains_key(&in_library("corpus")));
     let circles = sources.circles();
-    assert!(circles.is_empty(), "move what these share into a file below them:\n{}", circles.join("\n"));
+    assert!(
+        circles.is_empty(),
+        "move what these share into a file below them:\n{}",
+        circles.join("\n")
+    );
 }
 
 #[test]
 fn circles_are_found_however_they_are_written() {
     let circles = |parent: &str, one: &str, two: &str| {
-        let parent = format!("mod one; mod two; pub use one::{{One, one}}; pub(crate) use self::two::Two; {parent}");
-        let files = [("lib.rs", "mod a;"), ("a/mod.rs", &parent), ("a/one.rs", one), ("a/two.rs", two)];
+        let parent = format!(
+            "mod one; mod two; pub use one::{{One, one}}; pub(crate) use self::two::Two; {parent}"
+        );
+        let files = [
+            ("lib.rs", "mod a;"),
+            ("a/mod.rs", &parent),
+            ("a/one.rs", one),
+            ("a/two.rs", two),
+        ];
         Crate::new(&files).circles()
     };
     for two in [
@@ -233,12 +283,27 @@ fn circles_are_found_however_they_are_written() {
         "fn two() { crate::a::one() }",
         "use crate::a::{self}; struct Two { field: a::One }",
     ] {
-        assert_eq!(circles("", "use super::Two;", two), ["a/one.rs uses a::two, a/two.rs uses a::one"], "{two}");
+        assert_eq!(
+            circles("", "use super::Two;", two),
+            ["a/one.rs uses a::two, a/two.rs uses a::one"],
+            "{two}"
+        );
     }
-    for two in ["// use super::One;", "const A: &str = \"super::One\";", "mod tests { use crate::a::One; }"] {
-        assert_eq!(circles("", "use super::{Shared, Two};", two), [""; 0], "{two}");
+    for two in [
+        "// use super::One;",
+        "const A: &str = \"super::One\";",
+        "mod tests { use crate::a::One; }",
+    ] {
+        assert_eq!(
+            circles("", "use super::{Shared, Two};", two),
+            [""; 0],
+            "{two}"
+        );
     }
-    assert_eq!(circles("fn a() { one::b() }", "use super::Shared;", ""), [""; 0]);
+    assert_eq!(
+        circles("fn a() { one::b() }", "use super::Shared;", ""),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -250,5 +315,8 @@ fn folders_form_a_circle_even_where_their_files_do_not() {
         ("a/low.rs", ""),
         ("b.rs", "use crate::a::Low;"),
     ];
-    assert_eq!(Crate::new(&files).circles(), ["a/high.rs uses b, b.rs uses a"]);
+    assert_eq!(
+        Crate::new(&files).circles(),
+        ["a/high.rs uses b, b.rs uses a"]
+    );
 }

@@ -1,5 +1,6 @@
-// Records when each kernel, copy and call to the driver ran, within graphs too. tools/gpu_timeline.py builds it.
-// The driver loads it through CUDA_INJECTION64_PATH. It writes `kind, stream, start ns, end ns, name` to $CUPTI_TRACE.
+// Records when each kernel, copy and call to the driver ran, within graphs too.
+// tools/gpu_timeline.py builds it. The driver loads it through CUDA_INJECTION64_PATH. It writes
+// `kind, stream, start ns, end ns, name` to $CUPTI_TRACE.
 #include <cupti.h>
 
 #include <cinttypes>
@@ -13,14 +14,16 @@ FILE* out;
 
 template <class Activity>
 void write(const char* kind, const Activity& activity, unsigned stream, const char* name) {
-    fprintf(out, "%s\t%u\t%" PRIu64 "\t%" PRIu64 "\t%s\n", kind, stream, activity.start, activity.end, name);
+    fprintf(out, "%s\t%u\t%" PRIu64 "\t%" PRIu64 "\t%s\n", kind, stream, activity.start,
+            activity.end, name);
 }
 
 void write(const CUpti_Activity* record) {
     if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
         auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);
         char name[200];
-        snprintf(name, sizeof name, "%.150s %dx%dx%d", kernel.name, kernel.gridX, kernel.gridY, kernel.gridZ);
+        snprintf(name, sizeof name, "%.150s %dx%dx%d", kernel.name, kernel.gridX, kernel.gridY,
+                 kernel.gridZ);
         write("card", kernel, kernel.streamId, name);
     } else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
         auto& copy = *reinterpret_cast<const CUpti_ActivityMemcpy5*>(record);

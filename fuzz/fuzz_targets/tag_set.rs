@@ -5,7 +5,9 @@
 use nishan::corpus::TagSet;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(tags) = serde_json::from_slice::<TagSet>(bytes) else { return };
+    let Ok(tags) = serde_json::from_slice::<TagSet>(bytes) else {
+        return;
+    };
     let all: Vec<u32> = (0..tags.len() as u32).collect();
     assert!(all.iter().all(|&tag| !tags.name(tag).is_empty()));
     assert!(tags.decode(&all).iter().all(|label| !label.is_empty()));

@@ -1,18 +1,27 @@
-//! The native half of the Python package. `nishan/__init__.py` gives it its signatures and documentation.
+//! The native half of the Python package. `nishan/__init__.py` gives it its signatures and
+//! documentation.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nishan::device::Precision;
 use nishan::train::gold_for;
-use nishan::{Corpus, Device, Document, Event, Existing, Model, Options, Pipeline, ReadOptions, Request, Tagged, html};
+use nishan::{
+    Corpus, Device, Document, Event, Existing, Model, Options, Pipeline, ReadOptions, Request,
+    Tagged, html,
+};
 use parking_lot::Mutex;
 use pyo3::create_exception;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pythonize::{depythonize, pythonize};
 
-create_exception!(nishan, NishanError, PyValueError, "Bad input, or a run that failed.");
+create_exception!(
+    nishan,
+    NishanError,
+    PyValueError,
+    "Bad input, or a run that failed."
+);
 
 /// The error with its causes, as the command prints it.
 fn raise(error: impl Into<anyhow::Error>) -> PyErr {
@@ -56,7 +65,11 @@ impl Engine {
         if let Some(segmenter) = &segmenter {
             pipeline = pipeline.with_segmenter(segmenter).map_err(raise)?;
         }
-        Ok(Engine { model, segmenter, pipeline: pipeline.into() })
+        Ok(Engine {
+            model,
+            segmenter,
+            pipeline: pipeline.into(),
+        })
     }
 }
 
@@ -72,18 +85,24 @@ impl Engine {
     ) -> PyResult<Engine> {
         python.detach(|| {
             let device = open(gpu, threads)?;
-            let segmenter = segmenter.as_ref().map(|source| source.load(&device)).transpose()?;
+            let segmenter = segmenter
+                .as_ref()
+                .map(|source| source.load(&device))
+                .transpose()?;
             Engine::of(model.load(&device)?, segmenter)
         })
     }
 
-    /// An engine for a forked process, which has the weights of this one but none of its threads. It does not wait for
-    /// the pipeline, since whichever thread held that is gone too.
+    /// An engine for a forked process, which has the weights of this one but none of its threads.
+    /// It does not wait for the pipeline, since whichever thread held that is gone too.
     fn forked(&self, python: Python, threads: Option<usize>) -> PyResult<Engine> {
         python.detach(|| {
             let device = open(None, threads)?;
             let moved = |model: &Model| model.copy_to(&device).map_err(raise);
-            Engine::of(moved(&self.model)?, self.segmenter.as_ref().map(moved).transpose()?)
+            Engine::of(
+                moved(&self.model)?,
+                self.segmenter.as_ref().map(moved).transpose()?,
+            )
         })
     }
 
@@ -94,8 +113,8 @@ impl Engine {
         options: &Bound<'a, PyAny>,
     ) -> PyResult<(Bound<'a, PyAny>, Vec<String>)> {
         let python = documents.py();
-        let (documents, options): (Vec<Document>, Options) =
-            (depythonize(documents).map_err(raise)?, depythonize(options).map_err(raise)?);
+        let documents: Vec<Document> = depythonize(documents).map_err(raise)?;
+        let options: Options = depythonize(options).map_err(raise)?;
         let (tagged, warnings) = python.detach(|| {
             let mut pipeline = self.pipeline.lock();
             (pipeline.tag(&documents, &options), pipeline.warnings())
@@ -103,13 +122,24 @@ impl Engine {
         Ok((pythonize(python, &tagged.map_err(raise)?)?, warnings))
     }
 
-    fn evaluate<'a>(&self, python: Python<'a>, gold: Vec<PathBuf>) -> PyResult<(Bound<'a, PyAny>, Vec<String>)> {
+    fn evaluate<'a>(
+        &self,
+        python: Python<'a>,
+        gold: Vec<PathBuf>,
+    ) -> PyResult<(Bound<'a, PyAny>, Vec<String>)> {
         let (report, warnings) = python.detach(|| {
-            let options =
-                ReadOptions { input_columns: self.model.settings().input_columns(), ..ReadOptions::default() };
-            let gold = gold_for(&self.model, Corpus::read(&gold, &options).map_err(raise)?).map_err(raise)?;
-            let report = nishan::evaluate(self.pipeline.lock().tagger(), &gold.sentences).map_err(raise)?;
-            PyResult::Ok((report, gold.warnings.iter().map(ToString::to_string).collect()))
+            let options = ReadOptions {
+                input_columns: self.model.settings().input_columns(),
+                ..ReadOptions::default()
+            };
+            let gold = gold_for(&self.model, Corpus::read(&gold, &options).map_err(raise)?)
+                .map_err(raise)?;
+            let report =
+                nishan::evaluate(self.pipeline.lock().tagger(), &gold.sentences).map_err(raise)?;
+            PyResult::Ok((
+                report,
+                gold.warnings.iter().map(ToString::to_string).collect(),
+            ))
         })?;
         Ok((pythonize(python, &report)?, warnings))
     }
@@ -121,13 +151,20 @@ impl Engine {
             let _turn = self.pipeline.lock();
             Ok((
                 self.model.to_bytes().map_err(raise)?,
-                self.segmenter.as_ref().map(Model::to_bytes).transpose().map_err(raise)?,
+                self.segmenter
+                    .as_ref()
+                    .map(Model::to_bytes)
+                    .transpose()
+                    .map_err(raise)?,
             ))
         })
     }
 
     fn labels(&self) -> (Vec<String>, bool) {
-        (self.model.tags().kinds().to_vec(), self.model.tags().is_plain())
+        (
+            self.model.tags().kinds().to_vec(),
+            self.model.tags().is_plain(),
+        )
     }
 }
 
@@ -156,11 +193,27 @@ struct TrainArguments {
     threads: Option<usize>,
 }
 
-/// Returns the epochs and the test report. `callback` is called with each warning's text, and with each epoch's record.
+/// Returns the epochs and the test report. `callback` is called with each warning's text, and with
+/// each epoch's record.
 #[pyfunction]
-fn train<'a>(python: Python<'a>, arguments: TrainArguments, callback: Py<PyAny>) -> PyResult<Bound<'a, PyAny>> {
-    let TrainArguments { train, dev, test, out, preset, config, assignments, init, forget_types, segmenter, .. } =
-        arguments;
+fn train<'a>(
+    python: Python<'a>,
+    arguments: TrainArguments,
+    callback: Py<PyAny>,
+) -> PyResult<Bound<'a, PyAny>> {
+    let TrainArguments {
+        train,
+        dev,
+        test,
+        out,
+        preset,
+        config,
+        assignments,
+        init,
+        forget_types,
+        segmenter,
+        ..
+    } = arguments;
     let existing = Existing::from_flags(arguments.resume, arguments.overwrite);
     let request = Request {
         train,
@@ -176,13 +229,17 @@ fn train<'a>(python: Python<'a>, arguments: TrainArguments, callback: Py<PyAny>)
         segmenter,
         reading: ReadOptions::default(),
     };
-    let (stop, mut raised) = (AtomicBool::new(false), None);
+    let stop = AtomicBool::new(false);
+    let mut raised = None;
     let trained = python.detach(|| {
         let forward = |python: Python, event: Event| match event {
-            Event::Read(corpus) => {
-                corpus.warnings.iter().try_for_each(|warning| callback.call1(python, (warning.to_string(),)).map(drop))
-            }
-            Event::Epoch { record, .. } => callback.call1(python, (pythonize(python, record)?,)).map(drop),
+            Event::Read(corpus) => corpus
+                .warnings
+                .iter()
+                .try_for_each(|warning| callback.call1(python, (warning.to_string(),)).map(drop)),
+            Event::Epoch { record, .. } => callback
+                .call1(python, (pythonize(python, record)?,))
+                .map(drop),
             _ => python.check_signals(),
         };
         // An exception, such as that of Ctrl-C, lets the run save itself before it is raised.
@@ -192,7 +249,9 @@ fn train<'a>(python: Python<'a>, arguments: TrainArguments, callback: Py<PyAny>)
                 raised = Some(error);
             }
         };
-        request.run(&open(arguments.gpu, arguments.threads)?, &stop, observe).map_err(raise)
+        request
+            .run(&open(arguments.gpu, arguments.threads)?, &stop, observe)
+            .map_err(raise)
     });
     let trained = raised.map_or(trained, Err)?;
     Ok(pythonize(python, &(trained.progress.epochs, trained.test))?)

@@ -22,27 +22,52 @@ pub struct Tagging {
 /// The fastest of several rounds.
 pub fn time_tagging(model: &Model, file: PathBuf, budget: Duration) -> Result<Tagging> {
     let open = || {
-        Passages::open(model, std::slice::from_ref(&file), Some(Kind::Columns), Splitting::Raw, ReadOptions::default())
+        Passages::open(
+            model,
+            std::slice::from_ref(&file),
+            Some(Kind::Columns),
+            Splitting::Raw,
+            ReadOptions::default(),
+        )
     };
-    let (mut pipeline, singles) = (Pipeline::new(model)?, open()?.take(SINGLES).collect::<Result<Vec<_>>>()?);
-    let (mut best, began) = (Tagging { tag_tokens_per_s: 0.0, one_sentence_ms: f64::INFINITY }, Instant::now());
+    let mut pipeline = Pipeline::new(model)?;
+    let singles = open()?.take(SINGLES).collect::<Result<Vec<_>>>()?;
+    let mut best = Tagging {
+        tag_tokens_per_s: 0.0,
+        one_sentence_ms: f64::INFINITY,
+    };
+    let began = Instant::now();
     for _ in (0..).take_while(|&round| round < FEWEST_ROUNDS || began.elapsed() < budget) {
         pipeline.tagger().forget();
-        let (start, mut tokens, mut out) = (Instant::now(), 0, io::BufWriter::new(io::sink()));
+        let start = Instant::now();
+        let mut tokens = 0;
+        let mut out = io::BufWriter::new(io::sink());
         let write = |passages: Vec<Passage>, tags: Vec<Vec<u32>>| {
             for (passage, tags) in passages.iter().zip(tags) {
-                write_tagged(&mut out, &passage.sentence, &model.tags().decode(&tags)).expect("a sink takes any bytes");
+                write_tagged(&mut out, &passage.sentence, &model.tags().decode(&tags))
+                    .expect("a sink takes any bytes");
                 tokens += tags.len();
             }
             Ok(())
         };
-        stream(model.device(), open()?, |passages| pipeline.best_tags(passages), write)?;
-        best.tag_tokens_per_s = best.tag_tokens_per_s.max(tokens as f64 / start.elapsed().as_secs_f64());
+        stream(
+            model.device(),
+            open()?,
+            |passages| pipeline.best_tags(passages),
+            write,
+        )?;
+        best.tag_tokens_per_s = best
+            .tag_tokens_per_s
+            .max(tokens as f64 / start.elapsed().as_secs_f64());
 
         pipeline.tagger().forget();
         let start = Instant::now();
-        singles.iter().try_for_each(|passage| pipeline.tagger().tag(&[&passage.sentence]).map(drop))?;
-        best.one_sentence_ms = best.one_sentence_ms.min(1e3 * start.elapsed().as_secs_f64() / singles.len() as f64);
+        singles
+            .iter()
+            .try_for_each(|passage| pipeline.tagger().tag(&[&passage.sentence]).map(drop))?;
+        best.one_sentence_ms = best
+            .one_sentence_ms
+            .min(1e3 * start.elapsed().as_secs_f64() / singles.len() as f64);
     }
     Ok(best)
 }

@@ -1,4 +1,5 @@
-//! Finding the fastest kernel variants for one card and one model, a site at a time, by timing whole training steps.
+//! Finding the fastest kernel variants for one card and one model, a site at a time, by timing
+//! whole training steps.
 
 use std::time::Duration;
 
@@ -25,7 +26,8 @@ pub enum Outcome {
     Wrong(String),
 }
 
-/// Tunes a step of `model`, which is on the CPU, on `sentences`. Fails if the untuned step disagrees with the CPU.
+/// Tunes a step of `model`, which is on the CPU, on `sentences`. Fails if the untuned step
+/// disagrees with the CPU.
 pub fn tune(
     gpu: &Gpu,
     model: &Model,
@@ -42,7 +44,14 @@ pub fn tune(
     };
     let mut best = gpu.variants().clone();
     let (mut least, sites) = measure(&best)?;
-    observe(Trial { site: "", option: 0, outcome: Outcome::Timed { seconds: least, is_best: true } });
+    observe(Trial {
+        site: "",
+        option: 0,
+        outcome: Outcome::Timed {
+            seconds: least,
+            is_best: true,
+        },
+    });
     for site in &sites {
         best.chosen.insert(site.name.clone(), site.taken);
         for &option in site.options.iter().filter(|&&option| option != site.taken) {
@@ -52,13 +61,25 @@ pub fn tune(
                 Ok((seconds, _)) if seconds < (1.0 - LEAST_GAIN) * least => {
                     least = seconds;
                     best = variants;
-                    Outcome::Timed { seconds, is_best: true }
+                    Outcome::Timed {
+                        seconds,
+                        is_best: true,
+                    }
                 }
-                Ok((seconds, _)) => Outcome::Timed { seconds, is_best: false },
-                Err(Error::Device(device::Error::Disagrees { detail, .. })) => Outcome::Wrong(detail),
+                Ok((seconds, _)) => Outcome::Timed {
+                    seconds,
+                    is_best: false,
+                },
+                Err(Error::Device(device::Error::Disagrees { detail, .. })) => {
+                    Outcome::Wrong(detail)
+                }
                 Err(error) => return Err(error),
             };
-            observe(Trial { site: &site.name, option, outcome });
+            observe(Trial {
+                site: &site.name,
+                option,
+                outcome,
+            });
         }
     }
     Ok(best)

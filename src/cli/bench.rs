@@ -11,7 +11,8 @@ use serde::Serialize;
 
 use super::device::DeviceArgs;
 
-/// Times each op and whole training steps, beside the least time that the device's measured peak allows
+/// Times each op and whole training steps, beside the least time that the device's measured peak
+/// allows
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  engine bench\n  engine bench --gpu 0 bilstm step")]
 pub struct Args {
@@ -19,7 +20,12 @@ pub struct Args {
     #[arg(value_name = "WORD")]
     filters: Vec<String>,
     /// In place of the ops, time this model's tagging of --tag
-    #[arg(long, value_name = "MODEL", requires = "tag", conflicts_with = "filters")]
+    #[arg(
+        long,
+        value_name = "MODEL",
+        requires = "tag",
+        conflicts_with = "filters"
+    )]
     model: Option<PathBuf>,
     /// A file of rows
     #[arg(long, value_name = "FILE", requires = "model")]
@@ -47,7 +53,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let budget = Duration::from_millis(args.milliseconds.into());
     if let Some((model, file)) = args.model.zip(args.tag) {
         let tagging = time_tagging(&args.device.load(&model)?, file, budget)?;
-        let Tagging { tag_tokens_per_s: speed, one_sentence_ms: latency } = tagging;
+        let Tagging {
+            tag_tokens_per_s: speed,
+            one_sentence_ms: latency,
+        } = tagging;
         let line = if args.json {
             serde_json::to_string(&tagging)?
         } else {
@@ -56,13 +65,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return Ok(writeln!(io::stdout(), "{line}")?);
     }
     let mut workloads = Workload::all();
-    workloads
-        .retain(|workload| args.filters.is_empty() || args.filters.iter().any(|word| workload.name().contains(word)));
+    workloads.retain(|workload| {
+        args.filters.is_empty()
+            || args
+                .filters
+                .iter()
+                .any(|word| workload.name().contains(word))
+    });
     ensure!(
         !workloads.is_empty(),
         "no work has such a name\nhelp: try linear, bilstm, attention, crf, viterbi or step"
     );
-    let (device, mut out) = (args.device.open()?, io::stdout().lock());
+    let device = args.device.open()?;
+    let mut out = io::stdout().lock();
     let peak = device.peak()?;
     eprintln!(
         "{}: measured peaks {:.0} GFLOP/s and {:.0} GB/s",
@@ -71,13 +86,31 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         peak.bytes_per_s / 1e9
     );
     if !args.json {
-        writeln!(out, "{:<34}{:>12}{:>12}{:>10}{:>10}", "work", "µs", "floor, µs", "× floor", "GFLOP/s")?;
+        writeln!(
+            out,
+            "{:<34}{:>12}{:>12}{:>10}{:>10}",
+            "work", "µs", "floor, µs", "× floor", "GFLOP/s"
+        )?;
     }
     for workload in &workloads {
         let timing = workload.prepare(&device)?.time(peak, budget)?;
-        let (name, Timing { seconds, flops, floor_seconds: floor, .. }) = (workload.name(), timing);
+        let name = workload.name();
+        let Timing {
+            seconds,
+            flops,
+            floor_seconds: floor,
+            ..
+        } = timing;
         match args.json {
-            true => writeln!(out, "{}", serde_json::to_string(&Line { name, timing, workload })?)?,
+            true => writeln!(
+                out,
+                "{}",
+                serde_json::to_string(&Line {
+                    name,
+                    timing,
+                    workload
+                })?
+            )?,
             false => writeln!(
                 out,
                 "{name:<34}{:>12.1}{:>12.1}{:>10.2}{:>10.1}",

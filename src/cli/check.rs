@@ -52,12 +52,24 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for (path, corpus) in args.files.iter().zip(&corpora) {
         input::describe(&corpus.files, Some(corpus.scheme), "--label-column");
         // The report itself lists the broken labels.
-        let is_reported = |warning: &&Warning| !args.json && matches!(warning, Warning::BrokenLabels { .. });
-        input::warn(corpus.warnings.iter().filter(|warning| !is_reported(warning)));
+        let is_reported =
+            |warning: &&Warning| !args.json && matches!(warning, Warning::BrokenLabels { .. });
+        input::warn(
+            corpus
+                .warnings
+                .iter()
+                .filter(|warning| !is_reported(warning)),
+        );
         let index = Index::new(corpus);
         let audit = index.audit();
         let compare = |(other, checked): &(Index, Checked)| {
-            let is_new = |name: &&String| !checked.audit.types.keys().any(|old| old.eq_ignore_ascii_case(name));
+            let is_new = |name: &&String| {
+                !checked
+                    .audit
+                    .types
+                    .keys()
+                    .any(|old| old.eq_ignore_ascii_case(name))
+            };
             Compared {
                 with: checked.file.clone(),
                 overlap: index.overlap(other),
@@ -86,9 +98,21 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn print(out: &mut impl Write, checked: &Checked) -> io::Result<()> {
     write!(out, "{}\n{}", checked.file, checked.audit)?;
-    for Compared { with, overlap, new_types } in &checked.overlap {
-        let Overlap { shared_sentences, unknown_rate, .. } = overlap;
-        writeln!(out, "  against {with}: {shared_sentences} shared sentences, {unknown_rate:.2}% unknown words")?;
+    for Compared {
+        with,
+        overlap,
+        new_types,
+    } in &checked.overlap
+    {
+        let Overlap {
+            shared_sentences,
+            unknown_rate,
+            ..
+        } = overlap;
+        writeln!(
+            out,
+            "  against {with}: {shared_sentences} shared sentences, {unknown_rate:.2}% unknown words"
+        )?;
         if !new_types.is_empty() {
             writeln!(out, "    labels that it lacks: {}", new_types.join(", "))?;
         }

@@ -24,7 +24,9 @@ pub struct DeviceArgs {
 
 impl DeviceArgs {
     pub fn open(&self) -> anyhow::Result<Device> {
-        let Some(ordinal) = self.gpu else { return Ok(Device::cpu(self.threads.map(usize::from))?) };
+        let Some(ordinal) = self.gpu else {
+            return Ok(Device::cpu(self.threads.map(usize::from))?);
+        };
         let device = open_gpu(ordinal, self.precision.unwrap_or_default())?;
         if let (Device::Gpu(gpu), Some(mebibytes)) = (&device, self.gpu_memory) {
             gpu.allow((mebibytes as usize) << 20);
@@ -53,7 +55,9 @@ impl PipelineArgs {
     pub fn open(&self) -> anyhow::Result<Pipeline> {
         let model = self.device.load(&self.model)?;
         let pipeline = Pipeline::new(&model)?;
-        let Some(path) = &self.segmenter else { return Ok(pipeline) };
+        let Some(path) = &self.segmenter else {
+            return Ok(pipeline);
+        };
         Ok(pipeline.with_segmenter(&Model::load(path, model.device())?)?)
     }
 }

@@ -14,7 +14,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (cpu, cards, mut out) = (Cpu::new(None)?, cards(), io::stdout().lock());
+    let cpu = Cpu::new(None)?;
+    let cards = cards();
+    let mut out = io::stdout().lock();
     if args.json {
         let cpu = json!({"instructions": cpu.instructions(), "threads": cpu.threads()});
         return Ok(writeln!(
@@ -25,11 +27,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
     writeln!(out, "{}", Device::Cpu(cpu).name())?;
     match cards {
-        Err(error) => writeln!(out, "no GPU: {}", error.to_string().lines().next().unwrap_or_default())?,
+        Err(error) => writeln!(
+            out,
+            "no GPU: {}",
+            error.to_string().lines().next().unwrap_or_default()
+        )?,
         Ok(cards) if cards.is_empty() => writeln!(out, "no GPU: the driver sees none")?,
         Ok(cards) => {
             for (ordinal, card) in cards.iter().enumerate() {
-                let ((major, minor), gibibytes) = (card.capability, card.memory_bytes as f64 / f64::from(1 << 30));
+                let (major, minor) = card.capability;
+                let gibibytes = card.memory_bytes as f64 / f64::from(1 << 30);
                 writeln!(
                     out,
                     "GPU {ordinal}: {}, sm_{major}{minor}, {} multiprocessors, {gibibytes:.1} GiB",

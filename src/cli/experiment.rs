@@ -14,7 +14,8 @@ use nishan::{Device, open_gpu};
 
 use super::input::InputArgs;
 
-/// Trains the rows of an experiment's file over corpora, folds and seeds, and goes on where it stopped
+/// Trains the rows of an experiment's file over corpora, folds and seeds, and goes on where it
+/// stopped
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   engine experiment experiments/sindhi-table-7.toml --out runs/table-7 --gpu 0 1 \\
@@ -60,11 +61,13 @@ pub struct Args {
     input: InputArgs,
 }
 
-/// A pretrained file is named after its options and the files that they name, so that it is made again when any changes.
+/// A pretrained file is named after its options and the files that they name, so that it is made
+/// again when any changes.
 fn recipe_checksum(options: &[String]) -> anyhow::Result<u32> {
     let mut recipe = options.join("\n");
     for path in list_files(&super::pretrain::inputs_of(options)?)? {
-        let checksum = checksum(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let checksum =
+            checksum(&path).with_context(|| format!("cannot read {}", path.display()))?;
         recipe += &format!("\n{checksum:?}");
     }
     Ok(crc32fast::hash(recipe.as_bytes()))
@@ -72,13 +75,23 @@ fn recipe_checksum(options: &[String]) -> anyhow::Result<u32> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut experiment = Experiment::read(&args.file)?;
-    let out = args.out.unwrap_or_else(|| PathBuf::from("runs").join(args.file.file_stem().unwrap_or_default()));
+    let out = args
+        .out
+        .unwrap_or_else(|| PathBuf::from("runs").join(args.file.file_stem().unwrap_or_default()));
     if let Some(train) = args.train {
         let folder = std::path::absolute(&train)?
             .parent()
             .and_then(|folder| folder.file_name())
             .map(|name| name.to_string_lossy().into_owned());
-        experiment.corpora = [(folder.unwrap_or_default(), Files { train, dev: args.dev, test: args.test })].into();
+        experiment.corpora = [(
+            folder.unwrap_or_default(),
+            Files {
+                train,
+                dev: args.dev,
+                test: args.test,
+            },
+        )]
+        .into();
     }
     ensure!(
         !experiment.corpora.is_empty(),
@@ -86,29 +99,50 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         args.file.display()
     );
     for value in &args.values {
-        let (name, text) = value.split_once('=').with_context(|| format!("--value {value} is not NAME=TEXT"))?;
+        let (name, text) = value
+            .split_once('=')
+            .with_context(|| format!("--value {value} is not NAME=TEXT"))?;
         experiment.values.insert(name.into(), text.into());
     }
-    experiment.seeds = if args.seeds.is_empty() { experiment.seeds } else { args.seeds };
+    experiment.seeds = if args.seeds.is_empty() {
+        experiment.seeds
+    } else {
+        args.seeds
+    };
 
     let mut recipes = Vec::new();
     for (name, options) in experiment.pretrain.clone() {
-        let Ok(options) = options.iter().map(|option| experiment.fill(option)).collect::<Result<Vec<_>, _>>() else {
+        let Ok(options) = options
+            .iter()
+            .map(|option| experiment.fill(option))
+            .collect::<Result<Vec<_>, _>>()
+        else {
             continue;
         };
         if !experiment.values.contains_key(&name) {
-            let path = out.join(format!("{:08x}-{}", recipe_checksum(&options)?, name.replace(['/', '\\'], "-")));
+            let path = out.join(format!(
+                "{:08x}-{}",
+                recipe_checksum(&options)?,
+                name.replace(['/', '\\'], "-")
+            ));
             experiment.values.insert(name, path.display().to_string());
             recipes.push((path, options));
         }
     }
     let mut candidates = experiment.candidates(&args.assignments)?;
     candidates.retain(|candidate| {
-        args.rows.is_empty() || args.rows.iter().any(|word| candidate.row.to_lowercase().contains(&word.to_lowercase()))
+        args.rows.is_empty()
+            || args
+                .rows
+                .iter()
+                .any(|word| candidate.row.to_lowercase().contains(&word.to_lowercase()))
     });
     ensure!(!candidates.is_empty(), "no row has such a name");
     let runs = experiment.runs(&candidates);
-    let jobs = args.jobs.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from);
+    let jobs = args.jobs.map_or_else(
+        || std::thread::available_parallelism().map_or(1, usize::from),
+        usize::from,
+    );
     let devices: Vec<Device> = match args.gpu.is_empty() {
         true => vec![Device::cpu(Some(1))?; jobs],
         false => args
@@ -123,7 +157,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .flat_map(|candidate| &candidate.settings)
             .any(|settings| settings.files().any(|file| file == path))
     };
-    for (path, options) in recipes.into_iter().filter(|(path, _)| is_used(path) && !path.exists()) {
+    for (path, options) in recipes
+        .into_iter()
+        .filter(|(path, _)| is_used(path) && !path.exists())
+    {
         std::fs::create_dir_all(&out).with_context(|| format!("cannot write {}", out.display()))?;
         super::pretrain::run_with(&options, path)?;
     }
@@ -140,14 +177,26 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     };
     let finished = AtomicUsize::new(0);
     let table = setup.run(&runs, |run, result| {
-        let (number, fold) = (
-            finished.fetch_add(1, Ordering::Relaxed) + 1,
-            run.fold.map(|fold| format!(", fold {}", fold + 1)).unwrap_or_default(),
-        );
-        let summary = result.as_ref().map_or_else(String::clone, |outcome| format!("dev F1 {:.2}", outcome.dev_f1));
+        let number = finished.fetch_add(1, Ordering::Relaxed) + 1;
+        let fold = run
+            .fold
+            .map(|fold| format!(", fold {}", fold + 1))
+            .unwrap_or_default();
+        let summary = result.as_ref().map_or_else(String::clone, |outcome| {
+            format!("dev F1 {:.2}", outcome.dev_f1)
+        });
         let name = format!("{} {}", run.candidate.row, run.candidate.point);
-        eprintln!("[{number}/{}] {}, {}, seed {}{fold}: {summary}", runs.len(), run.corpus, name.trim_end(), run.seed);
+        eprintln!(
+            "[{number}/{}] {}, {}, seed {}{fold}: {summary}",
+            runs.len(),
+            run.corpus,
+            name.trim_end(),
+            run.seed
+        );
     })?;
-    eprintln!("the table and the pictures are in {}", out.join("results.md").display());
+    eprintln!(
+        "the table and the pictures are in {}",
+        out.join("results.md").display()
+    );
     Ok(io::stdout().write_all(table.as_bytes())?)
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anstream::eprintln;
 use encoding_rs::Encoding;
 use nishan::Model;
-use nishan::corpus::{Boundary, Column, Corpus, FileSummary, Format, ReadOptions, Scheme, Separator, Warning};
+use nishan::corpus::{
+    Boundary, Column, Corpus, FileSummary, Format, ReadOptions, Scheme, Separator, Warning,
+};
 use nishan::train::gold_for;
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -38,12 +40,22 @@ pub struct InputArgs {
 }
 
 pub fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(name.as_bytes()).ok_or("try a name such as utf-16le, windows-1252 or shift_jis")
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("try a name such as utf-16le, windows-1252 or shift_jis")
 }
 
 impl InputArgs {
     pub fn options(&self) -> ReadOptions {
-        let Self { encoding, format, separator, word_column, label_column, scheme, sentences, strict } = self.clone();
+        let Self {
+            encoding,
+            format,
+            separator,
+            word_column,
+            label_column,
+            scheme,
+            sentences,
+            strict,
+        } = self.clone();
         ReadOptions {
             encoding,
             format,
@@ -62,9 +74,13 @@ impl InputArgs {
         read_with(paths, &self.options(), "--label-column")
     }
 
-    /// Reads gold data for `model`: with the columns that it needs, and for a segmenter as syllables.
+    /// Reads gold data for `model`: with the columns that it needs, and for a segmenter as
+    /// syllables.
     pub fn read_for(&self, model: &Model, paths: &[PathBuf]) -> anyhow::Result<Corpus> {
-        let options = ReadOptions { input_columns: model.settings().input_columns(), ..self.options() };
+        let options = ReadOptions {
+            input_columns: model.settings().input_columns(),
+            ..self.options()
+        };
         let mut corpus = read_with(paths, &options, "--label-column")?;
         corpus.warnings.clear();
         let gold = gold_for(model, corpus)?;
@@ -73,8 +89,13 @@ impl InputArgs {
     }
 }
 
-/// As [`InputArgs::read`]. `column_option` is the option that picks another label column in these files.
-pub fn read_with(paths: &[PathBuf], options: &ReadOptions, column_option: &str) -> anyhow::Result<Corpus> {
+/// As [`InputArgs::read`]. `column_option` is the option that picks another label column in these
+/// files.
+pub fn read_with(
+    paths: &[PathBuf],
+    options: &ReadOptions,
+    column_option: &str,
+) -> anyhow::Result<Corpus> {
     let corpus = Corpus::read(paths, options)?;
     describe(&corpus.files, Some(corpus.scheme), column_option);
     warn(&corpus.warnings);
@@ -85,10 +106,22 @@ pub fn read_with(paths: &[PathBuf], options: &ReadOptions, column_option: &str) 
 pub fn describe(files: &[FileSummary], scheme: Option<Scheme>, column_option: &str) {
     for run in files.chunk_by(|one, other| one.to_string() == other.to_string()) {
         let first = &run[0];
-        let more = if run.len() > 1 { format!(" and {} more", run.len() - 1) } else { String::new() };
-        let (sentences, tokens) = run.iter().fold((0, 0), |sum, file| (sum.0 + file.sentences, sum.1 + file.tokens));
-        let scheme = scheme.map(|scheme| format!(", {scheme}")).unwrap_or_default();
-        eprintln!("{}{more}: {}{scheme}; {first}", first.file, size(sentences, tokens));
+        let more = if run.len() > 1 {
+            format!(" and {} more", run.len() - 1)
+        } else {
+            String::new()
+        };
+        let (sentences, tokens) = run.iter().fold((0, 0), |sum, file| {
+            (sum.0 + file.sentences, sum.1 + file.tokens)
+        });
+        let scheme = scheme
+            .map(|scheme| format!(", {scheme}"))
+            .unwrap_or_default();
+        eprintln!(
+            "{}{more}: {}{scheme}; {first}",
+            first.file,
+            size(sentences, tokens)
+        );
         for column in &first.other_label_columns {
             eprintln!("note: column {column} holds labels too; {column_option} {column} picks it");
         }
@@ -97,9 +130,15 @@ pub fn describe(files: &[FileSummary], scheme: Option<Scheme>, column_option: &s
 
 pub fn size(sentences: usize, tokens: usize) -> String {
     let ending = |count| if count == 1 { "" } else { "s" };
-    format!("{sentences} sentence{}, {tokens} token{}", ending(sentences), ending(tokens))
+    format!(
+        "{sentences} sentence{}, {tokens} token{}",
+        ending(sentences),
+        ending(tokens)
+    )
 }
 
 pub fn warn<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {
-    warnings.into_iter().for_each(|warning| eprintln!("warning: {warning}"));
+    warnings
+        .into_iter()
+        .for_each(|warning| eprintln!("warning: {warning}"));
 }

@@ -1,6 +1,7 @@
 //! The command line: a file a command. Only this folder prints or exits.
 //!
-//! Messages go through anstream's `eprintln`, with which a closed standard error does not end a run.
+//! Messages go through anstream's `eprintln`, with which a closed standard error does not end a
+//! run.
 
 mod bench;
 mod check;
@@ -51,7 +52,9 @@ enum Command {
     Bench(bench::Args),
     Tune(tune::Args),
     /// Prints a script that completes these commands in a shell
-    #[command(after_help = "Example:\n  engine completions bash > ~/.local/share/bash-completion/completions/engine")]
+    #[command(
+        after_help = "Example:\n  engine completions bash > ~/.local/share/bash-completion/completions/engine"
+    )]
     Completions {
         shell: clap_complete::Shell,
     },

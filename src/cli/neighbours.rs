@@ -7,7 +7,8 @@ use anstream::eprintln;
 use anyhow::bail;
 use nishan::vectors::Vectors;
 
-/// Shows the words nearest to each WORD, as lines of the word, a neighbour and their cosine similarity
+/// Shows the words nearest to each WORD, as lines of the word, a neighbour and their cosine
+/// similarity
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  engine neighbours --vectors news.bin Hà_Nội")]
 pub struct Args {
@@ -32,17 +33,25 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             continue;
         };
         if vectors.index_of(word).is_none() {
-            eprintln!("note: `{word}` is not in the vocabulary, so its vector comes from its n-grams");
+            eprintln!(
+                "note: `{word}` is not in the vocabulary, so its vector comes from its n-grams"
+            );
         }
         for (neighbour, cosine) in neighbours {
             writeln!(out, "{word}\t{neighbour}\t{cosine:.4}")?;
         }
     }
-    let Some(first) = missing.first() else { return Ok(()) };
+    let Some(first) = missing.first() else {
+        return Ok(());
+    };
     let respellings = [first.replace(' ', "_"), first.to_lowercase()];
     let help = match respellings.iter().find(|word| vectors.index_of(word).is_some()) {
         Some(word) => format!("did you mean `{word}`?"),
         None => "only a fastText .bin file gives vectors to unseen words, and only from n-grams that it knows".into(),
     };
-    bail!("{}: there is no vector for `{}`\nhelp: {help}", args.vectors.display(), missing.join("`, `"))
+    bail!(
+        "{}: there is no vector for `{}`\nhelp: {help}",
+        args.vectors.display(),
+        missing.join("`, `")
+    )
 }

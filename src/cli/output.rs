@@ -44,23 +44,36 @@ pub fn printable(text: &str) -> String {
 
 impl<'a> Printer<'a> {
     pub fn new(output: Output, tags: &'a TagSet, names_files: bool) -> io::Result<Printer<'a>> {
-        let has_colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+        let has_colour =
+            anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         let mut out = BufWriter::with_capacity(1 << 16, io::stdout());
         if output == Output::Html {
             out.write_all(html::page_start("Tagged text").as_bytes())?;
         }
-        Ok(Printer { out, output, tags, has_colour, names_files })
+        Ok(Printer {
+            out,
+            output,
+            tags,
+            has_colour,
+            names_files,
+        })
     }
 
     fn style(&self, kind: Option<u32>) -> Style {
         use AnsiColor::{Blue, Cyan, Green, Magenta, Red, Yellow};
         let colours = [Cyan, Green, Yellow, Magenta, Blue, Red];
         kind.filter(|_| self.has_colour)
-            .map_or(Style::new(), |kind| colours[kind as usize % colours.len()].on_default().bold())
+            .map_or(Style::new(), |kind| {
+                colours[kind as usize % colours.len()].on_default().bold()
+            })
     }
 
     /// For the outputs that need only labels.
-    pub fn labels(&mut self, sentence: &Sentence, labels: &[impl AsRef<str>]) -> anyhow::Result<()> {
+    pub fn labels(
+        &mut self,
+        sentence: &Sentence,
+        labels: &[impl AsRef<str>],
+    ) -> anyhow::Result<()> {
         let parsed = |token: usize| self.tags.parse(labels[token].as_ref());
         if self.output == Output::Words {
             for (token, word) in sentence.words().enumerate() {
@@ -73,7 +86,9 @@ impl<'a> Printer<'a> {
                 } else {
                     " "
                 };
-                [gap, word].iter().try_for_each(|part| self.out.write_all(part.as_bytes()))?;
+                [gap, word]
+                    .iter()
+                    .try_for_each(|part| self.out.write_all(part.as_bytes()))?;
             }
             return Ok(self.out.write_all(b"\n")?);
         }
@@ -81,7 +96,8 @@ impl<'a> Printer<'a> {
             return Ok(write_tagged(&mut self.out, sentence, labels)?);
         }
         let coloured = |token: usize| {
-            let style = self.style((parsed(token).role != Role::Outside).then(|| parsed(token).kind));
+            let style =
+                self.style((parsed(token).role != Role::Outside).then(|| parsed(token).kind));
             format!("{style}{}{style:#}", labels[token].as_ref())
         };
         let coloured: Vec<String> = (0..labels.len()).map(coloured).collect();
@@ -93,24 +109,29 @@ impl<'a> Printer<'a> {
             Output::Columns | Output::Words => return self.labels(sentence, &tagged.tags),
             Output::Jsonl => serde_json::to_writer(
                 &mut self.out,
-                &Line { file: self.names_files.then(|| sentence.place().file), tagged },
+                &Line {
+                    file: self.names_files.then(|| sentence.place().file),
+                    tagged,
+                },
             )
             .map_err(io::Error::from)?,
             Output::Html => {
-                return Ok(self
-                    .out
-                    .write_all(html::sentence(&tagged.text, &html::marks(tagged, self.tags.is_plain())).as_bytes())?);
+                return Ok(self.out.write_all(
+                    html::sentence(&tagged.text, &html::marks(tagged, self.tags.is_plain()))
+                        .as_bytes(),
+                )?);
             }
             Output::Text => {
                 let mut written = 0;
                 for Mark { bytes, label, .. } in html::marks(tagged, self.tags.is_plain()) {
-                    let (before, own) =
-                        (printable(&tagged.text[written..bytes.start]), printable(&tagged.text[bytes.clone()]));
+                    let before = printable(&tagged.text[written..bytes.start]);
+                    let own = printable(&tagged.text[bytes.clone()]);
                     let style = self.style(self.tags.find_kind(label));
                     write!(self.out, "{before}{style}[{own} {label}]{style:#}")?;
                     written = bytes.end;
                 }
-                self.out.write_all(printable(&tagged.text[written..]).as_bytes())?;
+                self.out
+                    .write_all(printable(&tagged.text[written..]).as_bytes())?;
             }
         }
         Ok(self.out.write_all(b"\n")?)

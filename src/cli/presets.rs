@@ -15,10 +15,15 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     let Some(name) = args.name else {
-        return Ok(PRESETS
-            .iter()
-            .try_for_each(|preset| writeln!(out, "{:<24}{}", preset.name, preset.description()))?);
+        return Ok(PRESETS.iter().try_for_each(|preset| {
+            writeln!(out, "{:<24}{}", preset.name, preset.description())
+        })?);
     };
     let preset = Preset::find(&name)?;
-    Ok(write!(out, "# {}\n\n{}", preset.description(), preset.settings().to_toml())?)
+    Ok(write!(
+        out,
+        "# {}\n\n{}",
+        preset.description(),
+        preset.settings().to_toml()
+    )?)
 }

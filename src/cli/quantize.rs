@@ -24,9 +24,17 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let model = Model::load(&args.model, &Device::Cpu(Cpu::default()))?;
-    ensure!(!model.is_quantized(), "{} is quantised already", args.model.display());
+    ensure!(
+        !model.is_quantized(),
+        "{} is quantised already",
+        args.model.display()
+    );
     super::usage::require_free(&args.out, &[args.model], args.force)?;
     model.quantized()?.save(&args.out)?;
-    eprintln!("wrote {} ({:.1} MB)", args.out.display(), args.out.metadata()?.len() as f64 / 1e6);
+    eprintln!(
+        "wrote {} ({:.1} MB)",
+        args.out.display(),
+        args.out.metadata()?.len() as f64 / 1e6
+    );
     Ok(())
 }

@@ -20,7 +20,8 @@ pub struct Args {
     /// With 0, any free port
     #[arg(long, value_name = "N", default_value_t = 8000)]
     port: u16,
-    /// The address to listen on. The server asks for no password, so put a proxy before any but this machine's own
+    /// The address to listen on. The server asks for no password, so put a proxy before any but
+    /// this machine's own
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
     host: IpAddr,
     /// Larger bodies get status 413
@@ -39,17 +40,29 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let pipeline = args.pipeline.open()?;
     let idle = Duration::from_secs(args.idle_timeout.into());
-    let limits = Limits { body_bytes: args.max_body as usize, queue: args.max_queue.into(), idle };
+    let limits = Limits {
+        body_bytes: args.max_body as usize,
+        queue: args.max_queue.into(),
+        idle,
+    };
     let signalled = Arc::new(Notify::new());
     let signal = signalled.clone();
     super::interrupt::on_interrupt(move || signal.notify_one())?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let listener = tokio::net::TcpListener::bind((args.host, args.port)).await;
-        let listener = listener.with_context(|| format!("cannot listen on port {} of {}", args.port, args.host))?;
-        eprintln!("listening on http://{}", listener.local_addr()?);
-        Ok(serve(listener, pipeline, limits, async move { signalled.notified().await }, |warning| {
-            eprintln!("warning: {warning}")
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let listener = tokio::net::TcpListener::bind((args.host, args.port)).await;
+            let listener = listener
+                .with_context(|| format!("cannot listen on port {} of {}", args.port, args.host))?;
+            eprintln!("listening on http://{}", listener.local_addr()?);
+            Ok(serve(
+                listener,
+                pipeline,
+                limits,
+                async move { signalled.notified().await },
+                |warning| eprintln!("warning: {warning}"),
+            )
+            .await?)
         })
-        .await?)
-    })
 }

@@ -9,7 +9,8 @@ use super::device::DeviceArgs;
 use super::input::InputArgs;
 use super::output::printable;
 
-/// Lists the gold labels that a model finds least likely. It is best at this on data that it was not trained on
+/// Lists the gold labels that a model finds least likely. It is best at this on data that it was
+/// not trained on
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  engine suspects --model runs/first dev.conll --top 20")]
 pub struct Args {
@@ -32,10 +33,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (model, mut out) = (args.device.load(&args.model)?, io::stdout().lock());
+    let model = args.device.load(&args.model)?;
+    let mut out = io::stdout().lock();
     let gold = args.input.read_for(&model, &args.files)?;
     for suspect in suspects(&mut Tagger::new(&model)?, &gold.sentences, args.top)? {
-        let Suspect { place, tokens, gold, predicted, probability, before, after, .. } = &suspect;
+        let Suspect {
+            place,
+            tokens,
+            gold,
+            predicted,
+            probability,
+            before,
+            after,
+            ..
+        } = &suspect;
         if args.json {
             writeln!(out, "{}", serde_json::to_string(&suspect)?)?;
         } else {
@@ -45,7 +56,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 gold.join(" "),
                 predicted.join(" ")
             )?;
-            writeln!(out, "    {}", printable(&format!("{before} [{}] {after}", tokens.join(" "))).trim())?;
+            writeln!(
+                out,
+                "    {}",
+                printable(&format!("{before} [{}] {after}", tokens.join(" "))).trim()
+            )?;
         }
     }
     Ok(())

@@ -47,7 +47,10 @@ pub struct Args {
 }
 
 fn probability(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number| (0.0..=1.0).contains(number)).ok_or("give a number from 0 to 1")
+    text.parse()
+        .ok()
+        .filter(|number| (0.0..=1.0).contains(number))
+        .ok_or("give a number from 0 to 1")
 }
 
 /// What the tagger hands to the writer.
@@ -61,11 +64,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         super::usage::bad_usage("--n-best is written only by --output jsonl");
     }
     let mut pipeline = args.pipeline.open()?;
-    let (model, options) = (
-        pipeline.model().clone(),
-        Options { tokenized: args.tokenized, threshold: args.threshold, n_best: args.n_best.map_or(0, usize::from) },
-    );
-    let mut passages = Passages::open(&model, &args.files, args.kind, options.splitting(), args.input.options())?;
+    let model = pipeline.model().clone();
+    let options = Options {
+        tokenized: args.tokenized,
+        threshold: args.threshold,
+        n_best: args.n_best.map_or(0, usize::from),
+    };
+    let mut passages = Passages::open(
+        &model,
+        &args.files,
+        args.kind,
+        options.splitting(),
+        args.input.options(),
+    )?;
     let kind = passages.kind();
     if args.kind.is_none() && kind == Kind::Text {
         eprintln!("reading the input as raw text; if it has a token a row, give --input columns");
@@ -75,8 +86,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Kind::Text if io::stdout().is_terminal() && args.least_sure.is_none() => Output::Text,
         _ => Output::Columns,
     });
-    let needs_lattice =
-        !matches!(output, Output::Columns | Output::Words) || args.threshold > 0.0 || args.least_sure.is_some();
+    let needs_lattice = !matches!(output, Output::Columns | Output::Words)
+        || args.threshold > 0.0
+        || args.least_sure.is_some();
     let passages = std::iter::from_fn(move || {
         let next = passages.next();
         if next.is_none() {
@@ -86,23 +98,31 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Some(next?.map_err(anyhow::Error::from))
     });
 
-    let (mut printer, mut least_sure) =
-        (Printer::new(output, model.tags(), args.files.len() > 1 || args.files[0].is_dir())?, Vec::new());
+    let mut printer = Printer::new(
+        output,
+        model.tags(),
+        args.files.len() > 1 || args.files[0].is_dir(),
+    )?;
+    let mut least_sure = Vec::new();
     let tag = |passages: &mut [Passage]| {
         let results = if needs_lattice || passages.iter().any(Passage::has_constraints) {
             Results::Whole(pipeline.annotate(passages, |_| options)?)
         } else {
             Results::Tags(pipeline.best_tags(passages)?)
         };
-        pipeline.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+        pipeline
+            .warnings()
+            .iter()
+            .for_each(|warning| eprintln!("warning: {warning}"));
         Ok(results)
     };
     stream(model.device(), passages, tag, |passages, results| {
         match (results, args.least_sure) {
-            (Results::Tags(tags), _) => passages
-                .iter()
-                .zip(tags)
-                .try_for_each(|(passage, tags)| printer.labels(&passage.sentence, &model.tags().decode(&tags)))?,
+            (Results::Tags(tags), _) => {
+                passages.iter().zip(tags).try_for_each(|(passage, tags)| {
+                    printer.labels(&passage.sentence, &model.tags().decode(&tags))
+                })?
+            }
             (Results::Whole(tagged), None) => passages
                 .iter()
                 .zip(tagged)
@@ -114,13 +134,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 least_sure.sort_by(|one, other| one.1.probability.total_cmp(&other.1.probability));
                 let mut seen = HashSet::new();
                 least_sure.retain(|(sentence, _)| {
-                    !sentence.is_empty() && seen.insert(sentence.words().collect::<Vec<_>>().join("\n"))
+                    !sentence.is_empty()
+                        && seen.insert(sentence.words().collect::<Vec<_>>().join("\n"))
                 });
                 least_sure.truncate(count as usize);
             }
         }
         printer.flush()
     })?;
-    least_sure.iter().try_for_each(|(sentence, tagged)| printer.tagged(sentence, tagged))?;
+    least_sure
+        .iter()
+        .try_for_each(|(sentence, tagged)| printer.tagged(sentence, tagged))?;
     printer.finish()
 }

@@ -42,10 +42,12 @@ pub struct Args {
     /// A model to fine-tune, with its own settings as the preset
     #[arg(long, value_name = "MODEL")]
     init: Option<PathBuf>,
-    /// With --init, unlearn the entity types that the data never labels [default: the model keeps them]
+    /// With --init, unlearn the entity types that the data never labels [default: the model keeps
+    /// them]
     #[arg(long, requires = "init")]
     forget_types: bool,
-    /// Learn how the data's words are joined from syllables, in place of its labels [default preset: crf]
+    /// Learn how the data's words are joined from syllables, in place of its labels [default
+    /// preset: crf]
     #[arg(long)]
     segmenter: bool,
     /// Continue the run in the folder
@@ -75,18 +77,34 @@ pub struct SettingsArgs {
 
 impl SettingsArgs {
     pub fn into_request(self, rest: Request) -> Request {
-        Request { preset: self.preset, config: self.config, assignments: self.assignments, ..rest }
+        Request {
+            preset: self.preset,
+            config: self.config,
+            assignments: self.assignments,
+            ..rest
+        }
     }
 }
 
 pub fn progress_bar() -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} batches, {eta} left")
         .expect("the template is valid");
-    ProgressBar::new(0).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+    ProgressBar::new(0)
+        .with_style(style)
+        .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { train, dev, test, out, init, forget_types, segmenter, .. } = args;
+    let Args {
+        train,
+        dev,
+        test,
+        out,
+        init,
+        forget_types,
+        segmenter,
+        ..
+    } = args;
     let existing = Existing::from_flags(args.resume, args.overwrite);
     let rest = Request {
         train,
@@ -101,9 +119,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ..Request::default()
     };
     let mut request = args.settings.into_request(rest);
-    request.assignments.extend(args.epochs.map(|epochs| format!("training.epochs={epochs}")));
-    request.assignments.extend(args.seed.map(|seed| format!("training.seed={seed}")));
-    let (device, bar) = (args.device.open()?, progress_bar());
+    request.assignments.extend(
+        args.epochs
+            .map(|epochs| format!("training.epochs={epochs}")),
+    );
+    request
+        .assignments
+        .extend(args.seed.map(|seed| format!("training.seed={seed}")));
+    let device = args.device.open()?;
+    let bar = progress_bar();
     let outcome = request.run(&device, &super::interrupt::STOP, |event| {
         // Until there is something to save, a signal may as well end the process.
         if matches!(event, Event::Started { .. })
@@ -122,14 +146,20 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             outcome.progress.split_steps, outcome.progress.steps
         );
     }
-    let best = outcome.progress.best().expect("a finished run has a best epoch");
+    let best = outcome
+        .progress
+        .best()
+        .expect("a finished run has a best epoch");
     eprintln!(
         "the best is epoch {}, with dev F1 {:.2}: {}",
         best.epoch,
         best.dev_f1,
         request.out.join(MODEL_FILE).display()
     );
-    outcome.test.iter().try_for_each(|report| writeln!(io::stdout(), "{report}"))?;
+    outcome
+        .test
+        .iter()
+        .try_for_each(|report| writeln!(io::stdout(), "{report}"))?;
     Ok(())
 }
 
@@ -143,14 +173,21 @@ fn show(bar: &ProgressBar, event: Event) {
             "no --dev: a tenth of the training data ({} sentences) is held out to choose the best epoch",
             dev.sentences.len()
         ),
-        Event::Started { job, model, progress } => {
+        Event::Started {
+            job,
+            model,
+            progress,
+        } => {
             let words = [job.train, job.dev].map(|corpus| model.word_coverage(&corpus.sentences));
-            let characters = [job.train, job.dev].map(|corpus| model.character_coverage(&corpus.sentences));
+            let characters =
+                [job.train, job.dev].map(|corpus| model.character_coverage(&corpus.sentences));
             for (unit, coverage) in [("tokens", words), ("characters", characters)] {
-                if let [Some(train), Some(dev)] =
-                    coverage.map(|own| own.map(|Coverage { covered, total }| percent(covered, total)))
+                if let [Some(train), Some(dev)] = coverage
+                    .map(|own| own.map(|Coverage { covered, total }| percent(covered, total)))
                 {
-                    eprintln!("the vectors cover {train:.1}% of the training {unit} and {dev:.1}% of the dev {unit}");
+                    eprintln!(
+                        "the vectors cover {train:.1}% of the training {unit} and {dev:.1}% of the dev {unit}"
+                    );
                 }
             }
             if let Some(kept) = &progress.kept_types {
@@ -158,7 +195,10 @@ fn show(bar: &ProgressBar, event: Event) {
                     true => "the weights that find them are frozen, and the last epoch is kept",
                     false => "the --init model supplies their labels",
                 };
-                eprintln!("the data never labels {}, so {how}; --forget-types unlearns them", kept.names.join(", "));
+                eprintln!(
+                    "the data never labels {}, so {how}; --forget-types unlearns them",
+                    kept.names.join(", ")
+                );
             }
             eprintln!(
                 "training {} weights for {} tags on the {}",
@@ -167,7 +207,11 @@ fn show(bar: &ProgressBar, event: Event) {
                 model.device().name()
             );
             if progress.steps > 0 {
-                eprintln!("resuming after {} epochs ({} steps)", progress.epochs.len(), progress.steps);
+                eprintln!(
+                    "resuming after {} epochs ({} steps)",
+                    progress.epochs.len(),
+                    progress.steps
+                );
             }
         }
         Event::Step { epoch, done, steps } => {
@@ -178,7 +222,14 @@ fn show(bar: &ProgressBar, event: Event) {
             bar.set_position(done as u64);
         }
         Event::Epoch { record, is_best } => {
-            let train::Epoch { epoch, loss, train_accuracy, dev_f1, train_tokens_per_s: speed, .. } = record;
+            let train::Epoch {
+                epoch,
+                loss,
+                train_accuracy,
+                dev_f1,
+                train_tokens_per_s: speed,
+                ..
+            } = record;
             let mark = if is_best { ", best" } else { "" };
             bar.suspend(|| eprintln!("epoch {epoch}: loss {loss:.3}, training accuracy {train_accuracy:.2}, dev F1 {dev_f1:.2}, {speed} tokens/s{mark}"));
             bar.reset();

@@ -1,7 +1,8 @@
 //! Optional normalisation of Arabic script.
 //!
-//! It undoes only how text was typeset. Letters that other normalisers merge stay apart, since Sindhi and Urdu tell
-//! words apart by them: ڪ and ک, ي and ی and ے, ه and ھ and ہ, ا and آ, and Sindhi's own ۽ and ۾.
+//! It undoes only how text was typeset. Letters that other normalisers merge stay apart, since
+//! Sindhi and Urdu tell words apart by them: ڪ and ک, ي and ی and ے, ه and ھ and ہ, ا and آ, and
+//! Sindhi's own ۽ and ۾.
 
 use std::borrow::Cow;
 use std::iter::once;
@@ -36,8 +37,11 @@ fn is_vowel_mark(character: char) -> bool {
 impl Arabic {
     /// A word that would vanish, such as a row of tatweel, stays as it is.
     pub fn apply(self, word: &str) -> Cow<'_, str> {
-        let is_dropped = |character: char| character == TATWEEL || (self == Arabic::Bare && is_vowel_mark(character));
-        if self == Arabic::Keep || !word.contains(|character| is_dropped(character) || is_presentation_form(character))
+        let is_dropped = |character: char| {
+            character == TATWEEL || (self == Arabic::Bare && is_vowel_mark(character))
+        };
+        if self == Arabic::Keep
+            || !word.contains(|character| is_dropped(character) || is_presentation_form(character))
         {
             return word.into();
         }
@@ -49,7 +53,15 @@ impl Arabic {
                 false => letters.push(character),
             }
         }
-        let kept: String = letters.chars().filter(|&character| !is_dropped(character)).nfc().collect();
-        if kept.is_empty() { word.into() } else { kept.into() }
+        let kept: String = letters
+            .chars()
+            .filter(|&character| !is_dropped(character))
+            .nfc()
+            .collect();
+        if kept.is_empty() {
+            word.into()
+        } else {
+            kept.into()
+        }
     }
 }

@@ -52,7 +52,11 @@ impl Cells {
         for row in 0..self.rows() {
             for column in 0..self.width as usize {
                 let cell = self.get(row, column);
-                if column == rewritten { builder.push(&rewrite(row, cell)) } else { builder.push(cell) }
+                if column == rewritten {
+                    builder.push(&rewrite(row, cell))
+                } else {
+                    builder.push(cell)
+                }
             }
         }
         self.text = builder.text.into();
@@ -68,7 +72,10 @@ pub(super) struct CellsBuilder {
 
 impl Default for CellsBuilder {
     fn default() -> Self {
-        Self { text: String::new(), bounds: vec![0] }
+        Self {
+            text: String::new(),
+            bounds: vec![0],
+        }
     }
 }
 
@@ -76,7 +83,8 @@ impl CellsBuilder {
     #[inline]
     pub fn push(&mut self, cell: &str) {
         self.text.push_str(cell);
-        self.bounds.push(u32::try_from(self.text.len()).expect("a sentence is under 4 GiB"));
+        self.bounds
+            .push(u32::try_from(self.text.len()).expect("a sentence is under 4 GiB"));
     }
 
     /// The cell pushed `back` cells before the last.
@@ -94,7 +102,12 @@ impl CellsBuilder {
     pub fn finish(&mut self, extra_columns: usize) -> Cells {
         let width = (EXTRAS + extra_columns) as u32;
         let rows = (self.bounds.len() as u32 - 1) / width;
-        let cells = Cells { text: self.text.as_str().into(), bounds: self.bounds.as_slice().into(), rows, width };
+        let cells = Cells {
+            text: self.text.as_str().into(),
+            bounds: self.bounds.as_slice().into(),
+            rows,
+            width,
+        };
         self.text.clear();
         self.bounds.truncate(1);
         cells

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use hashbrown::HashSet;
 
 use super::{
-    Error, FileSummary, Form, Labels, Problem, ReadOptions, Reader, Scheme, Sentence, Spelling, Splitter, Warning,
-    limits,
+    Error, FileSummary, Form, Labels, Problem, ReadOptions, Reader, Scheme, Sentence, Spelling,
+    Splitter, Warning, limits,
 };
 
 #[derive(Clone, Debug)]
@@ -31,13 +31,17 @@ impl Corpus {
         let mut tokens = 0;
         while let Some(text) = reader.next().transpose()? {
             for mut sentence in splitter.split(text) {
-                // A record's own string and spans would double the memory, and its tags say all that is used.
+                // A record's own string and spans would double the memory, and its tags say all
+                // that is used.
                 if !reader.options().keep_rows {
                     sentence.0.original = None;
                 }
                 tokens += sentence.len();
                 if sentences.len() == limits::CORPUS_SENTENCES || tokens > limits::CORPUS_TOKENS {
-                    return Err(Error::Input { place: sentence.place(), problem: Problem::LargeCorpus });
+                    return Err(Error::Input {
+                        place: sentence.place(),
+                        problem: Problem::LargeCorpus,
+                    });
                 }
                 sentences.push(sentence);
             }
@@ -48,10 +52,19 @@ impl Corpus {
         let mut warnings = reader.warnings();
         let respellings = reader.respellings(&mut warnings);
         if !respellings.is_empty() {
-            sentences.iter_mut().for_each(|sentence| sentence.respell(|label| respellings.get(label).map(|to| &**to)));
+            sentences.iter_mut().for_each(|sentence| {
+                sentence.respell(|label| respellings.get(label).map(|to| &**to))
+            });
         }
-        let scheme = reader.options().scheme.unwrap_or_else(|| Scheme::detect(&sentences));
-        Ok(Self { files: reader.files().to_vec(), warnings, ..Self::with_scheme(sentences, scheme) })
+        let scheme = reader
+            .options()
+            .scheme
+            .unwrap_or_else(|| Scheme::detect(&sentences));
+        Ok(Self {
+            files: reader.files().to_vec(),
+            warnings,
+            ..Self::with_scheme(sentences, scheme)
+        })
     }
 
     pub fn from_sentences(sentences: Vec<Sentence>) -> Self {
@@ -60,10 +73,24 @@ impl Corpus {
     }
 
     fn with_scheme(mut sentences: Vec<Sentence>, scheme: Scheme) -> Self {
-        sentences.iter_mut().for_each(|sentence| sentence.0.scheme = Some(scheme));
-        let example = sentences.iter().find(|sentence| sentence.spans().next().is_some()).or(sentences.first());
-        let spelling = example.map(|sentence| sentence.spelling().clone()).unwrap_or_default().able_to_write(scheme);
-        Self { sentences, scheme, spelling, files: Vec::new(), warnings: Vec::new() }
+        sentences
+            .iter_mut()
+            .for_each(|sentence| sentence.0.scheme = Some(scheme));
+        let example = sentences
+            .iter()
+            .find(|sentence| sentence.spans().next().is_some())
+            .or(sentences.first());
+        let spelling = example
+            .map(|sentence| sentence.spelling().clone())
+            .unwrap_or_default()
+            .able_to_write(scheme);
+        Self {
+            sentences,
+            scheme,
+            spelling,
+            files: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn tokens(&self) -> usize {
@@ -73,15 +100,26 @@ impl Corpus {
     /// The entity types, or the plain tags, in alphabetical order.
     pub fn kinds(&self) -> Vec<&str> {
         let kinds: HashSet<&str> = match self.scheme {
-            Scheme::Plain => self.sentences.iter().flat_map(Sentence::labels).flatten().collect(),
-            _ => self.sentences.iter().flat_map(Sentence::spans).map(|span| span.kind).collect(),
+            Scheme::Plain => self
+                .sentences
+                .iter()
+                .flat_map(Sentence::labels)
+                .flatten()
+                .collect(),
+            _ => self
+                .sentences
+                .iter()
+                .flat_map(Sentence::spans)
+                .map(|span| span.kind)
+                .collect(),
         };
         let mut kinds = Vec::from_iter(kinds);
         kinds.sort_unstable();
         kinds
     }
 
-    /// How to read a system's answers to this corpus, which may be `beside` its labels in the same file.
+    /// How to read a system's answers to this corpus, which may be `beside` its labels in the same
+    /// file.
     pub fn predicted_labels(&self, beside: bool) -> Labels {
         let file = self.files.first().filter(|_| !beside);
         Labels::Predicted {
@@ -90,42 +128,76 @@ impl Corpus {
         }
     }
 
-    /// Holds a random `fraction` of the sentences out, and returns the rest and those, each in file order.
-    /// Given two sentences and a fraction above 0, neither part is empty; given two that are `needed`, each has one.
-    pub fn hold_out(mut self, fraction: f64, seed: u64, is_needed: impl Fn(&Sentence) -> bool) -> (Self, Self) {
+    /// Holds a random `fraction` of the sentences out, and returns the rest and those, each in file
+    /// order.
+    /// Given two sentences and a fraction above 0, neither part is empty; given two that are
+    /// `needed`, each has one.
+    pub fn hold_out(
+        mut self,
+        fraction: f64,
+        seed: u64,
+        is_needed: impl Fn(&Sentence) -> bool,
+    ) -> (Self, Self) {
         let draw = |count: usize| assign_parts(count, &[1.0 - fraction, fraction], Some(seed));
         let mut parts = draw(self.sentences.len());
-        let (needed, others): (Vec<usize>, _) = (0..parts.len()).partition(|&at| is_needed(&self.sentences[at]));
+        let (needed, others): (Vec<usize>, _) =
+            (0..parts.len()).partition(|&at| is_needed(&self.sentences[at]));
         if needed.len() > 1 && needed.iter().all(|&at| parts[at] == parts[needed[0]]) {
             // Chance has put them all in one part, so they are drawn by themselves.
             for stratum in [needed, others] {
-                stratum.iter().zip(draw(stratum.len())).for_each(|(&at, part)| parts[at] = part);
+                stratum
+                    .iter()
+                    .zip(draw(stratum.len()))
+                    .for_each(|(&at, part)| parts[at] = part);
             }
         }
-        let (mut kept, mut held) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        let mut held = Vec::new();
         for (sentence, part) in std::mem::take(&mut self.sentences).into_iter().zip(parts) {
             if part == 0 { &mut kept } else { &mut held }.push(sentence);
         }
-        (Self { sentences: kept, ..self.clone() }, Self { sentences: held, ..self })
+        (
+            Self {
+                sentences: kept,
+                ..self.clone()
+            },
+            Self {
+                sentences: held,
+                ..self
+            },
+        )
     }
 }
 
 impl Spelling {
     /// This spelling, with prefixes added where `scheme` needs letters that it lacks.
     pub fn able_to_write(self, scheme: Scheme) -> Self {
-        if self.form == Form::Bare && scheme != Scheme::Io { Self { form: Form::Prefix, ..self } } else { self }
+        if self.form == Form::Bare && scheme != Scheme::Io {
+            Self {
+                form: Form::Prefix,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 }
 
-/// For each of `count` items, which part it falls in. The parts have sizes in proportion to `shares`, and none with
-/// a share is empty while there are items to spare. With a seed the items are drawn at random; without, in order.
+/// For each of `count` items, which part it falls in. The parts have sizes in proportion to
+/// `shares`, and none with a share is empty while there are items to spare. With a seed the items
+/// are drawn at random; without, in order.
 pub fn assign_parts(count: usize, shares: &[f64], seed: Option<u64>) -> Vec<usize> {
     let total: f64 = shares.iter().sum();
-    let (mut parts, mut reached) = (Vec::with_capacity(count), 0.0);
+    let mut parts = Vec::with_capacity(count);
+    let mut reached = 0.0;
     for (part, &share) in shares.iter().enumerate().filter(|(_, share)| **share > 0.0) {
         reached += share;
-        let later = shares[part + 1..].iter().filter(|&&share| share > 0.0).count();
-        let end = ((reached / total * count as f64).round() as usize).min(count.saturating_sub(later));
+        let later = shares[part + 1..]
+            .iter()
+            .filter(|&&share| share > 0.0)
+            .count();
+        let end =
+            ((reached / total * count as f64).round() as usize).min(count.saturating_sub(later));
         parts.resize(end.max(parts.len() + 1).min(count), part);
     }
     if let Some(seed) = seed {

@@ -27,7 +27,11 @@ impl Scheme {
         }
         let count = |letter: u8| letters[usize::from(letter)];
         match () {
-            () if closed * 2 > entities && count(b'L') + count(b'U') > count(b'E') + count(b'S') => Self::Bilou,
+            () if closed * 2 > entities
+                && count(b'L') + count(b'U') > count(b'E') + count(b'S') =>
+            {
+                Self::Bilou
+            }
             () if closed * 2 > entities && count(b'M') > count(b'I') => Self::Bmes,
             () if closed * 2 > entities => Self::Bioes,
             () if open_with_begin >= open_with_inside => Self::Iob2,

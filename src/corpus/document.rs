@@ -19,7 +19,8 @@ pub struct Document {
     /// With `text` too, these are looked for in it.
     #[serde(alias = "words")]
     pub tokens: Option<Vec<String>>,
-    /// Beside `tokens`: the values of other columns that the model reads, by their numbers in its training files.
+    /// Beside `tokens`: the values of other columns that the model reads, by their numbers in its
+    /// training files.
     pub columns: BTreeMap<String, Vec<String>>,
     /// Each of these is exactly one entity of its type.
     pub force: Vec<CharSpan>,
@@ -29,11 +30,17 @@ pub struct Document {
 
 impl Document {
     pub fn text(text: impl Into<String>) -> Document {
-        Document { text: Some(text.into()), ..Document::default() }
+        Document {
+            text: Some(text.into()),
+            ..Document::default()
+        }
     }
 
     pub fn tokens(tokens: impl IntoIterator<Item = impl Into<String>>) -> Document {
-        Document { tokens: Some(tokens.into_iter().map(Into::into).collect()), ..Document::default() }
+        Document {
+            tokens: Some(tokens.into_iter().map(Into::into).collect()),
+            ..Document::default()
+        }
     }
 
     /// Reads a JSON object. Other keys than those of a document are passed over.
@@ -45,40 +52,67 @@ impl Document {
         serde_json::from_slice(json)
     }
 
-    /// The text, said to come from `place`. Its layers are [`FORCE`] and [`FORBID`], where those have spans.
+    /// The text, said to come from `place`. Its layers are [`FORCE`] and [`FORBID`], where those
+    /// have spans.
     pub fn to_text(&self, place: &Place) -> Result<LabelledText, Problem> {
         let mut original = self.original().map_err(Problem::Document)?;
         original.id.clone_from(&self.id);
         for (name, spans) in [(FORCE, &self.force), (FORBID, &self.forbid)] {
             if !spans.is_empty() {
-                original.layers.push(Layer { name: name.to_owned(), spans: spans.clone() });
+                original.layers.push(Layer {
+                    name: name.to_owned(),
+                    spans: spans.clone(),
+                });
             }
         }
         let Some(tokens) = &self.tokens else {
-            return Ok(LabelledText::unsplit(original, Schema::unlabelled(&place.file), place.line));
+            return Ok(LabelledText::unsplit(
+                original,
+                Schema::unlabelled(&place.file),
+                place.line,
+            ));
         };
-        let columns = self.numbered_columns(tokens.len()).map_err(Problem::Document)?;
-        let Sentence(text) = Sentence::with_columns(tokens, [""; 0], &columns).placed(place.clone());
-        Ok(LabelledText { original: Some(original.into()), ..text })
+        let columns = self
+            .numbered_columns(tokens.len())
+            .map_err(Problem::Document)?;
+        let Sentence(text) =
+            Sentence::with_columns(tokens, [""; 0], &columns).placed(place.clone());
+        Ok(LabelledText {
+            original: Some(original.into()),
+            ..text
+        })
     }
 
     /// The string, with the tokens where they stand in it.
     fn original(&self) -> Result<Original, String> {
         let is_unfit = |token: &String| token.is_empty() || token.len() > limits::TOKEN_BYTES;
         if let Some(at) = self.tokens.iter().flatten().position(is_unfit) {
-            return Err(format!("token {} is empty or over {} bytes", at + 1, limits::TOKEN_BYTES));
+            return Err(format!(
+                "token {} is empty or over {} bytes",
+                at + 1,
+                limits::TOKEN_BYTES
+            ));
         }
         match (&self.text, &self.tokens) {
-            (Some(text), None) => Ok(Original { string: text.clone(), ..Original::default() }),
+            (Some(text), None) => Ok(Original {
+                string: text.clone(),
+                ..Original::default()
+            }),
             (Some(text), Some(tokens)) => {
                 let help = "give the tokens in order and spelled as in \"text\", or leave one of the two out";
-                let tokens = locate(tokens, text).map_err(|cause| format!("{cause}\nhelp: {help}"))?;
-                Ok(Original { string: text.clone(), tokens: Some(tokens), ..Original::default() })
+                let tokens =
+                    locate(tokens, text).map_err(|cause| format!("{cause}\nhelp: {help}"))?;
+                Ok(Original {
+                    string: text.clone(),
+                    tokens: Some(tokens),
+                    ..Original::default()
+                })
             }
             (None, Some(tokens)) => Ok(Original::joining(tokens.iter().map(String::as_str))),
-            (None, None) => {
-                Err("there is no \"text\" and there are no \"tokens\"\nhelp: write {\"text\": \"…\"}".into())
-            }
+            (None, None) => Err(
+                "there is no \"text\" and there are no \"tokens\"\nhelp: write {\"text\": \"…\"}"
+                    .into(),
+            ),
         }
     }
 
@@ -86,7 +120,9 @@ impl Document {
         let mut columns = Vec::new();
         for (name, values) in &self.columns {
             let Some(number) = name.parse().ok().filter(|_| values.len() == token_count) else {
-                return Err(format!("column {name:?} needs a number for its name and a value for each token"));
+                return Err(format!(
+                    "column {name:?} needs a number for its name and a value for each token"
+                ));
             };
             columns.push((number, &values[..]));
         }

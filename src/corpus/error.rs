@@ -29,14 +29,23 @@ pub enum Error {
     #[error(
         "the model predicts {model}, but the data is labelled with {data}\nhelp: pick another column with --label-column, or train a new model"
     )]
-    OtherTask { model: &'static str, data: &'static str },
+    OtherTask {
+        model: &'static str,
+        data: &'static str,
+    },
     #[error("the tag set is not valid: {0}")]
     TagSet(&'static str),
 }
 
 impl Error {
     pub fn at(file: &str, line: u64, problem: Problem) -> Self {
-        Self::Input { place: Place { file: file.to_owned(), line }, problem }
+        Self::Input {
+            place: Place {
+                file: file.to_owned(),
+                line,
+            },
+            problem,
+        }
     }
 }
 
@@ -44,7 +53,9 @@ impl Error {
 pub enum Problem {
     #[error("cannot read it: {0}")]
     Io(io::Error),
-    #[error("this input is also the file that the output goes to\nhelp: send the output to another file")]
+    #[error(
+        "this input is also the file that the output goes to\nhelp: send the output to another file"
+    )]
     OwnOutput,
     #[error("the gzip data is damaged or cut short: {0}\nhelp: copy or compress the file again")]
     Gzip(io::Error),
@@ -87,15 +98,27 @@ pub enum Problem {
         limits::LABELS
     )]
     ManyLabels,
-    #[error("this row is over the limit of {} columns\nhelp: put one token on each line", limits::COLUMNS)]
+    #[error(
+        "this row is over the limit of {} columns\nhelp: put one token on each line",
+        limits::COLUMNS
+    )]
     ManyColumns,
     #[error("this row has {found} column{}, but the other rows have {expected}\nhelp: columns are separated by {separator} here; {advice}", if *.found == 1 { "" } else { "s" })]
-    Ragged { found: usize, expected: usize, separator: &'static str, advice: &'static str },
+    Ragged {
+        found: usize,
+        expected: usize,
+        separator: &'static str,
+        advice: &'static str,
+    },
     #[error("this row has no word\nhelp: fill the word in, or remove the row")]
     EmptyWord,
-    #[error("a quoted word runs past the end of this line\nhelp: in CSV, a quotation mark is written \"\"\"\"")]
+    #[error(
+        "a quoted word runs past the end of this line\nhelp: in CSV, a quotation mark is written \"\"\"\""
+    )]
     OpenQuote,
-    #[error("{0:?} is not a valid label\nhelp: correct it, or write _ to leave the token unlabelled")]
+    #[error(
+        "{0:?} is not a valid label\nhelp: correct it, or write _ to leave the token unlabelled"
+    )]
     BrokenLabel(String),
     #[error(
         "most labels here, such as {0:?}, are not valid entity labels\nhelp: pick another column with --label-column, or give --scheme plain"
@@ -117,7 +140,9 @@ pub enum Problem {
         "this looks like running text, not a token on each line\nhelp: put a word and its label on each line, with a blank line between sentences"
     )]
     RunningText,
-    #[error("there is no column {column}: the rows have {width}\nhelp: columns are numbered from 1")]
+    #[error(
+        "there is no column {column}: the rows have {width}\nhelp: columns are numbered from 1"
+    )]
     NoSuchColumn { column: String, width: usize },
     #[error(
         "column {0} holds the words, so it cannot hold the labels\nhelp: give both --word-column and --label-column"
@@ -129,9 +154,13 @@ pub enum Problem {
     LabelAsInput(usize),
     #[error("there are no tokens in it\nhelp: put a word and its label on each line")]
     Empty,
-    #[error("the first megabyte has no tokens\nhelp: remove the comments or blank lines at the start")]
+    #[error(
+        "the first megabyte has no tokens\nhelp: remove the comments or blank lines at the start"
+    )]
     LongPreamble,
-    #[error("this line cannot be read as JSON: {0}\nhelp: JSON Lines has one whole object on each line")]
+    #[error(
+        "this line cannot be read as JSON: {0}\nhelp: JSON Lines has one whole object on each line"
+    )]
     Json(String),
     #[error(
         "this is a JSON array, not JSON Lines\nhelp: put one object on each line; jq -c '.[]' does that for an array of objects"
@@ -149,7 +178,12 @@ pub enum Problem {
     )]
     NumberedLabels(String),
     #[error("the span {start}..{end} {cause}\nhelp: {advice}")]
-    Span { start: usize, end: usize, cause: String, advice: &'static str },
+    Span {
+        start: usize,
+        end: usize,
+        cause: String,
+        advice: &'static str,
+    },
 }
 
 /// Something that did not stop the reading, but that the user should know.
@@ -186,15 +220,27 @@ impl fmt::Display for Warning {
         match self {
             Self::BrokenLabels { count, first } => {
                 write!(f, "tokens with a broken label count as unlabelled: {count}")?;
-                first.iter().try_for_each(|(place, label)| write!(f, "\n  {place}: {label:?}"))?;
-                f.write_str("\nhelp: correct them, or write _ for no label; --strict refuses such files")
+                first
+                    .iter()
+                    .try_for_each(|(place, label)| write!(f, "\n  {place}: {label:?}"))?;
+                f.write_str(
+                    "\nhelp: correct them, or write _ for no label; --strict refuses such files",
+                )
             }
-            Self::Respelled { from, to } => write!(f, "{from} is read as {to}, its commoner spelling"),
+            Self::Respelled { from, to } => {
+                write!(f, "{from} is read as {to}, its commoner spelling")
+            }
             Self::KeptApart { one, other } => {
-                write!(f, "{one} and {other} differ only in case; both are common, so they stay two tags")
+                write!(
+                    f,
+                    "{one} and {other} differ only in case; both are common, so they stay two tags"
+                )
             }
             Self::NestedSpans { count, first } => {
-                write!(f, "spans inside another span are left out: {count}, the first at {first}")
+                write!(
+                    f,
+                    "spans inside another span are left out: {count}, the first at {first}"
+                )
             }
             Self::EmptyFile { file } => write!(f, "{file} has no tokens"),
             Self::UnknownLabels { names } => {

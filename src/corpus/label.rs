@@ -1,7 +1,8 @@
 //! Entity labels, and the ways in which people spell them.
 //!
-//! Inside the crate a label is canonical: `O`, or a capital letter, a hyphen and a type (`B-PER`), or the letter
-//! alone where entities have no types. A [`Spelling`] goes between that and what a file has.
+//! Inside the crate a label is canonical: `O`, or a capital letter, a hyphen and a type (`B-PER`),
+//! or the letter alone where entities have no types. A [`Spelling`] goes between that and what a
+//! file has.
 
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +55,10 @@ impl<'a> Label<&'a str> {
     /// Takes a canonical label apart.
     #[inline]
     pub fn of(canonical: &'a str) -> Self {
-        Self { role: Role::of(canonical.bytes().next().unwrap_or(b'O')), kind: canonical.get(2..).unwrap_or("") }
+        Self {
+            role: Role::of(canonical.bytes().next().unwrap_or(b'O')),
+            kind: canonical.get(2..).unwrap_or(""),
+        }
     }
 }
 
@@ -90,7 +94,12 @@ pub struct Spelling {
 
 impl Default for Spelling {
     fn default() -> Self {
-        Self { form: Form::Prefix, joiner: '-', lowercase: false, outside: "O".to_owned() }
+        Self {
+            form: Form::Prefix,
+            joiner: '-',
+            lowercase: false,
+            outside: "O".to_owned(),
+        }
     }
 }
 
@@ -113,7 +122,11 @@ impl Spelling {
 
     /// The label with this letter and type.
     pub fn spell(&self, letter: u8, kind: &str) -> String {
-        let shown = char::from(if self.lowercase { letter.to_ascii_lowercase() } else { letter });
+        let shown = char::from(if self.lowercase {
+            letter.to_ascii_lowercase()
+        } else {
+            letter
+        });
         match self.form {
             _ if letter == b'O' => self.outside.clone(),
             _ if kind.is_empty() => shown.to_string(),
@@ -124,37 +137,61 @@ impl Spelling {
     }
 
     pub(super) fn canonical(&self, label: &str) -> Option<String> {
-        self.parse(label).map(|(letter, kind)| Self::default().spell(letter, kind))
+        self.parse(label)
+            .map(|(letter, kind)| Self::default().spell(letter, kind))
     }
 
-    /// The spelling of a column of labels, or `None` where it holds something other than entity labels.
+    /// The spelling of a column of labels, or `None` where it holds something other than entity
+    /// labels.
     pub(super) fn detect(labels: &[&str]) -> Option<Self> {
-        let (mut outside, mut rest) = (Vec::new(), Vec::new());
-        for &label in labels.iter().filter(|label| !matches!(**label, "" | UNLABELLED | "?")) {
-            if label.eq_ignore_ascii_case("O") { &mut outside } else { &mut rest }.push(label);
+        let mut outside = Vec::new();
+        let mut rest = Vec::new();
+        for &label in labels
+            .iter()
+            .filter(|label| !matches!(**label, "" | UNLABELLED | "?"))
+        {
+            if label.eq_ignore_ascii_case("O") {
+                &mut outside
+            } else {
+                &mut rest
+            }
+            .push(label);
         }
         if rest.iter().all(|label| label.parse::<f64>().is_ok()) && outside.is_empty() {
             return (rest.is_empty() && labels.contains(&"?")).then(Self::default);
         }
-        let count = |labels: &[&str], test: &dyn Fn(&str) -> bool| labels.iter().filter(|label| test(label)).count();
+        let count = |labels: &[&str], test: &dyn Fn(&str) -> bool| {
+            labels.iter().filter(|label| test(label)).count()
+        };
         let stands_for_outside = |label: &str| label == "0" || label.eq_ignore_ascii_case("other");
         if count(&rest, &stands_for_outside) > outside.len() {
-            (outside, rest) = rest.into_iter().partition(|label| stands_for_outside(label));
+            (outside, rest) = rest
+                .into_iter()
+                .partition(|label| stands_for_outside(label));
         }
         let mostly_outside = outside.len() * 5 >= (outside.len() + rest.len()) * 2;
         let fits = |parse: fn(&str) -> Option<(u8, &str)>| {
-            let opens = rest.iter().any(|label| matches!(parse(label), Some((b'B' | b'I', _))));
+            let opens = rest
+                .iter()
+                .any(|label| matches!(parse(label), Some((b'B' | b'I', _))));
             let parsed = count(&rest, &|label| parse(label).is_some());
             parsed * 2 > rest.len()
-                || (opens && (mostly_outside || (parsed + outside.len()) * 2 >= rest.len() + outside.len()))
+                || (opens
+                    && (mostly_outside
+                        || (parsed + outside.len()) * 2 >= rest.len() + outside.len()))
         };
-        let has = |letters: &[u8]| rest.iter().any(|label| letter(label).is_some_and(|found| letters.contains(&found)));
+        let has = |letters: &[u8]| {
+            rest.iter()
+                .any(|label| letter(label).is_some_and(|found| letters.contains(&found)))
+        };
         let lone_letters = count(&rest, &|label| letter(label).is_some()) * 50 >= rest.len() * 49;
         let form = match () {
             () if rest.is_empty() || fits(prefixed) => Form::Prefix,
             () if fits(suffixed) => Form::Suffix,
             () if lone_letters && has(b"B") && (mostly_outside || has(b"IE")) => Form::Untyped,
-            () if mostly_outside || (!outside.is_empty() && count(&rest, &is_usual_type) * 2 > rest.len()) => {
+            () if mostly_outside
+                || (!outside.is_empty() && count(&rest, &is_usual_type) * 2 > rest.len()) =>
+            {
                 Form::Bare
             }
             () => return None,
@@ -167,22 +204,39 @@ impl Spelling {
                     label.as_bytes().get(offset).copied()
                 }
             };
-            form != Form::Bare && count(&rest, &|label| byte(label).as_ref().is_some_and(test)) * 2 > rest.len()
+            form != Form::Bare
+                && count(&rest, &|label| byte(label).as_ref().is_some_and(test)) * 2 > rest.len()
         };
         outside.sort_unstable();
         Some(Self {
             form,
-            joiner: if most_have(1, |&byte| byte == b'_') { '_' } else { '-' },
+            joiner: if most_have(1, |&byte| byte == b'_') {
+                '_'
+            } else {
+                '-'
+            },
             lowercase: most_have(0, u8::is_ascii_lowercase),
-            outside: outside.get(outside.len() / 2).map_or("O", |label| label).to_owned(),
+            outside: outside
+                .get(outside.len() / 2)
+                .map_or("O", |label| label)
+                .to_owned(),
         })
     }
 }
 
 fn is_usual_type(name: &str) -> bool {
-    ["PER", "PERSON", "LOC", "LOCATION", "ORG", "ORGANIZATION", "GPE", "MISC"]
-        .iter()
-        .any(|usual| name.eq_ignore_ascii_case(usual))
+    [
+        "PER",
+        "PERSON",
+        "LOC",
+        "LOCATION",
+        "ORG",
+        "ORGANIZATION",
+        "GPE",
+        "MISC",
+    ]
+    .iter()
+    .any(|usual| name.eq_ignore_ascii_case(usual))
 }
 
 /// Whether `text` can only be an entity label, whatever the rest of its file is like.
@@ -209,10 +263,18 @@ fn suffixed(label: &str) -> Option<(u8, &str)> {
     is_type(kind).then_some((letter, kind))
 }
 
-/// Whether `name` can be an entity type. Stray punctuation, as in `OT"` or `PER.`, is a slip of the keyboard.
+/// Whether `name` can be an entity type. Stray punctuation, as in `OT"` or `PER.`, is a slip of the
+/// keyboard.
 pub(super) fn is_type(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
-        && !name.split(' ').skip(1).any(|rest| rest == "O" || rest.starts_with("B-") || rest.starts_with("I-"))
-        && !name.ends_with(|last: char| last.is_ascii_punctuation() && !matches!(last, ')' | ']' | '$' | '+' | '%'))
-        && !name.contains(|any: char| any.is_control() || matches!(any, '"' | ',' | ';' | '\u{201c}' | '\u{201d}'))
+        && !name
+            .split(' ')
+            .skip(1)
+            .any(|rest| rest == "O" || rest.starts_with("B-") || rest.starts_with("I-"))
+        && !name.ends_with(|last: char| {
+            last.is_ascii_punctuation() && !matches!(last, ')' | ']' | '$' | '+' | '%')
+        })
+        && !name.contains(|any: char| {
+            any.is_control() || matches!(any, '"' | ',' | ';' | '\u{201c}' | '\u{201d}')
+        })
 }

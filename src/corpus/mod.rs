@@ -1,6 +1,7 @@
 //! Labelled texts: reading, splitting and writing them, and their tag schemes.
 //!
-//! A [`Reader`] turns files of any format into [`LabelledText`]s, and a [`Splitter`] turns those into [`Sentence`]s.
+//! A [`Reader`] turns files of any format into [`LabelledText`]s, and a [`Splitter`] turns those
+//! into [`Sentence`]s.
 
 mod align;
 mod arabic;

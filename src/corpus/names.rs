@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use hashbrown::HashMap;
 
-/// Names in the order in which they came. A name that is not there matches one that differs only in case.
+/// Names in the order in which they came. A name that is not there matches one that differs only in
+/// case.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Names {
     list: Vec<String>,
@@ -14,7 +15,10 @@ pub struct Names {
 
 impl Names {
     pub fn find(&self, name: &str) -> Option<u32> {
-        self.exact.get(name).or_else(|| self.folded.get(&*fold(name))).copied()
+        self.exact
+            .get(name)
+            .or_else(|| self.folded.get(&*fold(name)))
+            .copied()
     }
 
     /// The number of exactly this name, which is added if it is new.
@@ -40,5 +44,9 @@ impl Names {
 
 /// `name` without its letter case.
 pub(super) fn fold(name: &str) -> Cow<'_, str> {
-    if name.chars().any(char::is_uppercase) { name.to_lowercase().into() } else { name.into() }
+    if name.chars().any(char::is_uppercase) {
+        name.to_lowercase().into()
+    } else {
+        name.into()
+    }
 }

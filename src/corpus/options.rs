@@ -11,7 +11,8 @@ use super::{Scheme, Spelling};
 
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
-    /// What every file is. With `None`, the start of each tells its own, and it is text unless something shows otherwise.
+    /// What every file is. With `None`, the start of each tells its own, and it is text unless
+    /// something shows otherwise.
     pub kind: Option<Kind>,
     /// The plain tags of the model at hand. A column of them shows that a file has a token a row.
     pub known_tags: Vec<String>,
@@ -26,10 +27,11 @@ pub struct ReadOptions {
     /// Refuse broken labels, which otherwise leave their tokens unlabelled.
     pub strict: bool,
     pub labels: Labels,
-    /// The columns, numbered from 1, that a model reads. They must exist, and are never taken for labels.
+    /// The columns, numbered from 1, that a model reads. They must exist, and are never taken for
+    /// labels.
     pub input_columns: Vec<usize>,
-    /// Keep each sentence's lines as they were, to write them out again. Only then does a [`Corpus`](super::Corpus)
-    /// keep a record's own string and spans beside its tokens and tags.
+    /// Keep each sentence's lines as they were, to write them out again. Only then does a
+    /// [`Corpus`](super::Corpus) keep a record's own string and spans beside its tokens and tags.
     pub keep_rows: bool,
 }
 
@@ -56,12 +58,21 @@ impl Default for ReadOptions {
 impl ReadOptions {
     /// Whether it says anything that only a labelled file can have.
     pub(super) fn describes_rows(&self) -> bool {
-        self.format.is_some() || self.separator.is_some() || self.word_column.is_some() || self.label_column.is_some()
+        self.format.is_some()
+            || self.separator.is_some()
+            || self.word_column.is_some()
+            || self.label_column.is_some()
     }
 
-    /// For files that a model reading `input_columns` is to tag, and [`write_tagged`](super::write_tagged) to write back.
+    /// For files that a model reading `input_columns` is to tag, and
+    /// [`write_tagged`](super::write_tagged) to write back.
     pub fn for_tagging(self, input_columns: &[usize]) -> Self {
-        Self { labels: Labels::Optional, input_columns: input_columns.to_vec(), keep_rows: true, ..self }
+        Self {
+            labels: Labels::Optional,
+            input_columns: input_columns.to_vec(),
+            keep_rows: true,
+            ..self
+        }
     }
 }
 
@@ -86,9 +97,13 @@ pub enum Labels {
     Optional,
     /// The gold labels of a file that also has predictions in its last label column.
     BesidePredictions,
-    /// A system's answers to a gold file with this spelling (none for plain tags). `gold_layout` is that file's number of
-    /// columns and its label column, in case the answers have the same layout.
-    Predicted { spelling: Option<Spelling>, gold_layout: Option<(usize, usize)> },
+    /// A system's answers to a gold file with this spelling (none for plain tags). `gold_layout` is
+    /// that file's number of columns and its label column, in case the answers have the same
+    /// layout.
+    Predicted {
+        spelling: Option<Spelling>,
+        gold_layout: Option<(usize, usize)>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -111,7 +126,12 @@ pub enum Format {
 impl Format {
     /// The format that a file's name suggests.
     pub fn from_name(name: &str) -> Option<Self> {
-        match name.to_ascii_lowercase().trim_end_matches(".gz").rsplit_once('.')?.1 {
+        match name
+            .to_ascii_lowercase()
+            .trim_end_matches(".gz")
+            .rsplit_once('.')?
+            .1
+        {
             "conll" | "tsv" | "iob" | "iob2" | "bio" => Some(Self::Columns),
             "conllu" => Some(Self::Conllu),
             "csv" => Some(Self::Csv),
@@ -201,7 +221,9 @@ impl FromStr for Column {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(text.parse().map_or_else(|_| Self::Name(text.to_owned()), Self::Number))
+        Ok(text
+            .parse()
+            .map_or_else(|_| Self::Name(text.to_owned()), Self::Number))
     }
 }
 

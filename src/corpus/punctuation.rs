@@ -8,7 +8,12 @@ use unicode_segmentation::UnicodeSegmentation;
 pub fn is_final_punctuation(word: &str) -> bool {
     word.chars().all(|character| match character {
         '.' | '!' | '?' | '\u{6d4}' | '\u{61f}' | '\u{f0d}' => true,
-        _ if character.is_ascii() || is_letter_quickly(character) || character.is_alphanumeric() => false,
+        _ if character.is_ascii()
+            || is_letter_quickly(character)
+            || character.is_alphanumeric() =>
+        {
+            false
+        }
         // Unicode's sentence boundaries know the terminators of the other scripts.
         _ => {
             character.general_category() == GeneralCategory::OtherPunctuation
@@ -26,7 +31,10 @@ fn is_letter_quickly(character: char) -> bool {
 /// Whether a token is a closing bracket or quotation mark, which stays with the sentence before it.
 pub fn is_closing(word: &str) -> bool {
     let closes = |character: char| {
-        matches!(character.general_category(), GeneralCategory::ClosePunctuation | GeneralCategory::FinalPunctuation)
+        matches!(
+            character.general_category(),
+            GeneralCategory::ClosePunctuation | GeneralCategory::FinalPunctuation
+        )
     };
     word == "''" || word.chars().all(closes)
 }

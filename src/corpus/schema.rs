@@ -16,7 +16,10 @@ pub(super) struct Schema {
 impl Schema {
     /// That of a file of nothing but text.
     pub fn unlabelled(file: &str) -> Arc<Self> {
-        Arc::new(Self { file: file.to_owned(), ..Self::default() })
+        Arc::new(Self {
+            file: file.to_owned(),
+            ..Self::default()
+        })
     }
 }
 

@@ -44,15 +44,24 @@ pub fn spans<Kind: Copy + PartialEq>(
         }
         let mut last = (start < len).then(|| label(start))?;
         end = start + 1;
-        while let Some(next) = (end < len).then(|| label(end)).filter(|next| next.continues(&last)) {
-            (last, end) = (next, end + 1);
+        while let Some(next) = (end < len)
+            .then(|| label(end))
+            .filter(|next| next.continues(&last))
+        {
+            last = next;
+            end += 1;
         }
-        Some(Span { start, end, kind: last.kind })
+        Some(Span {
+            start,
+            end,
+            kind: last.kind,
+        })
     })
 }
 
 impl Scheme {
-    /// The role that this scheme gives token `i` of `span`. `adjacent`: an entity of the same type ends at its start.
+    /// The role that this scheme gives token `i` of `span`. `adjacent`: an entity of the same type
+    /// ends at its start.
     #[inline]
     pub fn role<Kind>(self, span: &Span<Kind>, i: usize, adjacent: bool) -> Role {
         match (i == span.start, i + 1 == span.end && self.marks_ends()) {
@@ -86,7 +95,12 @@ impl Scheme {
     }
 
     /// Whether the tokens of `span` have the roles that this scheme gives them.
-    pub fn is_well_formed<Kind>(self, span: &Span<Kind>, adjacent: bool, role: impl Fn(usize) -> Role) -> bool {
+    pub fn is_well_formed<Kind>(
+        self,
+        span: &Span<Kind>,
+        adjacent: bool,
+        role: impl Fn(usize) -> Role,
+    ) -> bool {
         (span.start..span.end).all(|i| role(i) == self.role(span, i, adjacent))
     }
 }
@@ -96,7 +110,12 @@ pub fn with_adjacency<Kind: Copy + PartialEq>(
     spans: impl Iterator<Item = Span<Kind>>,
 ) -> impl Iterator<Item = (Span<Kind>, bool)> {
     let mut previous = None;
-    spans.map(move |span| (span, previous.replace((span.end, span.kind)) == Some((span.start, span.kind))))
+    spans.map(move |span| {
+        (
+            span,
+            previous.replace((span.end, span.kind)) == Some((span.start, span.kind)),
+        )
+    })
 }
 
 impl fmt::Display for Scheme {

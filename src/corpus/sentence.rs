@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use super::cells::{CellsBuilder, EXTRAS, LABELS, WORDS};
 use super::schema::{ExtraColumn, Schema};
-use super::{Label, LabelledText, Place, Role, Scheme, Span, Spelling, UNLABELLED, normalize, spans, with_adjacency};
+use super::{
+    Label, LabelledText, Place, Role, Scheme, Span, Spelling, UNLABELLED, normalize, spans,
+    with_adjacency,
+};
 
 /// A labelled text that has tokens. The [`Splitter`](super::Splitter) makes sentences of any text.
 #[derive(Clone, Debug)]
@@ -18,8 +21,8 @@ impl Sentence {
         Self::labelled(words, std::iter::empty::<&str>())
     }
 
-    /// A sentence with entity labels such as `B-PER` and `O`, or else with plain tags. `_` leaves a word unlabelled.
-    /// Panics if a word is empty.
+    /// A sentence with entity labels such as `B-PER` and `O`, or else with plain tags. `_` leaves a
+    /// word unlabelled. Panics if a word is empty.
     pub fn labelled(
         words: impl IntoIterator<Item = impl AsRef<str>>,
         labels: impl IntoIterator<Item = impl AsRef<str>>,
@@ -27,7 +30,8 @@ impl Sentence {
         Self::with_columns(words, labels, &[])
     }
 
-    /// As [`Sentence::labelled`], with other columns: each by its number in a file, and with a value for each word.
+    /// As [`Sentence::labelled`], with other columns: each by its number in a file, and with a
+    /// value for each word.
     pub fn with_columns(
         words: impl IntoIterator<Item = impl AsRef<str>>,
         labels: impl IntoIterator<Item = impl AsRef<str>>,
@@ -35,25 +39,58 @@ impl Sentence {
     ) -> Self {
         let labels: Vec<_> = labels.into_iter().collect();
         let layer = (!labels.is_empty()).then(|| "labels".to_owned());
-        let labels = labels.iter().map(|label| Some(label.as_ref()).filter(|&label| label != UNLABELLED).unwrap_or(""));
+        let labels = labels.iter().map(|label| {
+            Some(label.as_ref())
+                .filter(|&label| label != UNLABELLED)
+                .unwrap_or("")
+        });
         let spelling = Spelling::default();
-        let canonical = |label| if matches!(label, "" | "?") { Some(String::new()) } else { spelling.canonical(label) };
+        let canonical = |label| {
+            if matches!(label, "" | "?") {
+                Some(String::new())
+            } else {
+                spelling.canonical(label)
+            }
+        };
         let entities: Option<Vec<String>> = labels.clone().map(canonical).collect();
         let scheme = entities.is_none().then_some(Scheme::Plain);
-        let mut labels = entities.unwrap_or_else(|| labels.map(str::to_owned).collect()).into_iter();
+        let mut labels = entities
+            .unwrap_or_else(|| labels.map(str::to_owned).collect())
+            .into_iter();
         let mut cells = CellsBuilder::default();
         for (i, word) in words.into_iter().enumerate() {
             assert!(!word.as_ref().is_empty(), "a word is never empty");
             cells.push(&normalize(word.as_ref()));
             cells.push(&labels.next().unwrap_or_default());
-            columns.iter().for_each(|(_, values)| cells.push(&normalize(&values[i])));
+            columns
+                .iter()
+                .for_each(|(_, values)| cells.push(&normalize(&values[i])));
         }
-        let extras = columns.iter().map(|&(number, _)| ExtraColumn { number, ..ExtraColumn::default() }).collect();
-        let schema = Arc::new(Schema { file: String::new(), layer, spelling, extras });
-        Self(LabelledText { cells: cells.finish(columns.len()), original: None, scheme, schema, line: 0, source: None })
+        let extras = columns
+            .iter()
+            .map(|&(number, _)| ExtraColumn {
+                number,
+                ..ExtraColumn::default()
+            })
+            .collect();
+        let schema = Arc::new(Schema {
+            file: String::new(),
+            layer,
+            spelling,
+            extras,
+        });
+        Self(LabelledText {
+            cells: cells.finish(columns.len()),
+            original: None,
+            scheme,
+            schema,
+            line: 0,
+            source: None,
+        })
     }
 
-    /// A sentence whose entities are `spans`, which must not overlap. A type may have any name, or none.
+    /// A sentence whose entities are `spans`, which must not overlap. A type may have any name, or
+    /// none.
     /// Panics if a word is empty.
     pub fn with_entities(words: &[&str], spans: &[Span<&str>]) -> Self {
         let mut sentence = Self::labelled(words, std::iter::repeat_n("O", words.len()));
@@ -68,11 +105,19 @@ impl Sentence {
         let spelling = Spelling::default();
         let mut labels = vec![None; self.len()];
         for (span, adjacent) in with_adjacency(spans.iter().copied()) {
-            for (i, label) in labels.iter_mut().enumerate().take(span.end).skip(span.start) {
-                *label = Some(spelling.spell(scheme.letter(scheme.role(&span, i, adjacent)), span.kind));
+            for (i, label) in labels
+                .iter_mut()
+                .enumerate()
+                .take(span.end)
+                .skip(span.start)
+            {
+                *label =
+                    Some(spelling.spell(scheme.letter(scheme.role(&span, i, adjacent)), span.kind));
             }
         }
-        self.0.cells.rewrite(LABELS, |i, label| labels[i].take().unwrap_or_else(|| label.into()));
+        self.0.cells.rewrite(LABELS, |i, label| {
+            labels[i].take().unwrap_or_else(|| label.into())
+        });
     }
 
     pub fn text(&self) -> &LabelledText {
@@ -110,10 +155,16 @@ impl Sentence {
         (0..self.len()).map(|i| self.label(i))
     }
 
-    /// What column `number` of the file (from 1) has for word `i`. Columns of labels are never given out.
+    /// What column `number` of the file (from 1) has for word `i`. Columns of labels are never
+    /// given out.
     #[inline]
     pub fn column(&self, i: usize, number: usize) -> Option<&str> {
-        let place = self.0.schema.extras.iter().position(|extra| extra.number == number && !extra.hidden)?;
+        let place = self
+            .0
+            .schema
+            .extras
+            .iter()
+            .position(|extra| extra.number == number && !extra.hidden)?;
         Some(self.extra(i, place))
     }
 
@@ -142,7 +193,10 @@ impl Sentence {
     #[inline(always)]
     pub fn entity_label(&self, i: usize) -> Label<&str> {
         match self.letter(i) {
-            b'O' => Label { role: Role::Outside, kind: "" },
+            b'O' => Label {
+                role: Role::Outside,
+                kind: "",
+            },
             _ => Label::of(self.cell(i, LABELS)),
         }
     }
@@ -160,40 +214,68 @@ impl Sentence {
         spans(end, |i| self.entity_label(i))
     }
 
-    /// Whether an unlabelled neighbour could be part of `span`: the one before it, and the one after it.
+    /// Whether an unlabelled neighbour could be part of `span`: the one before it, and the one
+    /// after it.
     pub fn open_sides<Kind>(&self, span: &Span<Kind>) -> (bool, bool) {
         let unlabelled = |i: usize| i < self.len() && self.label(i).is_none();
         (
-            unlabelled(span.start.wrapping_sub(1)) && self.entity_label(span.start).role.is_continuation(),
+            unlabelled(span.start.wrapping_sub(1))
+                && self.entity_label(span.start).role.is_continuation(),
             unlabelled(span.end) && self.entity_label(span.end - 1).role.is_open(),
         )
     }
 
-    /// Whether the entity of `span` is known to have begun in the unlabelled word before it. Where first tokens are
-    /// marked, `_ I-PER` says so.
+    /// Whether the entity of `span` is known to have begun in the unlabelled word before it. Where
+    /// first tokens are marked, `_ I-PER` says so.
     fn has_begun<Kind>(&self, span: &Span<Kind>) -> bool {
         self.open_sides(span).0 && self.0.scheme.is_some_and(Scheme::marks_starts)
     }
 
-    /// Where the entity of `span` may lie, to within one word of it on each side, given its unlabelled neighbours.
-    pub(super) fn extents<Kind>(&self, span: &Span<Kind>) -> impl Iterator<Item = Span<()>> + Clone + use<Kind> {
+    /// Where the entity of `span` may lie, to within one word of it on each side, given its
+    /// unlabelled neighbours.
+    pub(super) fn extents<Kind>(
+        &self,
+        span: &Span<Kind>,
+    ) -> impl Iterator<Item = Span<()>> + Clone + use<Kind> {
         let (open_before, open_after) = self.open_sides(span);
-        let starts = span.start - usize::from(open_before)..=span.start - usize::from(self.has_begun(span));
+        let starts =
+            span.start - usize::from(open_before)..=span.start - usize::from(self.has_begun(span));
         let ends = span.end..=span.end + usize::from(open_after);
-        starts.flat_map(move |start| ends.clone().map(move |end| Span { start, end, kind: () }))
+        starts.flat_map(move |start| {
+            ends.clone().map(move |end| Span {
+                start,
+                end,
+                kind: (),
+            })
+        })
     }
 
-    /// The entity labels as `scheme` would have them, and `None` where the word is unlabelled. An entity that may go
-    /// on in an unlabelled word is not closed, so `B-LOC _` stays as it is in every scheme that marks starts.
+    /// The entity labels as `scheme` would have them, and `None` where the word is unlabelled. An
+    /// entity that may go on in an unlabelled word is not closed, so `B-LOC _` stays as it is in
+    /// every scheme that marks starts.
     pub fn in_scheme(&self, scheme: Scheme) -> Vec<Option<Label<&str>>> {
-        let mut labels: Vec<_> =
-            self.labels().map(|label| label.filter(|_| !self.is_plain()).map(|_| Label::of("O"))).collect();
+        let mut labels: Vec<_> = self
+            .labels()
+            .map(|label| label.filter(|_| !self.is_plain()).map(|_| Label::of("O")))
+            .collect();
         for (span, adjacent) in with_adjacency(self.spans()) {
             let start = span.start - usize::from(self.has_begun(&span));
             let end = span.end + usize::from(self.open_sides(&span).1);
-            let extent = Span { start, end, kind: () };
-            for (i, label) in labels.iter_mut().enumerate().take(span.end).skip(span.start) {
-                *label = Some(Label { role: scheme.role(&extent, i, adjacent), kind: span.kind });
+            let extent = Span {
+                start,
+                end,
+                kind: (),
+            };
+            for (i, label) in labels
+                .iter_mut()
+                .enumerate()
+                .take(span.end)
+                .skip(span.start)
+            {
+                *label = Some(Label {
+                    role: scheme.role(&extent, i, adjacent),
+                    kind: span.kind,
+                });
             }
         }
         labels
@@ -210,28 +292,47 @@ impl Sentence {
 
     /// Replaces the labels for which `respell` has a new spelling.
     pub(super) fn respell<'a>(&mut self, respell: impl Fn(&str) -> Option<&'a str>) {
-        if !self.labels().flatten().any(|label| respell(label).is_some()) {
+        if !self
+            .labels()
+            .flatten()
+            .any(|label| respell(label).is_some())
+        {
             return;
         }
-        self.0.cells.rewrite(LABELS, |_, label| respell(label).unwrap_or(label).into());
+        self.0
+            .cells
+            .rewrite(LABELS, |_, label| respell(label).unwrap_or(label).into());
     }
 
     /// This sentence with each word in another form, which must not be empty.
     pub fn with_words(&self, form: impl Fn(&str) -> Cow<str>) -> Cow<'_, Sentence> {
         let mut sentence = Cow::Borrowed(self);
         if self.words().any(|word| form(word) != word) {
-            sentence.to_mut().0.cells.rewrite(WORDS, |_, word| form(word).into());
+            sentence
+                .to_mut()
+                .0
+                .cells
+                .rewrite(WORDS, |_, word| form(word).into());
         }
         sentence
     }
 
-    /// This sentence with each word of an entity in another form, which must not be empty, and labelled `O`.
+    /// This sentence with each word of an entity in another form, which must not be empty, and
+    /// labelled `O`.
     pub fn with_entities_disguised(&self, mut form: impl FnMut(&str) -> String) -> Sentence {
         let is_outside = |i: usize| self.letter(i) == b'O';
         let mut sentence = self.clone();
         sentence.0.original = None;
-        sentence.0.cells.rewrite(WORDS, |i, word| if is_outside(i) { word.into() } else { form(word) });
-        sentence.0.cells.rewrite(LABELS, |i, label| if is_outside(i) { label } else { "O" }.into());
+        sentence.0.cells.rewrite(WORDS, |i, word| {
+            if is_outside(i) {
+                word.into()
+            } else {
+                form(word)
+            }
+        });
+        sentence.0.cells.rewrite(LABELS, |i, label| {
+            if is_outside(i) { label } else { "O" }.into()
+        });
         sentence
     }
 
@@ -242,8 +343,8 @@ impl Sentence {
         self
     }
 
-    /// Makes one word of each token that `continues` and the token before it, with `joiner` between them. The words
-    /// lose their labels and other columns.
+    /// Makes one word of each token that `continues` and the token before it, with `joiner` between
+    /// them. The words lose their labels and other columns.
     pub fn join_tokens(&mut self, joiner: char, continues: impl Fn(usize) -> bool) {
         let mut groups: Vec<Range<usize>> = Vec::new();
         for token in 0..self.len() {
@@ -268,14 +369,24 @@ impl Sentence {
         if !text.schema.extras.is_empty() {
             text.schema = Schema::unlabelled(&text.schema.file);
         }
-        if let Some(tokens) = text.original.as_mut().and_then(|original| original.tokens.as_mut()) {
-            *tokens = groups.iter().map(|group| tokens[group.start].start..tokens[group.end - 1].end).collect();
+        if let Some(tokens) = text
+            .original
+            .as_mut()
+            .and_then(|original| original.tokens.as_mut())
+        {
+            *tokens = groups
+                .iter()
+                .map(|group| tokens[group.start].start..tokens[group.end - 1].end)
+                .collect();
         }
     }
 
     /// Whether the splitter chose its tokens.
     pub fn is_split(&self) -> bool {
-        self.0.original.as_ref().is_some_and(|original| original.is_split)
+        self.0
+            .original
+            .as_ref()
+            .is_some_and(|original| original.is_split)
     }
 
     /// As [`LabelledText::bytes`].

@@ -1,4 +1,5 @@
-//! Writing a sentence's lines out as they were read: untouched, with a label appended, or with the label replaced.
+//! Writing a sentence's lines out as they were read: untouched, with a label appended, or with the
+//! label replaced.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -42,11 +43,19 @@ pub(super) enum Syntax {
 
 impl SourceLines {
     /// Writes the rows, each with its label appended. A line of JSON gets one more key.
-    pub fn write_appending<'a>(&self, out: &mut impl Write, labels: impl Iterator<Item = &'a str>) -> io::Result<()> {
+    pub fn write_appending<'a>(
+        &self,
+        out: &mut impl Write,
+        labels: impl Iterator<Item = &'a str>,
+    ) -> io::Result<()> {
         match &*self.syntax {
             Syntax::Json { key } => {
                 let record = self.text.trim_end();
-                write!(out, "{},\"{key}\":", record.strip_suffix('}').unwrap_or(record))?;
+                write!(
+                    out,
+                    "{},\"{key}\":",
+                    record.strip_suffix('}').unwrap_or(record)
+                )?;
                 serde_json::to_writer(&mut *out, &labels.collect::<Vec<_>>())?;
                 out.write_all(b"}\n")
             }
@@ -78,21 +87,34 @@ impl SourceLines {
 
     /// Writes the lines with `labels` in place of their own, or as they were.
     pub fn write_body(&self, out: &mut impl Write, labels: Option<&[String]>) -> io::Result<()> {
-        let Syntax::Table { dialect, .. } = &*self.syntax else { return out.write_all(self.text.as_bytes()) };
+        let Syntax::Table { dialect, .. } = &*self.syntax else {
+            return out.write_all(self.text.as_bytes());
+        };
         let labels = labels.into_iter().flatten().map(String::as_str);
         self.splice(
             out,
             labels,
             |row| &row.label,
             |out, row, label| {
-                if row.label.is_empty() { Ok(()) } else { dialect.write_cell(out, label) }
+                if row.label.is_empty() {
+                    Ok(())
+                } else {
+                    dialect.write_cell(out, label)
+                }
             },
         )?;
-        // Sentences that were told apart by punctuation or by token numbers may now have other neighbours.
+        // Sentences that were told apart by punctuation or by token numbers may now have other
+        // neighbours.
         let after_rows = &self.text[self.rows.last().map_or(0, |row| row.tail.end as usize)..];
-        let is_blank =
-            |line: &str| line.bytes().all(|byte| byte.is_ascii_whitespace() || byte == dialect.separator.byte());
-        if !self.id.is_empty() || after_rows.lines().skip(1).any(is_blank) { Ok(()) } else { out.write_all(b"\n") }
+        let is_blank = |line: &str| {
+            line.bytes()
+                .all(|byte| byte.is_ascii_whitespace() || byte == dialect.separator.byte())
+        };
+        if !self.id.is_empty() || after_rows.lines().skip(1).any(is_blank) {
+            Ok(())
+        } else {
+            out.write_all(b"\n")
+        }
     }
 
     fn splice<'a, W: Write>(

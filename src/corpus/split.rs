@@ -17,12 +17,14 @@ const MOST_REJOINED: usize = 6;
 #[derive(Clone, Copy, Default)]
 pub struct Splitter<'a> {
     pub splitting: Splitting,
-    /// Whether a model knows a word. One such as `Tp.` or `a/c` is then kept whole, though Unicode's rules cut it.
+    /// Whether a model knows a word. One such as `Tp.` or `a/c` is then kept whole, though
+    /// Unicode's rules cut it.
     pub is_known: Option<&'a dyn Fn(&str) -> bool>,
 }
 
 impl Splitter<'_> {
-    /// The sentences of `text`. Those that are cut from a string know where they lay in it, and have no layers.
+    /// The sentences of `text`. Those that are cut from a string know where they lay in it, and
+    /// have no layers.
     #[inline]
     pub fn split(&self, text: LabelledText) -> impl Iterator<Item = Sentence> + use<> {
         let (whole, parts) = match text.original.as_deref().filter(|_| !text.has_tokens()) {
@@ -32,8 +34,8 @@ impl Splitter<'_> {
         whole.into_iter().chain(parts)
     }
 
-    /// Gives `visit` the words of each sentence, which is quicker than [`split`](Self::split). Those that are cut from a
-    /// string are not normalised, and a sentence may have any length.
+    /// Gives `visit` the words of each sentence, which is quicker than [`split`](Self::split).
+    /// Those that are cut from a string are not normalised, and a sentence may have any length.
     pub fn for_each_sentence<'t>(&self, text: &'t LabelledText, mut visit: impl FnMut(&[&'t str])) {
         let Some(original) = text.original.as_deref().filter(|_| !text.has_tokens()) else {
             return visit(&text.words().collect::<Vec<_>>());
@@ -47,10 +49,16 @@ impl Splitter<'_> {
         }
     }
 
-    /// The words of `string`, as one sentence. One such as `York-based` is split where one of `edges`, which are bytes
-    /// in order, lies at its punctuation.
-    pub(super) fn words_between(&self, string: &str, edges: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
-        let mut edges = edges.filter(|&edge| is_word_boundary(string, edge)).peekable();
+    /// The words of `string`, as one sentence. One such as `York-based` is split where one of
+    /// `edges`, which are bytes in order, lies at its punctuation.
+    pub(super) fn words_between(
+        &self,
+        string: &str,
+        edges: impl Iterator<Item = usize>,
+    ) -> Vec<Range<usize>> {
+        let mut edges = edges
+            .filter(|&edge| is_word_boundary(string, edge))
+            .peekable();
         let mut words = Vec::new();
         for mut word in self.cut(string).flatten() {
             while let Some(edge) = edges.next_if(|&edge| edge < word.end) {
@@ -77,7 +85,10 @@ impl Splitter<'_> {
 
     fn split_string(&self, text: &LabelledText, whole: &Original) -> Vec<Sentence> {
         let sentence = |cells: Cells, original: Original, line: u64| {
-            Sentence(LabelledText { cells, ..LabelledText::unsplit(original, text.schema.clone(), line) })
+            Sentence(LabelledText {
+                cells,
+                ..LabelledText::unsplit(original, text.schema.clone(), line)
+            })
         };
         let (string, mut start) = without_byte_order_mark(whole);
         let mut line = text.line;
@@ -101,7 +112,12 @@ impl Splitter<'_> {
                 let original = Original {
                     string: string[first..end].into(),
                     start,
-                    tokens: Some(words.iter().map(|word| word.start - first..word.end - first).collect()),
+                    tokens: Some(
+                        words
+                            .iter()
+                            .map(|word| word.start - first..word.end - first)
+                            .collect(),
+                    ),
                     id: whole.id.clone(),
                     is_split: true,
                     ..Original::default()
@@ -111,7 +127,11 @@ impl Splitter<'_> {
         }
         // A record's id, and the number of its line, need a sentence to come back with.
         if sentences.is_empty() && !whole.is_running_text && (whole.id.is_some() || line > 0) {
-            let original = Original { tokens: Some(Vec::new()), layers: Vec::new(), ..whole.clone() };
+            let original = Original {
+                tokens: Some(Vec::new()),
+                layers: Vec::new(),
+                ..whole.clone()
+            };
             sentences.push(sentence(cells.finish(0), original, line));
         }
         sentences
@@ -131,10 +151,18 @@ fn rejoin_known(string: &str, words: &mut Vec<Range<usize>>, is_known: &dyn Fn(&
     let mut next = 0;
     while next < words.len() {
         // The stop that ends a sentence is left alone.
-        let touching = words[next..words.len().max(next + 2) - 1].windows(2).take(MOST_REJOINED - 1);
-        let reach = touching.take_while(|pair| pair[0].end == pair[1].start).count();
-        let ends_known_word = |last: &usize| is_known(&normalize(&string[words[next].start..words[*last].end]));
-        let last = (next + 1..=next + reach).rev().find(ends_known_word).unwrap_or(next);
+        let touching = words[next..words.len().max(next + 2) - 1]
+            .windows(2)
+            .take(MOST_REJOINED - 1);
+        let reach = touching
+            .take_while(|pair| pair[0].end == pair[1].start)
+            .count();
+        let ends_known_word =
+            |last: &usize| is_known(&normalize(&string[words[next].start..words[*last].end]));
+        let last = (next + 1..=next + reach)
+            .rev()
+            .find(ends_known_word)
+            .unwrap_or(next);
         words[kept] = words[next].start..words[last].end;
         kept += 1;
         next = last + 1;
@@ -144,6 +172,8 @@ fn rejoin_known(string: &str, words: &mut Vec<Range<usize>>, is_known: &dyn Fn(&
 
 /// Whether a word could end at this byte of `string`.
 pub(super) fn is_word_boundary(string: &str, at: usize) -> bool {
-    let is_in_word = |any: char| any.is_alphanumeric() || any.general_category_group() == GeneralCategoryGroup::Mark;
+    let is_in_word = |any: char| {
+        any.is_alphanumeric() || any.general_category_group() == GeneralCategoryGroup::Mark
+    };
     !(string[..at].ends_with(is_in_word) && string[at..].starts_with(is_in_word))
 }

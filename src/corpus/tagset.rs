@@ -1,12 +1,14 @@
 //! The tags that a model predicts, and the way between them and the user's labels.
 //!
-//! Plain tags are numbered as they come. For entities, tag 0 is `O`, and each type then has a block of tags: begin
-//! and inside, and in BIOES also end and single. New types only append, so old tags keep their numbers.
+//! Plain tags are numbered as they come. For entities, tag 0 is `O`, and each type then has a block
+//! of tags: begin and inside, and in BIOES also end and single. New types only append, so old tags
+//! keep their numbers.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Corpus, Error, Label, Names, Role, Scheme, Sentence, Span, Spelling, Target, limits, spans, with_adjacency,
+    Corpus, Error, Label, Names, Role, Scheme, Sentence, Span, Spelling, Target, limits, spans,
+    with_adjacency,
 };
 
 /// The scheme that a model works in, whatever its files use.
@@ -60,7 +62,10 @@ impl TagSet {
         }
         if self.is_plain() != (corpus.scheme == Scheme::Plain) {
             let task = |plain| if plain { "plain tags" } else { "entities" };
-            return Err(Error::OtherTask { model: task(self.is_plain()), data: task(!self.is_plain()) });
+            return Err(Error::OtherTask {
+                model: task(self.is_plain()),
+                data: task(!self.is_plain()),
+            });
         }
         let mut names = self.kinds.list().to_vec();
         for &kind in &found {
@@ -70,13 +75,25 @@ impl TagSet {
                 _ => names.push(kind.to_owned()),
             }
         }
-        *self =
-            Stored { scheme: corpus.scheme, inner: self.inner, spelling: corpus.spelling.clone(), names }.try_into()?;
+        *self = Stored {
+            scheme: corpus.scheme,
+            inner: self.inner,
+            spelling: corpus.spelling.clone(),
+            names,
+        }
+        .try_into()?;
         Ok(())
     }
 
     fn build(scheme: Scheme, inner: InnerScheme, spelling: Spelling, kinds: Names) -> Self {
-        let mut set = Self { scheme, inner, spelling, kinds, names: Vec::new(), labels: Vec::new() };
+        let mut set = Self {
+            scheme,
+            inner,
+            spelling,
+            kinds,
+            names: Vec::new(),
+            labels: Vec::new(),
+        };
         if set.is_plain() {
             set.names = set.kinds.list().to_vec();
             return set;
@@ -84,18 +101,25 @@ impl TagSet {
         set.names.push("O".to_owned());
         for kind in set.kinds.list() {
             let name = |&role| Spelling::default().spell(Scheme::Bioes.letter(role), kind);
-            set.names.extend(ROLES[..set.block() as usize].iter().map(name));
-            set.labels.push(ROLES.map(|role| set.spelling.spell(scheme.letter(role), kind)));
+            set.names
+                .extend(ROLES[..set.block() as usize].iter().map(name));
+            set.labels
+                .push(ROLES.map(|role| set.spelling.spell(scheme.letter(role), kind)));
         }
         set
     }
 
     /// This set, decoding entities to another scheme if one is given.
     pub fn in_scheme(&self, scheme: Option<Scheme>) -> Self {
-        match scheme.filter(|&scheme| scheme != Scheme::Plain && scheme != self.scheme && !self.is_plain()) {
-            Some(scheme) => {
-                Self::build(scheme, self.inner, self.spelling.clone().able_to_write(scheme), self.kinds.clone())
-            }
+        match scheme
+            .filter(|&scheme| scheme != Scheme::Plain && scheme != self.scheme && !self.is_plain())
+        {
+            Some(scheme) => Self::build(
+                scheme,
+                self.inner,
+                self.spelling.clone().able_to_write(scheme),
+                self.kinds.clone(),
+            ),
             None => self.clone(),
         }
     }
@@ -133,9 +157,10 @@ impl TagSet {
         if self.is_plain() {
             return true;
         }
-        let (previous, next) = (self.label(previous.unwrap_or(0)), self.label(next.unwrap_or(0)));
-        let must_continue =
-            next.role.is_continuation() || (self.inner == InnerScheme::Bioes && previous.role.is_open());
+        let previous = self.label(previous.unwrap_or(0));
+        let next = self.label(next.unwrap_or(0));
+        let must_continue = next.role.is_continuation()
+            || (self.inner == InnerScheme::Bioes && previous.role.is_open());
         !must_continue || next.continues(&previous)
     }
 
@@ -143,7 +168,10 @@ impl TagSet {
     pub fn targets(&self, sentence: &Sentence) -> Vec<Target> {
         if self.is_plain() {
             let tag = |label: Option<&str>| self.kinds.find(label?);
-            return sentence.labels().map(|label| tag(label).map_or(Target::Any, Target::Tag)).collect();
+            return sentence
+                .labels()
+                .map(|label| tag(label).map_or(Target::Any, Target::Tag))
+                .collect();
         }
         let outside = |label: Option<&str>| match label {
             Some(_) if !sentence.is_plain() => Target::Tag(0),
@@ -153,15 +181,28 @@ impl TagSet {
         for span in sentence.spans() {
             let kind = self.kinds.find(span.kind);
             let extents = sentence.extents(&span);
-            for (token, target) in targets.iter_mut().enumerate().take(span.end).skip(span.start) {
-                *target = kind.map_or(Target::Any, |kind| self.target_within(kind, extents.clone(), token));
+            for (token, target) in targets
+                .iter_mut()
+                .enumerate()
+                .take(span.end)
+                .skip(span.start)
+            {
+                *target = kind.map_or(Target::Any, |kind| {
+                    self.target_within(kind, extents.clone(), token)
+                });
             }
         }
         targets
     }
 
-    /// The tags that `token` has in an entity of type `kind`, over all `extents` that the entity may have.
-    fn target_within(&self, kind: u32, extents: impl Iterator<Item = Span<()>>, token: usize) -> Target {
+    /// The tags that `token` has in an entity of type `kind`, over all `extents` that the entity
+    /// may have.
+    fn target_within(
+        &self,
+        kind: u32,
+        extents: impl Iterator<Item = Span<()>>,
+        token: usize,
+    ) -> Target {
         let first = 1 + kind * self.block();
         let roles = extents.map(|extent| self.inner_scheme().role(&extent, token, false));
         let members = roles.fold(0u8, |members, role| members | 1 << role as u8);
@@ -172,21 +213,28 @@ impl TagSet {
         }
     }
 
-    /// The gold tags. `None` where the token is unlabelled, its label is not in this set, or its tag depends on what an
-    /// unlabelled neighbour is.
+    /// The gold tags. `None` where the token is unlabelled, its label is not in this set, or its
+    /// tag depends on what an unlabelled neighbour is.
     pub fn encode(&self, sentence: &Sentence) -> Vec<Option<u32>> {
         self.targets(sentence).iter().map(Target::tag).collect()
     }
 
-    /// The labels for `tags`, in the user's scheme and spelling. An illegal sequence is read by conlleval's rule.
+    /// The labels for `tags`, in the user's scheme and spelling. An illegal sequence is read by
+    /// conlleval's rule.
     pub fn decode(&self, tags: &[u32]) -> Vec<&str> {
         if self.is_plain() {
             return tags.iter().map(|&tag| self.name(tag)).collect();
         }
         let mut labels = vec![self.spelling.outside.as_str(); tags.len()];
         for (span, adjacent) in with_adjacency(spans(tags.len(), |i| self.label(tags[i]))) {
-            for (i, label) in labels.iter_mut().enumerate().take(span.end).skip(span.start) {
-                *label = &self.labels[span.kind as usize][self.scheme.role(&span, i, adjacent) as usize];
+            for (i, label) in labels
+                .iter_mut()
+                .enumerate()
+                .take(span.end)
+                .skip(span.start)
+            {
+                *label =
+                    &self.labels[span.kind as usize][self.scheme.role(&span, i, adjacent) as usize];
             }
         }
         labels
@@ -196,29 +244,55 @@ impl TagSet {
     pub fn spans(&self, tags: &[u32]) -> Vec<Span<&str>> {
         let tags = if self.is_plain() { &[] } else { tags };
         spans(tags.len(), |i| self.label(tags[i]))
-            .map(|Span { start, end, kind }| Span { start, end, kind: self.kinds()[kind as usize].as_str() })
+            .map(|Span { start, end, kind }| Span {
+                start,
+                end,
+                kind: self.kinds()[kind as usize].as_str(),
+            })
             .collect()
     }
 
     /// The role and the type number of an entity tag.
     pub fn label(&self, tag: u32) -> Label<u32> {
         match tag.checked_sub(1) {
-            None => Label { role: Role::Outside, kind: 0 },
-            Some(tag) => Label { role: ROLES[(tag % self.block()) as usize], kind: tag / self.block() },
+            None => Label {
+                role: Role::Outside,
+                kind: 0,
+            },
+            Some(tag) => Label {
+                role: ROLES[(tag % self.block()) as usize],
+                kind: tag / self.block(),
+            },
         }
     }
 
     /// The number of a tag's entity type, or of a plain tag itself. `O` has none.
     pub fn kind(&self, tag: u32) -> Option<u32> {
-        if self.is_plain() { Some(tag) } else { Some(tag.checked_sub(1)? / self.block()) }
+        if self.is_plain() {
+            Some(tag)
+        } else {
+            Some(tag.checked_sub(1)? / self.block())
+        }
     }
 
-    /// The role and the type number of a label that [`decode`](Self::decode) gave. A plain tag is a whole entity.
+    /// The role and the type number of a label that [`decode`](Self::decode) gave. A plain tag is a
+    /// whole entity.
     pub fn parse(&self, label: &str) -> Label<u32> {
-        let parsed = if self.is_plain() { Some((b'S', label)) } else { self.spelling.parse(label) };
-        let known =
-            parsed.and_then(|(letter, kind)| Some(Label { role: Role::of(letter), kind: self.kinds.find(kind)? }));
-        known.unwrap_or(Label { role: Role::Outside, kind: 0 })
+        let parsed = if self.is_plain() {
+            Some((b'S', label))
+        } else {
+            self.spelling.parse(label)
+        };
+        let known = parsed.and_then(|(letter, kind)| {
+            Some(Label {
+                role: Role::of(letter),
+                kind: self.kinds.find(kind)?,
+            })
+        });
+        known.unwrap_or(Label {
+            role: Role::Outside,
+            kind: 0,
+        })
     }
 
     /// The number of an entity type or a plain tag, in any letter case.
@@ -236,7 +310,11 @@ impl TagSet {
     }
 
     fn inner_scheme(&self) -> Scheme {
-        if self.inner == InnerScheme::Bio { Scheme::Iob2 } else { Scheme::Bioes }
+        if self.inner == InnerScheme::Bio {
+            Scheme::Iob2
+        } else {
+            Scheme::Bioes
+        }
     }
 
     fn block(&self) -> u32 {
@@ -246,22 +324,59 @@ impl TagSet {
 
 impl From<TagSet> for Stored {
     fn from(set: TagSet) -> Self {
-        Self { names: set.kinds().to_vec(), scheme: set.scheme, inner: set.inner, spelling: set.spelling }
+        Self {
+            names: set.kinds().to_vec(),
+            scheme: set.scheme,
+            inner: set.inner,
+            spelling: set.spelling,
+        }
     }
 }
 
 impl TryFrom<Stored> for TagSet {
     type Error = Error;
 
-    fn try_from(Stored { scheme, inner, spelling, names }: Stored) -> Result<Self, Error> {
-        let require = |holds: bool, otherwise| if holds { Ok(()) } else { Err(Error::TagSet(otherwise)) };
-        let printable = |name: &String| name.len() <= limits::LABEL_BYTES && !name.contains(char::is_control);
-        require(names.len() <= limits::LABELS, "it has more labels than the limit")?;
-        require(names.iter().chain([&spelling.outside]).all(printable), "a label is too long or not printable")?;
-        require(!spelling.outside.is_empty() && matches!(spelling.joiner, '-' | '_'), "its spelling is unknown")?;
-        require(scheme != Scheme::Plain || !(names.is_empty() || names.contains(&String::new())), "a tag is missing")?;
+    fn try_from(
+        Stored {
+            scheme,
+            inner,
+            spelling,
+            names,
+        }: Stored,
+    ) -> Result<Self, Error> {
+        let require = |holds: bool, otherwise| {
+            if holds {
+                Ok(())
+            } else {
+                Err(Error::TagSet(otherwise))
+            }
+        };
+        let printable =
+            |name: &String| name.len() <= limits::LABEL_BYTES && !name.contains(char::is_control);
+        require(
+            names.len() <= limits::LABELS,
+            "it has more labels than the limit",
+        )?;
+        require(
+            names.iter().chain([&spelling.outside]).all(printable),
+            "a label is too long or not printable",
+        )?;
+        require(
+            !spelling.outside.is_empty() && matches!(spelling.joiner, '-' | '_'),
+            "its spelling is unknown",
+        )?;
+        require(
+            scheme != Scheme::Plain || !(names.is_empty() || names.contains(&String::new())),
+            "a tag is missing",
+        )?;
         let mut kinds = Names::default();
-        require(names.iter().enumerate().all(|(i, name)| kinds.add(name) as usize == i), "a label is repeated")?;
+        require(
+            names
+                .iter()
+                .enumerate()
+                .all(|(i, name)| kinds.add(name) as usize == i),
+            "a label is repeated",
+        )?;
         Ok(Self::build(scheme, inner, spelling, kinds))
     }
 }

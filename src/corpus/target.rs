@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-/// A weight on each tag. The loss sums over the paths of tags, each times its weights. Most targets weigh a few tags
-/// with 1 and the rest with 0, and are stored as that set.
+/// A weight on each tag. The loss sums over the paths of tags, each times its weights. Most targets
+/// weigh a few tags with 1 and the rest with 0, and are stored as that set.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
     /// Nothing is known, so every tag weighs 1.
     Any,
     Tag(u32),
-    /// The entity type is known, but an edge is not: tag `first + i` is possible where bit `i` of `members` is set.
+    /// The entity type is known, but an edge is not: tag `first + i` is possible where bit `i` of
+    /// `members` is set.
     Among {
         first: u32,
         members: u8,
     },
-    /// A weight for every tag, such as another model's probabilities. None is negative, and some are positive.
+    /// A weight for every tag, such as another model's probabilities. None is negative, and some
+    /// are positive.
     Soft(Arc<Vec<f32>>),
 }
 

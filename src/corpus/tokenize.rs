@@ -1,7 +1,8 @@
 //! Splits raw text into sentences of words, each word a range of bytes in the untouched input.
 //!
-//! Words follow Unicode's word boundaries (UAX #29), rejoined where treebanks keep a token whole: `Covid-19`,
-//! `20/10`, `75%`, `...`, `TP._Hồ_Chí_Minh`, addresses and hashtags. A line break always ends a sentence.
+//! Words follow Unicode's word boundaries (UAX #29), rejoined where treebanks keep a token whole:
+//! `Covid-19`, `20/10`, `75%`, `...`, `TP._Hồ_Chí_Minh`, addresses and hashtags. A line break
+//! always ends a sentence.
 
 use std::ops::Range;
 
@@ -19,7 +20,8 @@ pub enum Splitting {
     /// Running text, whose sentences and words are still to be found.
     #[default]
     Raw,
-    /// A sentence a line, with spaces or tabs between its words. A no-break space is part of a word.
+    /// A sentence a line, with spaces or tabs between its words. A no-break space is part of a
+    /// word.
     Spaces,
 }
 
@@ -29,14 +31,25 @@ pub fn tokenize(text: &str, splitting: Splitting) -> impl Iterator<Item = Vec<Ra
         Splitting::Raw => sentences(text, &words(text, line)),
         Splitting::Spaces => {
             let words: Vec<_> = pieces(text, line, |c| c == ' ' || c.is_ascii_control()).collect();
-            if words.is_empty() { Vec::new() } else { vec![words] }
+            if words.is_empty() {
+                Vec::new()
+            } else {
+                vec![words]
+            }
         }
     })
 }
 
 /// The non-empty stretches of `text[within]` between separators.
-fn pieces(text: &str, within: Range<usize>, separates: impl Fn(char) -> bool) -> impl Iterator<Item = Range<usize>> {
-    text[within].split(separates).filter(|piece| !piece.is_empty()).map(move |piece| range_of(piece, text))
+fn pieces(
+    text: &str,
+    within: Range<usize>,
+    separates: impl Fn(char) -> bool,
+) -> impl Iterator<Item = Range<usize>> {
+    text[within]
+        .split(separates)
+        .filter(|piece| !piece.is_empty())
+        .map(move |piece| range_of(piece, text))
 }
 
 /// Where `part`, a slice of `text`, lies in it.
@@ -54,7 +67,8 @@ fn is_invisible(c: char) -> bool {
     !c.is_ascii() && c.general_category() == GeneralCategory::Format
 }
 
-/// Latin and Arabic letters, between which Unicode never puts a boundary. Most words hold nothing else.
+/// Latin and Arabic letters, between which Unicode never puts a boundary. Most words hold nothing
+/// else.
 fn is_plain_letter(c: char) -> bool {
     matches!(c, 'a'..='z' | 'A'..='Z' | 'À'..='Ö' | 'Ø'..='ö' | 'ø'..='ɏ' | '\u{1E00}'..='\u{1EFF}')
         || matches!(c, '\u{620}'..='\u{64A}' | '\u{671}'..='\u{6D3}')
@@ -62,7 +76,9 @@ fn is_plain_letter(c: char) -> bool {
 
 fn words(text: &str, line: Range<usize>) -> Vec<Range<usize>> {
     let mut words = Vec::new();
-    for run in pieces(text, line, |c| c.is_whitespace() || c.is_control() || c == '\u{200B}') {
+    for run in pieces(text, line, |c| {
+        c.is_whitespace() || c.is_control() || c == '\u{200B}'
+    }) {
         if text[run.clone()].chars().all(is_plain_letter) {
             words.push(run);
             continue;
@@ -71,7 +87,8 @@ fn words(text: &str, line: Range<usize>) -> Vec<Range<usize>> {
         let mut rest = segments.as_slice();
         while !rest.is_empty() {
             let (word, after) = rest.split_at(segments_in_word(rest));
-            let whole = &text[range_of(word[0], text).start..range_of(word[word.len() - 1], text).end];
+            let whole =
+                &text[range_of(word[0], text).start..range_of(word[word.len() - 1], text).end];
             let visible = whole.trim_matches(is_invisible);
             if !visible.is_empty() {
                 words.push(range_of(visible, text));
@@ -110,14 +127,18 @@ fn segments_in_word(segments: &[&str]) -> usize {
 /// A web address runs to the next space, less any punctuation that follows it.
 fn address_length(segments: &[&str]) -> usize {
     let is_inside = |segment: &&str| *segment == "/" || segment.starts_with(char::is_alphanumeric);
-    segments.iter().rposition(is_inside).map_or(1, |last| last + 1)
+    segments
+        .iter()
+        .rposition(is_inside)
+        .map_or(1, |last| last + 1)
 }
 
 fn sentences(text: &str, words: &[Range<usize>]) -> Vec<Vec<Range<usize>>> {
     let word = |index: usize| &text[words[index].clone()];
     let touches_previous = |index: usize| words[index - 1].end == words[index].start;
     let mut sentences = Vec::new();
-    let (mut start, mut next) = (0, 0);
+    let mut start = 0;
+    let mut next = 0;
     while next < words.len() {
         let stop = next;
         next += 1;
@@ -128,15 +149,18 @@ fn sentences(text: &str, words: &[Range<usize>]) -> Vec<Vec<Range<usize>>> {
         while next < words.len()
             && (is_stop(word(next))
                 || matches!(word(next), ")" | "]" | "}")
-                || touches_previous(next) && matches!(word(next), "\"" | "'" | "”" | "’" | "“" | "‘" | "»" | "«"))
+                || touches_previous(next)
+                    && matches!(word(next), "\"" | "'" | "”" | "’" | "“" | "‘" | "»" | "«"))
         {
             next += 1;
         }
         let abbreviates = word(stop) == "."
             && stop > start
             && touches_previous(stop)
-            && (is_abbreviation(word(stop - 1)) || stop == start + 1 && word(start).chars().all(char::is_numeric));
-        let continues = next < words.len() && word(next).starts_with(|c: char| c.is_lowercase() || ",;:،؛".contains(c));
+            && (is_abbreviation(word(stop - 1))
+                || stop == start + 1 && word(start).chars().all(char::is_numeric));
+        let continues = next < words.len()
+            && word(next).starts_with(|c: char| c.is_lowercase() || ",;:،؛".contains(c));
         if !abbreviates && !continues {
             sentences.push(words[start..next].to_vec());
             start = next;
@@ -155,8 +179,10 @@ fn is_stop(word: &str) -> bool {
 
 /// Initials and titles, whose full stop comes before a name rather than at the end of a sentence.
 fn is_abbreviation(word: &str) -> bool {
-    const TITLES: [&str; 15] =
-        ["Mr", "Mrs", "Ms", "Dr", "Prof", "St", "TP", "Tp", "TX", "TT", "GS", "PGS", "TS", "ThS", "BS"];
+    const TITLES: [&str; 15] = [
+        "Mr", "Mrs", "Ms", "Dr", "Prof", "St", "TP", "Tp", "TX", "TT", "GS", "PGS", "TS", "ThS",
+        "BS",
+    ];
     let last = word.rsplit('.').next().unwrap_or(word);
     TITLES.contains(&last) || matches!(last.as_bytes(), [b'A'..=b'Z']) || last == "Đ"
 }

@@ -1,6 +1,7 @@
 //! Everything that changes from one step to the next: numbers of rows, and lists of 32-bit words.
 //!
-//! Ops are recorded once against the handles of a [`Layout`], and a [`Batch`] gives each handle its value.
+//! Ops are recorded once against the handles of a [`Layout`], and a [`Batch`] gives each handle its
+//! value.
 
 use std::ops::Range;
 
@@ -53,7 +54,8 @@ pub struct Segments {
     pub owners: Field,
 }
 
-/// Many short runs of rows that lie end to end and may be empty, such as the features of each token.
+/// Many short runs of rows that lie end to end and may be empty, such as the features of each
+/// token.
 #[derive(Clone, Copy, Debug)]
 pub struct Bags {
     pub count: Rows,
@@ -64,7 +66,11 @@ pub struct Bags {
 
 impl From<Segments> for Bags {
     fn from(segments: Segments) -> Bags {
-        Bags { count: segments.count, offsets: segments.offsets, owners: Some(segments.owners) }
+        Bags {
+            count: segments.count,
+            offsets: segments.offsets,
+            owners: Some(segments.owners),
+        }
     }
 }
 
@@ -90,18 +96,40 @@ impl Layout {
     pub fn index(&mut self, rows: Rows, invertible: bool) -> Index {
         let inverse = invertible.then(|| {
             let count = self.axis();
-            Inverse { count, ids: self.field(count, 1), starts: self.field(count, 1), readers: self.field(rows, 1) }
+            Inverse {
+                count,
+                ids: self.field(count, 1),
+                starts: self.field(count, 1),
+                readers: self.field(rows, 1),
+            }
         });
-        Index { rows, ids: self.field(rows, 1), inverse }
+        Index {
+            rows,
+            ids: self.field(rows, 1),
+            inverse,
+        }
     }
 
     pub fn bags(&mut self, count: Rows, rows: Rows, invertible: bool) -> Bags {
-        Bags { count, offsets: self.field(count, 1), owners: invertible.then(|| self.field(rows, 1)) }
+        Bags {
+            count,
+            offsets: self.field(count, 1),
+            owners: invertible.then(|| self.field(rows, 1)),
+        }
     }
 
     pub fn segments(&mut self, count: Rows, rows: Rows) -> Segments {
-        let (offsets, by_length, owners) = (self.field(count, 1), self.field(count, 3), self.field(rows, 1));
-        Segments { count, rows, longest: self.axis(), offsets, by_length, owners }
+        let offsets = self.field(count, 1);
+        let by_length = self.field(count, 3);
+        let owners = self.field(rows, 1);
+        Segments {
+            count,
+            rows,
+            longest: self.axis(),
+            offsets,
+            by_length,
+            owners,
+        }
     }
 }
 
@@ -135,18 +163,28 @@ impl Batch {
     /// Raises each size that is below `other`'s to that size.
     pub fn grow_to(&mut self, other: &Batch) {
         for (axis, &size) in other.sizes.iter().enumerate() {
-            self.set_size(Rows::Varying(axis), size.max(self.size(Rows::Varying(axis))));
+            self.set_size(
+                Rows::Varying(axis),
+                size.max(self.size(Rows::Varying(axis))),
+            );
         }
     }
 
     /// Whether no size of `other` is larger.
     pub fn holds(&self, other: &Batch) -> bool {
-        other.sizes.iter().enumerate().all(|(axis, &size)| size <= self.size(Rows::Varying(axis)))
+        other
+            .sizes
+            .iter()
+            .enumerate()
+            .all(|(axis, &size)| size <= self.size(Rows::Varying(axis)))
     }
 
     /// A batch of sizes alone, each `change` of this one's.
     pub fn map_sizes(&self, change: impl Fn(usize) -> usize) -> Batch {
-        Batch { sizes: self.sizes.iter().copied().map(change).collect(), ..Batch::default() }
+        Batch {
+            sizes: self.sizes.iter().copied().map(change).collect(),
+            ..Batch::default()
+        }
     }
 
     pub fn get(&self, field: Field) -> &[u32] {
@@ -158,14 +196,16 @@ impl Batch {
     }
 
     pub fn set(&mut self, field: Field, words: impl IntoIterator<Item = u32>) {
-        let (list, words) = (self.cleared(field), words.into_iter());
+        let list = self.cleared(field);
+        let words = words.into_iter();
         list.reserve(words.size_hint().0);
         // Many lists come from nested iterators, which `extend` would step through far more slowly.
         words.for_each(|word| list.push(word));
     }
 
     fn cleared(&mut self, field: Field) -> &mut Vec<u32> {
-        self.fields.resize_with(self.fields.len().max(field.0 + 1), Vec::new);
+        self.fields
+            .resize_with(self.fields.len().max(field.0 + 1), Vec::new);
         self.fields[field.0].clear();
         &mut self.fields[field.0]
     }
@@ -187,12 +227,19 @@ impl Batch {
         let Some(inverse) = index.inverse else { return };
         let mut pairs = std::mem::take(&mut self.pairs);
         pairs.clear();
-        pairs.extend(self.get(index.ids).iter().zip(0..).map(|(&id, row)| [id, row]));
+        pairs.extend(
+            self.get(index.ids)
+                .iter()
+                .zip(0..)
+                .map(|(&id, row)| [id, row]),
+        );
         pairs.retain(|&[id, _]| id != NO_ROW);
         radsort::sort_by_key(&mut pairs, |&[id, _]| id);
-        self.cleared(inverse.readers).extend(pairs.iter().map(|&[_, row]| row));
+        self.cleared(inverse.readers)
+            .extend(pairs.iter().map(|&[_, row]| row));
 
-        // Every reader is written as the start of a group, and stays so if its id is new. That takes no branch.
+        // Every reader is written as the start of a group, and stays so if its id is new. That
+        // takes no branch.
         let starts = self.cleared(inverse.starts);
         starts.resize(pairs.len() + 1, 0);
         let mut groups = 0;
@@ -203,17 +250,25 @@ impl Batch {
             last_id = id;
         }
         starts.truncate(groups);
-        let ids: Vec<u32> = starts.iter().map(|&start| pairs[start as usize][0]).collect();
+        let ids: Vec<u32> = starts
+            .iter()
+            .map(|&start| pairs[start as usize][0])
+            .collect();
         starts.push(pairs.len() as u32);
         *self.cleared(inverse.ids) = ids;
         self.set_size(inverse.count, groups);
         self.pairs = pairs;
     }
 
-    /// Gives `inverse` all the ids that it has in `whole`, of which this batch is a part. Some then have no readers.
+    /// Gives `inverse` all the ids that it has in `whole`, of which this batch is a part. Some then
+    /// have no readers.
     pub fn widen(&mut self, inverse: Inverse, whole: &Batch) {
-        let (own, starts) = (self.get(inverse.ids), self.get(inverse.starts));
-        let ends = whole.get(inverse.ids).iter().map(|&id| starts[own.partition_point(|&other| other <= id)]);
+        let own = self.get(inverse.ids);
+        let starts = self.get(inverse.starts);
+        let ends = whole
+            .get(inverse.ids)
+            .iter()
+            .map(|&id| starts[own.partition_point(|&other| other <= id)]);
         let starts: Vec<u32> = std::iter::once(0).chain(ends).collect();
         self.set(inverse.starts, starts);
         self.set(inverse.ids, whole.get(inverse.ids).iter().copied());
@@ -224,14 +279,26 @@ impl Batch {
         self.set(bags.offsets, running_sums(lengths.clone()));
         self.set_size(bags.count, self.get(bags.offsets).len() - 1);
         if let Some(owners) = bags.owners {
-            self.set(owners, lengths.zip(0..).flat_map(|(length, bag)| std::iter::repeat_n(bag, length)));
+            self.set(
+                owners,
+                lengths
+                    .zip(0..)
+                    .flat_map(|(length, bag)| std::iter::repeat_n(bag, length)),
+            );
         }
     }
 
-    pub fn set_segments(&mut self, segments: Segments, lengths: impl Iterator<Item = usize> + Clone) {
+    pub fn set_segments(
+        &mut self,
+        segments: Segments,
+        lengths: impl Iterator<Item = usize> + Clone,
+    ) {
         self.set_bags(segments.into(), lengths.clone());
         let spans = running_sums(lengths.clone()).zip(lengths.clone().zip(0..));
-        self.set(segments.by_length, spans.flat_map(|(start, (length, segment))| [start, length as u32, segment]));
+        self.set(
+            segments.by_length,
+            spans.flat_map(|(start, (length, segment))| [start, length as u32, segment]),
+        );
         let spans = self.fields[segments.by_length.0].as_chunks_mut().0;
         radsort::sort_by_key(spans, |&[_, length, _]| !length);
         self.set_size(segments.rows, self.get(segments.owners).len());
@@ -239,8 +306,13 @@ impl Batch {
     }
 
     /// The rows of each segment or bag.
-    pub fn ranges(&self, runs: impl Into<Bags>) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
-        self.get(runs.into().offsets).windows(2).map(|pair| pair[0] as usize..pair[1] as usize)
+    pub fn ranges(
+        &self,
+        runs: impl Into<Bags>,
+    ) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+        self.get(runs.into().offsets)
+            .windows(2)
+            .map(|pair| pair[0] as usize..pair[1] as usize)
     }
 }
 

@@ -31,25 +31,44 @@ fn lanes(level: Level) -> usize {
 impl Default for Cpu {
     /// The calling thread alone.
     fn default() -> Cpu {
-        Cpu { level: Level::new(), lanes: lanes(Level::new()), uses_integers: false, pool: None }
+        Cpu {
+            level: Level::new(),
+            lanes: lanes(Level::new()),
+            uses_integers: false,
+            pool: None,
+        }
     }
 }
 
 impl Cpu {
     /// `None` takes every core.
     pub fn new(threads: Option<NonZero<usize>>) -> Result<Cpu> {
-        let threads = threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
-        let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build()).transpose()?;
-        Ok(Cpu { pool: pool.map(Arc::new), ..Cpu::default() })
+        let threads = threads
+            .or(std::thread::available_parallelism().ok())
+            .map_or(1, NonZero::get);
+        let pool = (threads > 1)
+            .then(|| ThreadPoolBuilder::new().num_threads(threads).build())
+            .transpose()?;
+        Ok(Cpu {
+            pool: pool.map(Arc::new),
+            ..Cpu::default()
+        })
     }
 
     pub fn with_level(self, level: Level) -> Cpu {
-        Cpu { level, lanes: lanes(level), ..self }
+        Cpu {
+            level,
+            lanes: lanes(level),
+            ..self
+        }
     }
 
     /// Whether weights that are packed for reuse are rounded to 8 bits, and multiplied as integers.
     pub fn with_integers(self, uses_integers: bool) -> Cpu {
-        Cpu { uses_integers, ..self }
+        Cpu {
+            uses_integers,
+            ..self
+        }
     }
 
     pub fn uses_integers(&self) -> bool {
@@ -58,7 +77,10 @@ impl Cpu {
 
     /// The same instructions on the calling thread alone, for use inside a task.
     pub fn alone(&self) -> Cpu {
-        Cpu { pool: None, ..*self }
+        Cpu {
+            pool: None,
+            ..*self
+        }
     }
 
     pub fn level(&self) -> Level {
@@ -66,7 +88,9 @@ impl Cpu {
     }
 
     pub fn threads(&self) -> usize {
-        self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
+        self.pool
+            .as_ref()
+            .map_or(1, |pool| pool.current_num_threads())
     }
 
     /// Floats in a vector register.
@@ -93,7 +117,9 @@ impl Cpu {
 
     /// Runs `work` on every task, in parallel.
     pub fn each<T: Send>(&self, tasks: impl IntoIterator<Item = T>, work: impl Fn(T) + Sync) {
-        let Some(pool) = &self.pool else { return tasks.into_iter().for_each(work) };
+        let Some(pool) = &self.pool else {
+            return tasks.into_iter().for_each(work);
+        };
         let tasks: Vec<T> = tasks.into_iter().collect();
         if tasks.len() < 2 {
             return tasks.into_iter().for_each(work);
@@ -103,13 +129,24 @@ impl Cpu {
 
     /// Rows for each task, when `rows` rows of `width` floats are shared among the threads.
     pub fn task_rows(&self, rows: usize, width: usize) -> usize {
-        rows.div_ceil(self.threads()).max(SMALLEST_TASK / width.max(1)).max(1)
+        rows.div_ceil(self.threads())
+            .max(SMALLEST_TASK / width.max(1))
+            .max(1)
     }
 
-    /// Runs `work` on blocks of whole rows, in parallel. It is given the number of the block's first row.
-    pub fn each_block(&self, matrix: &mut [f32], width: usize, work: impl Fn(usize, &mut [f32]) + Sync) {
+    /// Runs `work` on blocks of whole rows, in parallel. It is given the number of the block's
+    /// first row.
+    pub fn each_block(
+        &self,
+        matrix: &mut [f32],
+        width: usize,
+        work: impl Fn(usize, &mut [f32]) + Sync,
+    ) {
         let rows = self.task_rows(matrix.len() / width, width);
-        self.each(matrix.chunks_mut(rows * width).enumerate(), |(block, floats)| work(block * rows, floats));
+        self.each(
+            matrix.chunks_mut(rows * width).enumerate(),
+            |(block, floats)| work(block * rows, floats),
+        );
     }
 
     /// Cuts segments into at most `count` runs of about equal numbers of rows.
@@ -120,7 +157,9 @@ impl Cpu {
             true => segments,
             false => offsets.partition_point(|&offset| (offset as usize) < rows * run / count),
         };
-        (0..count).map(move |run| edge(run)..edge(run + 1)).filter(|run| !run.is_empty())
+        (0..count)
+            .map(move |run| edge(run)..edge(run + 1))
+            .filter(|run| !run.is_empty())
     }
 }
 
@@ -130,5 +169,9 @@ pub fn split_rows<T>(
     width: usize,
     rows: impl Iterator<Item = usize>,
 ) -> impl Iterator<Item = &mut [T]> {
-    rows.map(move |rows| matrix.split_off_mut(..rows * width).expect("the blocks lie within the matrix"))
+    rows.map(move |rows| {
+        matrix
+            .split_off_mut(..rows * width)
+            .expect("the blocks lie within the matrix")
+    })
 }

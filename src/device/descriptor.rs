@@ -1,7 +1,8 @@
 //! A batch on a GPU.
 //!
-//! One copy brings a batch's own words: the size of each axis, where each field is, and the fields end to end. A kernel
-//! then moves each field to a place that depends only on the capacity, so that a captured step finds it.
+//! One copy brings a batch's own words: the size of each axis, where each field is, and the fields
+//! end to end. A kernel then moves each field to a place that depends only on the capacity, so that
+//! a captured step finds it.
 
 use std::mem::ManuallyDrop;
 
@@ -53,7 +54,12 @@ impl Descriptor {
     /// The most partial sums of those blocks.
     pub const PARTIAL_SUMS_EACH: usize = 2 * LARGEST_TILE * LARGEST_TILE;
 
-    pub fn new(gpu: &Gpu, layout: &Layout, capacity: &Batch, splits_sums: bool) -> Result<Descriptor> {
+    pub fn new(
+        gpu: &Gpu,
+        layout: &Layout,
+        capacity: &Batch,
+        splits_sums: bool,
+    ) -> Result<Descriptor> {
         let mut starts = vec![0];
         for &(rows, width) in &layout.fields {
             let words = (capacity.size(rows) + 1) * width;
@@ -61,23 +67,37 @@ impl Descriptor {
         }
         let field_words = starts[layout.fields.len()];
         let words = header_words(layout.axes, layout.fields.len()) + field_words;
-        let (packed, unpacked) = (Memory::zeros(gpu, words)?, Memory::zeros(gpu, field_words)?);
+        let packed = Memory::zeros(gpu, words)?;
+        let unpacked = Memory::zeros(gpu, field_words)?;
 
         let blocks = Descriptor::SPLIT_BLOCKS_EACH * gpu.card().multiprocessors;
         let mut partial_sums = Vec::new();
         for _stream in 0..if splits_sums { 2 } else { 0 } {
-            let partials = Memory::zeros(gpu, Descriptor::PARTIAL_SUMS_EACH * gpu.card().multiprocessors)?;
-            partial_sums.push(PartialSums { partials, arrivals: Memory::zeros(gpu, blocks)? });
+            let partials = Memory::zeros(
+                gpu,
+                Descriptor::PARTIAL_SUMS_EACH * gpu.card().multiprocessors,
+            )?;
+            partial_sums.push(PartialSums {
+                partials,
+                arrivals: Memory::zeros(gpu, blocks)?,
+            });
         }
 
         let context = gpu.stream()?.context();
         let stage = |_| {
-            // SAFETY: the memory is cleared before anything reads it, and every bit pattern is a valid `u32`.
+            // SAFETY: the memory is cleared before anything reads it, and every bit pattern is a
+            // valid `u32`.
             let mut pinned = unsafe { context.alloc_pinned::<u32>(words.max(1)) }?;
             pinned.as_mut_slice()?.fill(0);
-            Ok(Stage { pinned, uploaded: context.new_event(None)? })
+            Ok(Stage {
+                pinned,
+                uploaded: context.new_event(None)?,
+            })
         };
-        let stages = (0..STAGES).map(stage).collect::<std::result::Result<_, _>>().while_("pinning host memory")?;
+        let stages = (0..STAGES)
+            .map(stage)
+            .collect::<std::result::Result<_, _>>()
+            .while_("pinning host memory")?;
         Ok(Descriptor {
             gpu: gpu.clone(),
             axes: layout.axes,
@@ -104,8 +124,14 @@ impl Descriptor {
 
     /// The blocks and arguments of the launch that moves the fields, if there are any.
     pub(super) fn unpacking(&self) -> Option<([usize; 3], UnpackArgs)> {
-        let longest = self.starts.windows(2).map(|place| place[1] - place[0]).max()?;
-        let blocks = longest.div_ceil(16 * BLOCK).min(self.gpu.card().multiprocessors);
+        let longest = self
+            .starts
+            .windows(2)
+            .map(|place| place[1] - place[0])
+            .max()?;
+        let blocks = longest
+            .div_ceil(16 * BLOCK)
+            .min(self.gpu.card().multiprocessors);
         let arguments = UnpackArgs {
             packed: self.packed.address(),
             places: self.size_address(self.axes),
@@ -128,17 +154,24 @@ impl Descriptor {
         for (number, place) in self.starts.windows(2).enumerate() {
             let field = batch.fields.get(number).map_or(&[][..], Vec::as_slice);
             let length = field.len().next_multiple_of(ALIGNMENT);
-            assert!(length <= place[1] - place[0], "upload: a field is longer than its axis allows");
-            words[self.axes + 3 * number..][..3].copy_from_slice(&[end, place[0], length].map(|word| word as u32));
+            assert!(
+                length <= place[1] - place[0],
+                "upload: a field is longer than its axis allows"
+            );
+            words[self.axes + 3 * number..][..3]
+                .copy_from_slice(&[end, place[0], length].map(|word| word as u32));
             words[end..][..field.len()].copy_from_slice(field);
             end += length;
         }
         if end == 0 {
             return Ok(());
         }
-        // SAFETY: `packed` is as long as the stage, which is neither written nor freed before the event.
-        unsafe { result::memcpy_htod_async(self.packed.address(), &words[..end], stream.cu_stream()) }
-            .while_("uploading a batch")?;
+        // SAFETY: `packed` is as long as the stage, which is neither written nor freed before the
+        // event.
+        unsafe {
+            result::memcpy_htod_async(self.packed.address(), &words[..end], stream.cu_stream())
+        }
+        .while_("uploading a batch")?;
         uploaded.record(stream).while_("uploading a batch")
     }
 }

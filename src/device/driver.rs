@@ -36,30 +36,48 @@ impl<T> While<T> for std::result::Result<T, DriverError> {
         self.map_err(|error| match error.0 {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => Error::OutOfMemory(action.to_string()),
             code => {
-                let meaning = error.error_string().map(|text| text.to_string_lossy().into_owned()).unwrap_or_default();
-                Error::Driver { action: action.to_string(), cause: format!("{meaning} ({code:?})") }
+                let meaning = error
+                    .error_string()
+                    .map(|text| text.to_string_lossy().into_owned())
+                    .unwrap_or_default();
+                Error::Driver {
+                    action: action.to_string(),
+                    cause: format!("{meaning} ({code:?})"),
+                }
             }
         })
     }
 }
 
-/// Fails in a process that was forked from one that had used the driver. Nothing of CUDA works there.
+/// Fails in a process that was forked from one that had used the driver. Nothing of CUDA works
+/// there.
 pub(super) fn check_process() -> Result<()> {
     static FIRST_USER: OnceLock<u32> = OnceLock::new();
     let process = std::process::id();
-    if *FIRST_USER.get_or_init(|| process) == process { Ok(()) } else { Err(Error::Forked) }
+    if *FIRST_USER.get_or_init(|| process) == process {
+        Ok(())
+    } else {
+        Err(Error::Forked)
+    }
 }
 
 /// The newest CUDA that the driver supports: 12090 for 12.9.
 pub(super) fn version() -> Result<i32> {
-    // SAFETY: this only loads the driver's library. cudarc would panic without it, or without a newer symbol.
+    // SAFETY: this only loads the driver's library. cudarc would panic without it, or without a
+    // newer symbol.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::NoDriver);
     }
     let mut version = 0;
     // SAFETY: the pointer is to a live integer.
-    unsafe { sys::cuDriverGetVersion(&mut version) }.result().while_("asking for the driver's version")?;
-    if version < OLDEST_DRIVER { Err(Error::OldDriver(version)) } else { Ok(version) }
+    unsafe { sys::cuDriverGetVersion(&mut version) }
+        .result()
+        .while_("asking for the driver's version")?;
+    if version < OLDEST_DRIVER {
+        Err(Error::OldDriver(version))
+    } else {
+        Ok(version)
+    }
 }
 
 pub fn cards() -> Result<Vec<Card>> {
@@ -71,14 +89,20 @@ pub fn cards() -> Result<Vec<Card>> {
         Err(DriverError(CUresult::CUDA_ERROR_NOT_INITIALIZED)) => return Err(Error::Forked),
         count => count.while_("starting the driver")?,
     };
-    (0..count).map(|ordinal| describe(ordinal).while_("describing a card")).collect()
+    (0..count)
+        .map(|ordinal| describe(ordinal).while_("describing a card"))
+        .collect()
 }
 
 fn describe(ordinal: i32) -> std::result::Result<Card, DriverError> {
     let device = result::device::get(ordinal)?;
     // SAFETY: the driver has just handed out `device`.
-    let (attribute, memory_bytes) =
-        unsafe { (|which| result::device::get_attribute(device, which), result::device::total_mem(device)?) };
+    let (attribute, memory_bytes) = unsafe {
+        (
+            |which| result::device::get_attribute(device, which),
+            result::device::total_mem(device)?,
+        )
+    };
     Ok(Card {
         name: result::device::get_name(device)?,
         capability: (

@@ -15,10 +15,15 @@ pub struct Floats {
 impl Floats {
     pub fn zeros(length: usize) -> Floats {
         let memory = vec![0.0; length + CACHE_LINE / size_of::<f32>()];
-        Floats { start: memory.as_ptr().align_offset(CACHE_LINE), memory, length }
+        Floats {
+            start: memory.as_ptr().align_offset(CACHE_LINE),
+            memory,
+            length,
+        }
     }
 
-    /// Sets the length, for use as scratch space: the contents are left over from earlier use, or zero.
+    /// Sets the length, for use as scratch space: the contents are left over from earlier use, or
+    /// zero.
     pub fn reuse(&mut self, length: usize) -> &mut [f32] {
         if self.start + length > self.memory.len() {
             *self = Floats::zeros(length + length / 4);

@@ -31,7 +31,8 @@ struct Handles {
     context: Arc<CudaContext>,
 }
 
-// SAFETY: the driver's handles are valid on any thread that has bound their context, which every use does first.
+// SAFETY: the driver's handles are valid on any thread that has bound their context, which every
+// use does first.
 unsafe impl Send for Handles {}
 // SAFETY: as above, and the driver's calls are thread-safe.
 unsafe impl Sync for Handles {}
@@ -43,26 +44,49 @@ impl Gpu {
             return Err(Error::NoKernels);
         }
         let cards = driver::cards()?;
-        let card = cards.get(ordinal).ok_or(Error::NoSuchGpu { asked: ordinal, count: cards.len() })?.clone();
+        let card = cards
+            .get(ordinal)
+            .ok_or(Error::NoSuchGpu {
+                asked: ordinal,
+                count: cards.len(),
+            })?
+            .clone();
         let context = CudaContext::new(ordinal).while_("opening the card")?;
         // SAFETY: no cudarc slices are used; order comes from our own streams and events.
         unsafe { context.disable_event_tracking() };
         let stream = context.new_stream().while_("creating a stream")?;
         let side_stream = context.new_stream().while_("creating a stream")?;
         let module = Module::load(image, &card)?;
-        let handles = ManuallyDrop::new(Handles { module, stream, side_stream, context });
-        let shared = Shared { card, handles, allocated: 0.into(), allowance: usize::MAX.into() };
+        let handles = ManuallyDrop::new(Handles {
+            module,
+            stream,
+            side_stream,
+            context,
+        });
+        let shared = Shared {
+            card,
+            handles,
+            allocated: 0.into(),
+            allowance: usize::MAX.into(),
+        };
         Ok(Gpu(shared.into(), Arc::default()))
     }
 
     /// The same card and memory, running other kernels.
     pub fn with_variants(&self, variants: Variants) -> Result<Gpu> {
-        let (card, precision) = (self.card(), variants.precision);
+        let card = self.card();
+        let precision = variants.precision;
         if precision != Precision::F32 && !card.has_tensor_cores() {
-            return Err(Error::NoTensorCores { card: card.name.clone(), precision });
+            return Err(Error::NoTensorCores {
+                card: card.name.clone(),
+                precision,
+            });
         }
         if precision != Precision::F32 && !self.has_kernel(kernels::GEMM_NN_BF16_32) {
-            return Err(Error::NoTensorKernels { card: card.name.clone(), precision });
+            return Err(Error::NoTensorKernels {
+                card: card.name.clone(),
+                precision,
+            });
         }
         Ok(Gpu(self.0.clone(), variants.into()))
     }
@@ -71,7 +95,8 @@ impl Gpu {
         &self.1
     }
 
-    /// From now on, an allocation that would bring the total above `bytes` fails as if the card were full.
+    /// From now on, an allocation that would bring the total above `bytes` fails as if the card
+    /// were full.
     pub fn allow(&self, bytes: usize) {
         self.0.allowance.store(bytes, Ordering::Relaxed);
     }
@@ -104,7 +129,11 @@ impl Gpu {
     /// The main stream, with its context bound to this thread.
     pub(super) fn stream(&self) -> Result<&Arc<CudaStream>> {
         driver::check_process()?;
-        self.0.handles.context.bind_to_thread().while_("binding its context")?;
+        self.0
+            .handles
+            .context
+            .bind_to_thread()
+            .while_("binding its context")?;
         Ok(&self.0.handles.stream)
     }
 
@@ -125,7 +154,8 @@ impl Gpu {
         self.stream()?.synchronize().while_("running kernels")
     }
 
-    /// Waits for the card, before something that it may be using is released. In a forked process nothing may be.
+    /// Waits for the card, before something that it may be using is released. In a forked process
+    /// nothing may be.
     /// A failed card has been, or will be, reported by another call.
     pub(super) fn may_release(&self) -> bool {
         !matches!(self.synchronize(), Err(Error::Forked))
@@ -136,7 +166,8 @@ impl Drop for Shared {
     fn drop(&mut self) {
         if driver::check_process().is_ok() {
             let _ = self.handles.stream.synchronize();
-            // SAFETY: they are not used again. Every graph and allocation holds a clone of the `Gpu`, so none is left.
+            // SAFETY: they are not used again. Every graph and allocation holds a clone of the
+            // `Gpu`, so none is left.
             unsafe { ManuallyDrop::drop(&mut self.handles) };
         }
     }

@@ -30,9 +30,14 @@ impl Graph {
         // SAFETY: the graph is live, and the executable copy does not need it afterwards.
         unsafe {
             let instantiated = sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0).result();
-            result::graph::destroy(graph).and(instantiated).while_("preparing a step")?;
+            result::graph::destroy(graph)
+                .and(instantiated)
+                .while_("preparing a step")?;
         }
-        Ok(Graph { gpu: gpu.clone(), executable })
+        Ok(Graph {
+            gpu: gpu.clone(),
+            executable,
+        })
     }
 
     /// # Safety
@@ -40,7 +45,8 @@ impl Graph {
     /// The memory that the launches named must not have been freed since the capture.
     pub(crate) unsafe fn replay(&self) -> Result<()> {
         // SAFETY: the handle is live, and the caller vouches for the memory.
-        unsafe { result::graph::launch(self.executable, self.gpu.stream()?.cu_stream()) }.while_("running a step")
+        unsafe { result::graph::launch(self.executable, self.gpu.stream()?.cu_stream()) }
+            .while_("running a step")
     }
 }
 

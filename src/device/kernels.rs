@@ -21,17 +21,25 @@ pub struct Kernel<A> {
 
 impl<A: Arguments> Kernel<A> {
     const fn new(name: &'static str) -> Kernel<A> {
-        Kernel { name, arguments: PhantomData }
+        Kernel {
+            name,
+            arguments: PhantomData,
+        }
     }
 
-    /// For a name that is put together from a size or a precision. Only kernels that take `A` are found.
+    /// For a name that is put together from a size or a precision. Only kernels that take `A` are
+    /// found.
     pub fn find(name: &str) -> Option<Kernel<A>> {
-        A::KERNELS.iter().find(|&&known| known == name).map(|name| Kernel::new(name))
+        A::KERNELS
+            .iter()
+            .find(|&&known| known == name)
+            .map(|name| Kernel::new(name))
     }
 
     /// As [`Kernel::find`], for one that must exist.
     pub fn named(name: &str) -> Kernel<A> {
-        Kernel::find(name).unwrap_or_else(|| panic!("no kernel {name} takes {}", std::any::type_name::<A>()))
+        Kernel::find(name)
+            .unwrap_or_else(|| panic!("no kernel {name} takes {}", std::any::type_name::<A>()))
     }
 
     pub fn name(self) -> &'static str {

@@ -24,7 +24,11 @@ impl Memory {
         };
         let address = address.while_(format_args!("allocating {:.1} MB", bytes as f64 / 1e6))?;
         gpu.count_allocated(4 * words);
-        let memory = Memory { gpu: gpu.clone(), address, words };
+        let memory = Memory {
+            gpu: gpu.clone(),
+            address,
+            words,
+        };
         // SAFETY: these bytes were just allocated.
         unsafe { result::memset_d8_async(address, 0, bytes, stream) }.while_("clearing memory")?;
         Ok(memory)
@@ -59,11 +63,21 @@ impl Memory {
     }
 
     pub fn paste(&mut self, at: usize, source: &Memory, length: usize) -> Result<()> {
-        assert!(at + length <= self.words && length <= source.words, "paste: past the end");
+        assert!(
+            at + length <= self.words && length <= source.words,
+            "paste: past the end"
+        );
         let stream = self.gpu.stream()?.cu_stream();
         // SAFETY: both ranges were checked, and freeing either waits for the stream.
-        unsafe { result::memcpy_dtod_async(self.address + 4 * at as u64, source.address, 4 * length, stream) }
-            .while_("copying")
+        unsafe {
+            result::memcpy_dtod_async(
+                self.address + 4 * at as u64,
+                source.address,
+                4 * length,
+                stream,
+            )
+        }
+        .while_("copying")
     }
 }
 

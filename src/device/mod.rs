@@ -43,7 +43,9 @@ pub enum Device {
 impl Device {
     /// The CPU, with one thread for each core unless a number is given.
     pub fn cpu(threads: Option<usize>) -> Result<Device> {
-        Ok(Device::Cpu(Cpu::new(threads.and_then(std::num::NonZero::new))?))
+        Ok(Device::Cpu(Cpu::new(
+            threads.and_then(std::num::NonZero::new),
+        )?))
     }
 
     pub fn name(&self) -> String {
@@ -75,7 +77,9 @@ pub enum Error {
         "this binary was built without CUDA kernels\nhelp: rebuild with NVCC set to nvcc 12 or 13, or leave out --gpu"
     )]
     NoKernels,
-    #[error("the NVIDIA driver was not found\nhelp: install it, or leave out --gpu to run on the CPU")]
+    #[error(
+        "the NVIDIA driver was not found\nhelp: install it, or leave out --gpu to run on the CPU"
+    )]
     NoDriver,
     #[error("the NVIDIA driver supports CUDA {}, but 12.0 is needed\nhelp: update the driver", cuda_version(*.0))]
     OldDriver(i32),
@@ -88,7 +92,9 @@ pub enum Error {
         "a GPU cannot be used in a process that was forked after CUDA had started\nhelp: spawn workers instead (in Python, multiprocessing.get_context(\"spawn\")), or fork before the first use of a GPU"
     )]
     Forked,
-    #[error("there is no GPU {asked}: this machine has {count}\nhelp: `engine devices` lists them, counting from 0")]
+    #[error(
+        "there is no GPU {asked}: this machine has {count}\nhelp: `engine devices` lists them, counting from 0"
+    )]
     NoSuchGpu { asked: usize, count: usize },
     #[error(
         "this binary has no kernels for the {0}\nhelp: cards from the GTX 10 series on are supported; before the RTX 20 series, build with nvcc 12"

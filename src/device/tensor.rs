@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, Axis};
-use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{
+    MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
 
 use super::matmul::{Packed, matrix};
 use super::memory::Memory;
@@ -32,7 +34,8 @@ enum Storage {
 /// The tensor as a right operand of the CPU's matrix product.
 #[derive(Default)]
 struct Packing {
-    /// The vector width that it was packed for and whether as integers, unless the tensor was written since.
+    /// The vector width that it was packed for and whether as integers, unless the tensor was
+    /// written since.
     arithmetic: Option<(usize, bool)>,
     blocks: Vec<Packed>,
 }
@@ -62,7 +65,13 @@ impl Tensor {
     /// A shape that is on no device yet. It will take memory for a multiple of `row_multiple` rows.
     pub fn unallocated(rows: Rows, row_multiple: usize, columns: usize) -> Tensor {
         let storage = RwLock::new(Storage::Unallocated);
-        Tensor(Arc::new(Shared { rows, columns, row_multiple, storage, packing: RwLock::default() }))
+        Tensor(Arc::new(Shared {
+            rows,
+            columns,
+            row_multiple,
+            storage,
+            packing: RwLock::default(),
+        }))
     }
 
     pub fn from_floats(device: &Device, columns: usize, floats: &[f32]) -> Result<Tensor> {
@@ -81,7 +90,11 @@ impl Tensor {
 
     /// This tensor on `device`: itself if it is there already, or else a copy.
     pub fn to(&self, device: &Device) -> Result<Tensor> {
-        if self.is_on(device) { Ok(self.clone()) } else { self.copy_to(device) }
+        if self.is_on(device) {
+            Ok(self.clone())
+        } else {
+            self.copy_to(device)
+        }
     }
 
     pub fn copy_to(&self, device: &Device) -> Result<Tensor> {
@@ -90,9 +103,14 @@ impl Tensor {
         Ok(copy)
     }
 
-    /// Overwrites this tensor with `source`, which has the same fixed shape and may be on another device.
+    /// Overwrites this tensor with `source`, which has the same fixed shape and may be on another
+    /// device.
     pub fn assign(&self, source: &Tensor) -> Result<()> {
-        assert_eq!((self.height(), self.columns()), (source.height(), source.columns()), "assign: the shapes");
+        assert_eq!(
+            (self.height(), self.columns()),
+            (source.height(), source.columns()),
+            "assign: the shapes"
+        );
         match (&mut *self.storage_mut(), &*source.0.storage.read()) {
             (Storage::Cpu(to), Storage::Gpu(from)) => return from.download(to),
             (Storage::Gpu(to), Storage::Gpu(from)) if to.is_beside(from) => {
@@ -134,7 +152,10 @@ impl Tensor {
 
     /// The memory that it needs for the rows of `capacity`.
     pub fn floats_for(&self, capacity: &Batch) -> usize {
-        capacity.size(self.rows()).next_multiple_of(self.0.row_multiple) * self.columns()
+        capacity
+            .size(self.rows())
+            .next_multiple_of(self.0.row_multiple)
+            * self.columns()
     }
 
     /// Gives it zeros for the rows of `capacity`.
@@ -165,9 +186,10 @@ impl Tensor {
     /// Overwrites the first elements.
     pub fn upload(&self, floats: &[f32]) -> Result<()> {
         match &mut *self.storage_mut() {
-            Storage::Reference(exact) => {
-                exact[..floats.len()].iter_mut().zip(floats).for_each(|(to, &from)| *to = from.into())
-            }
+            Storage::Reference(exact) => exact[..floats.len()]
+                .iter_mut()
+                .zip(floats)
+                .for_each(|(to, &from)| *to = from.into()),
             Storage::Cpu(host) => host[..floats.len()].copy_from_slice(floats),
             Storage::Gpu(memory) => memory.upload(floats)?,
             Storage::Unallocated => panic!("upload: the tensor has no memory"),
@@ -179,14 +201,21 @@ impl Tensor {
     pub fn inspect<T>(&self, batch: &Batch, look: impl FnOnce(&[f32]) -> T) -> Result<T> {
         let length = self.length(batch);
         Ok(match &*self.0.storage.read() {
-            Storage::Reference(exact) => look(&exact[..length].iter().map(|&x| x as f32).collect::<Vec<f32>>()),
+            Storage::Reference(exact) => look(
+                &exact[..length]
+                    .iter()
+                    .map(|&x| x as f32)
+                    .collect::<Vec<f32>>(),
+            ),
             Storage::Cpu(host) => look(&host[..length]),
             Storage::Gpu(memory) => {
                 let mut floats = vec![0.0; length];
                 memory.download(&mut floats)?;
                 look(&floats)
             }
-            Storage::Unallocated => panic!("the tensor has no memory; a result that is read after a step must be kept"),
+            Storage::Unallocated => {
+                panic!("the tensor has no memory; a result that is read after a step must be kept")
+            }
         })
     }
 
@@ -196,10 +225,15 @@ impl Tensor {
 
     /// Copies the batch's rows of `source`, on the same device, to the rows from `first_row` on.
     pub fn paste(&self, first_row: usize, source: &Tensor, batch: &Batch) -> Result<()> {
-        let (at, length) = (first_row * self.columns(), source.length(batch));
+        let at = first_row * self.columns();
+        let length = source.length(batch);
         match (&mut *self.storage_mut(), &*source.0.storage.read()) {
-            (Storage::Reference(to), Storage::Reference(from)) => to[at..at + length].copy_from_slice(&from[..length]),
-            (Storage::Cpu(to), Storage::Cpu(from)) => to[at..at + length].copy_from_slice(&from[..length]),
+            (Storage::Reference(to), Storage::Reference(from)) => {
+                to[at..at + length].copy_from_slice(&from[..length])
+            }
+            (Storage::Cpu(to), Storage::Cpu(from)) => {
+                to[at..at + length].copy_from_slice(&from[..length])
+            }
             (Storage::Gpu(to), Storage::Gpu(from)) => to.paste(at, from, length)?,
             _ => panic!("paste: the tensors are on different devices"),
         }
@@ -208,16 +242,24 @@ impl Tensor {
 
     /// On the reference device, a copy of the batch's rows.
     pub fn get(&self, batch: &Batch) -> Array2<f64> {
-        let Storage::Reference(exact) = &*self.0.storage.read() else { panic!("the tensor is not on the reference") };
+        let Storage::Reference(exact) = &*self.0.storage.read() else {
+            panic!("the tensor is not on the reference")
+        };
         let shape = (batch.size(self.rows()), self.columns());
-        Array2::from_shape_vec(shape, exact[..self.length(batch)].to_vec()).expect("the length is that of the shape")
+        Array2::from_shape_vec(shape, exact[..self.length(batch)].to_vec())
+            .expect("the length is that of the shape")
     }
 
     /// On the reference device, overwrites the first rows.
     pub fn set(&self, values: ArrayView2<f64>) {
         assert_eq!(values.ncols(), self.columns(), "set: columns");
-        let Storage::Reference(exact) = &mut *self.storage_mut() else { panic!("the tensor is not on the reference") };
-        exact[..values.len()].iter_mut().zip(values).for_each(|(to, &from)| *to = from);
+        let Storage::Reference(exact) = &mut *self.storage_mut() else {
+            panic!("the tensor is not on the reference")
+        };
+        exact[..values.len()]
+            .iter_mut()
+            .zip(values)
+            .for_each(|(to, &from)| *to = from);
     }
 
     /// On the CPU, the batch's rows.
@@ -235,10 +277,12 @@ impl Tensor {
         })
     }
 
-    /// On the CPU, the tensor cut into `blocks` equal runs of rows, each packed. This is kept until the next write.
+    /// On the CPU, the tensor cut into `blocks` equal runs of rows, each packed. This is kept until
+    /// the next write.
     pub fn packed(&self, cpu: &Cpu, blocks: usize) -> MappedRwLockReadGuard<'_, [Packed]> {
         let arithmetic = Some((cpu.lanes(), cpu.uses_integers()));
-        let is_current = |packing: &Packing| packing.arithmetic == arithmetic && packing.blocks.len() == blocks;
+        let is_current =
+            |packing: &Packing| packing.arithmetic == arithmetic && packing.blocks.len() == blocks;
         let mut packing = self.0.packing.read();
         if !is_current(&packing) {
             drop(packing);
@@ -247,7 +291,10 @@ impl Tensor {
                 let floats = self.read(&Batch::default());
                 let whole = matrix(&floats, self.columns());
                 stale.blocks.resize_with(blocks, Packed::default);
-                for (block, packed) in whole.axis_chunks_iter(Axis(0), self.height() / blocks).zip(&mut stale.blocks) {
+                for (block, packed) in whole
+                    .axis_chunks_iter(Axis(0), self.height() / blocks)
+                    .zip(&mut stale.blocks)
+                {
                     cpu.pack(block, packed);
                 }
                 stale.arithmetic = arithmetic;

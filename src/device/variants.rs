@@ -43,7 +43,8 @@ impl Precision {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variants {
     pub precision: Precision,
-    /// The option that `engine tune` found best at each site. Other sites take one that follows from the card's limits.
+    /// The option that `engine tune` found best at each site. Other sites take one that follows
+    /// from the card's limits.
     pub chosen: BTreeMap<String, usize>,
 }
 

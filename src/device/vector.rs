@@ -33,15 +33,18 @@ pub fn store<S: Simd>(vector: S::f32s, floats: &mut [f32], at: usize) {
     }
 }
 
-/// Copies as many floats as the shorter has, which is under 16, without calling `memcpy`, around which every vector
-/// register would be saved.
+/// Copies as many floats as the shorter has, which is under 16, without calling `memcpy`, around
+/// which every vector register would be saved.
 #[inline(always)]
 fn copy_short(to: &mut [f32], from: &[f32]) {
     let length = to.len().min(from.len());
     macro_rules! pieces {
         ($($piece:literal)*) => {$(
             let at = length & !(2 * $piece - 1);
-            if let (true, Some(to), Some(from)) = (length & $piece != 0, to[at..].first_chunk_mut::<$piece>(), from[at..].first_chunk()) {
+            if length & $piece != 0
+                && let Some(to) = to[at..].first_chunk_mut::<$piece>()
+                && let Some(from) = from[at..].first_chunk()
+            {
                 *to = *from;
             }
         )*};
@@ -68,11 +71,14 @@ pub fn starts<S: Simd>(length: usize) -> impl Iterator<Item = usize> {
     (0..length.div_ceil(S::f32s::LEN)).map(|vector| vector * S::f32s::LEN)
 }
 
-/// `e^x = 2^n e^r` with `|r| <= ln(2) / 2`, and a Taylor series for `e^r`. The relative error is under 3e-7.
-/// The argument is held within ±60, so that neither the result nor its usual products are subnormal, which is slow.
+/// `e^x = 2^n e^r` with `|r| <= ln(2) / 2`, and a Taylor series for `e^r`. The relative error is
+/// under 3e-7.
+/// The argument is held within ±60, so that neither the result nor its usual products are
+/// subnormal, which is slow.
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // Adding 1.5 × 2^23 rounds to a whole number, which is then in the low bits; 127 is the exponent's bias.
+    // Adding 1.5 × 2^23 rounds to a whole number, which is then in the low bits; 127 is the
+    // exponent's bias.
     const ROUNDER: f32 = 12_582_912.0 + 127.0;
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
@@ -82,8 +88,13 @@ pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
     // Terms are paired, which halves the chain of dependent operations.
     let square = r * r;
-    let high = square.mul_add(S::f32s::splat(simd, 1.0 / 720.0), r.mul_add(1.0 / 120.0, 1.0 / 24.0));
-    let series = high.mul_add(square, r.mul_add(1.0 / 6.0, 0.5)).mul_add(square, r + 1.0);
+    let high = square.mul_add(
+        S::f32s::splat(simd, 1.0 / 720.0),
+        r.mul_add(1.0 / 120.0, 1.0 / 24.0),
+    );
+    let series = high
+        .mul_add(square, r.mul_add(1.0 / 6.0, 0.5))
+        .mul_add(square, r + 1.0);
     series * (rounded.bitcast::<S::u32s>() << 23).bitcast::<S::f32s>()
 }
 
@@ -121,13 +132,17 @@ pub fn softmax<S: Simd>(simd: S, scores: &mut [f32], scale: f32) -> f32 {
     let length = scores.len();
     let mut highest = S::f32s::splat(simd, f32::NEG_INFINITY);
     for at in starts::<S>(length) {
-        highest = lane.simd_lt((length - at) as f32).select(highest.max(load(simd, scores, at)), highest);
+        highest = lane
+            .simd_lt((length - at) as f32)
+            .select(highest.max(load(simd, scores, at)), highest);
     }
     let shift = highest.reduce_max() * scale;
     let mut sum = S::f32s::splat(simd, 0.0);
     for at in starts::<S>(length) {
         let weights = exp(simd, load(simd, scores, at).mul_add(scale, -shift));
-        sum = lane.simd_lt((length - at) as f32).select(sum + weights, sum);
+        sum = lane
+            .simd_lt((length - at) as f32)
+            .select(sum + weights, sum);
         store::<S>(weights, scores, at);
     }
     let sum = sum.reduce_sum();

@@ -1,8 +1,8 @@
 //! Many training runs from one file: rows of presets and settings, over corpora, folds and seeds.
 //!
-//! Each run has a folder named after its data, its settings and the bytes of the files that they name, so an
-//! experiment goes on where it stopped, and one that is edited repeats only what changed. Of a row's settings the best
-//! on dev is chosen, and only its test score is shown.
+//! Each run has a folder named after its data, its settings and the bytes of the files that they
+//! name, so an experiment goes on where it stopped, and one that is edited repeats only what
+//! changed. Of a row's settings the best on dev is chosen, and only its test score is shown.
 
 mod error;
 mod file;
@@ -46,36 +46,61 @@ pub struct Setup<'a> {
 fn slug(name: &str) -> String {
     name.chars()
         .take(40)
-        .map(|character| if character.is_alphanumeric() { character } else { '-' })
+        .map(|character| {
+            if character.is_alphanumeric() {
+                character
+            } else {
+                '-'
+            }
+        })
         .collect::<String>()
         .to_lowercase()
 }
 
 fn write(path: PathBuf, text: &str) -> Result<()> {
-    write_atomically(&path, |out| out.write_all(text.as_bytes())).map_err(|source| Error::Write { path, source })
+    write_atomically(&path, |out| out.write_all(text.as_bytes()))
+        .map_err(|source| Error::Write { path, source })
 }
 
-/// The checksum of each file that the settings of `runs` name. However many runs share a file, it is read once.
+/// The checksum of each file that the settings of `runs` name. However many runs share a file, it
+/// is read once.
 fn checksums(runs: &[Run]) -> Result<HashMap<&Path, Option<u32>>> {
     let mut checksums = HashMap::new();
-    for path in runs.iter().flat_map(|run| &run.candidate.settings).flat_map(Settings::files) {
+    for path in runs
+        .iter()
+        .flat_map(|run| &run.candidate.settings)
+        .flat_map(Settings::files)
+    {
         if !checksums.contains_key(path) {
-            checksums.insert(path, checksum(path).map_err(|source| model::Error::Read { path: path.into(), source })?);
+            checksums.insert(
+                path,
+                checksum(path).map_err(|source| model::Error::Read {
+                    path: path.into(),
+                    source,
+                })?,
+            );
         }
     }
     Ok(checksums)
 }
 
 impl Setup<'_> {
-    /// Carries out the runs that are not finished yet, and writes the tables and pictures. Returns the Markdown.
+    /// Carries out the runs that are not finished yet, and writes the tables and pictures. Returns
+    /// the Markdown.
     pub fn run(&self, runs: &[Run], observe: impl Fn(&Run, &RunResult) + Sync) -> Result<String> {
-        std::fs::create_dir_all(self.out).map_err(|source| Error::Write { path: self.out.into(), source })?;
+        std::fs::create_dir_all(self.out).map_err(|source| Error::Write {
+            path: self.out.into(),
+            source,
+        })?;
         let checksums = checksums(runs)?;
-        let (next, results, failure) =
-            (AtomicUsize::new(0), Mutex::new(vec![Err(String::new()); runs.len()]), Mutex::new(None));
+        let next = AtomicUsize::new(0);
+        let results = Mutex::new(vec![Err(String::new()); runs.len()]);
+        let failure = Mutex::new(None);
         let work = |device: &Device| {
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for number in numbers.take_while(|&number| number < runs.len() && failure.lock().is_none()) {
+            for number in
+                numbers.take_while(|&number| number < runs.len() && failure.lock().is_none())
+            {
                 match self.execute(&runs[number], &checksums, device) {
                     Ok(result) => {
                         observe(&runs[number], &result);
@@ -85,12 +110,19 @@ impl Setup<'_> {
                 }
             }
         };
-        std::thread::scope(|scope| self.devices.iter().for_each(|device| _ = scope.spawn(|| work(device))));
+        std::thread::scope(|scope| {
+            self.devices
+                .iter()
+                .for_each(|device| _ = scope.spawn(|| work(device)))
+        });
         failure.into_inner().map_or(Ok(()), Err)?;
 
         let lines = table::lines(runs, results.into_inner());
         let mut markdown = table::markdown(&self.experiment.title, &lines);
-        for (number, of_corpus) in lines.chunk_by(|one, other| one.corpus == other.corpus).enumerate() {
+        for (number, of_corpus) in lines
+            .chunk_by(|one, other| one.corpus == other.corpus)
+            .enumerate()
+        {
             for (kind, picture) in pictures::draw(of_corpus) {
                 let name = format!("{}-{}-{kind}.svg", number + 1, slug(&of_corpus[0].corpus));
                 write(self.out.join(&name), &picture)?;
@@ -104,17 +136,17 @@ impl Setup<'_> {
 
     /// The training, dev and test data of a run.
     fn data(&self, run: &Run, settings: &Settings) -> Result<(Corpus, Corpus, Option<Corpus>)> {
-        let (files, options) = (
-            &self.experiment.corpora[&run.corpus],
-            ReadOptions { input_columns: settings.input_columns(), ..self.reading.clone() },
-        );
+        let files = &self.experiment.corpora[&run.corpus];
+        let options = ReadOptions {
+            input_columns: settings.input_columns(),
+            ..self.reading.clone()
+        };
         let read = |path: &PathBuf| Corpus::read(std::slice::from_ref(path), &options);
-        let (mut data, dev, mut test) = (
-            read(&files.train)?,
-            files.dev.as_ref().map(read).transpose()?,
-            files.test.as_ref().map(read).transpose()?,
-        );
-        data.sentences.truncate(self.sentences.unwrap_or(usize::MAX));
+        let mut data = read(&files.train)?;
+        let dev = files.dev.as_ref().map(read).transpose()?;
+        let mut test = files.test.as_ref().map(read).transpose()?;
+        data.sentences
+            .truncate(self.sentences.unwrap_or(usize::MAX));
         if let Some(fold) = run.fold {
             let parts = assign_parts(
                 data.sentences.len(),
@@ -122,8 +154,14 @@ impl Setup<'_> {
                 Some(1),
             );
             let mut parts = parts.into_iter();
-            let sentences = data.sentences.extract_if(.., |_| parts.next() == Some(fold)).collect();
-            test = Some(Corpus { sentences, ..data.clone() });
+            let sentences = data
+                .sentences
+                .extract_if(.., |_| parts.next() == Some(fold))
+                .collect();
+            test = Some(Corpus {
+                sentences,
+                ..data.clone()
+            });
         }
         // The same sentences are held out for every seed, so that rows differ in nothing else.
         let (data, dev) = match dev {
@@ -133,7 +171,12 @@ impl Setup<'_> {
         Ok((data, dev, test))
     }
 
-    fn execute(&self, run: &Run, checksums: &HashMap<&Path, Option<u32>>, device: &Device) -> Result<RunResult> {
+    fn execute(
+        &self,
+        run: &Run,
+        checksums: &HashMap<&Path, Option<u32>>,
+        device: &Device,
+    ) -> Result<RunResult> {
         let mut settings = match &run.candidate.settings {
             Ok(settings) => settings.clone(),
             Err(missing) => return Ok(Err(format!("needs --value {missing}=…"))),
@@ -143,7 +186,10 @@ impl Setup<'_> {
         let identity = (
             settings.to_toml(),
             train::fingerprint(&settings, [&data, &dev].into_iter().chain(&test)),
-            settings.files().map(|path| checksums[path]).collect::<Vec<_>>(),
+            settings
+                .files()
+                .map(|path| checksums[path])
+                .collect::<Vec<_>>(),
         );
         let name = format!(
             "{}-{}-seed{}-{:08x}",
@@ -153,8 +199,9 @@ impl Setup<'_> {
             crc32fast::hash(format!("{identity:?}").as_bytes())
         );
         let out = self.out.join("runs").join(name);
-        if let Some(outcome) =
-            std::fs::read(out.join(OUTCOME_FILE)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok())
+        if let Some(outcome) = std::fs::read(out.join(OUTCOME_FILE))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
         {
             return Ok(Ok(outcome));
         }
@@ -176,15 +223,24 @@ impl Setup<'_> {
             stop: self.stop,
         };
         let (model, progress) = match train::train(job, |_| {}) {
-            Err(train::Error::NotFinite { epoch, .. }) => return Ok(Err(format!("diverged in epoch {epoch}"))),
+            Err(train::Error::NotFinite { epoch, .. }) => {
+                return Ok(Err(format!("diverged in epoch {epoch}")));
+            }
             Err(train::Error::Busy(_)) => {
-                return Ok(Err("the same run is going on elsewhere; run the command again afterwards".into()));
+                return Ok(Err(
+                    "the same run is going on elsewhere; run the command again afterwards".into(),
+                ));
             }
             Err(train::Error::Interrupted) => return Err(Error::Interrupted),
             outcome => outcome?,
         };
         let report = test
-            .map(|test| train::evaluate(&mut Tagger::new(&model)?, &train::gold_for(&model, test)?.sentences))
+            .map(|test| {
+                train::evaluate(
+                    &mut Tagger::new(&model)?,
+                    &train::gold_for(&model, test)?.sentences,
+                )
+            })
             .transpose()?;
         let outcome = Outcome {
             dev_f1: progress.best().map_or(0.0, |best| best.dev_f1),
@@ -200,7 +256,10 @@ impl Setup<'_> {
                 .collect(),
             epochs: progress.epochs,
         };
-        write(out.join(OUTCOME_FILE), &serde_json::to_string(&outcome).expect("an outcome is plain data"))?;
+        write(
+            out.join(OUTCOME_FILE),
+            &serde_json::to_string(&outcome).expect("an outcome is plain data"),
+        )?;
         // It is several times the model's size, and a finished run has no use for it.
         let _ = std::fs::remove_file(out.join(train::CHECKPOINT_FILE));
         Ok(Ok(outcome))

@@ -30,13 +30,28 @@ pub type RunResult = std::result::Result<Outcome, String>;
 
 impl Experiment {
     pub fn runs(&self, candidates: &[Candidate]) -> Vec<Run> {
-        let folds: Vec<_> = if self.folds == 0 { vec![None] } else { (0..self.folds).map(Some).collect() };
+        let folds: Vec<_> = if self.folds == 0 {
+            vec![None]
+        } else {
+            (0..self.folds).map(Some).collect()
+        };
         let mut runs = Vec::new();
-        for (corpus, candidate) in
-            self.corpora.keys().flat_map(|corpus| candidates.iter().map(move |candidate| (corpus, candidate)))
+        for (corpus, candidate) in self
+            .corpora
+            .keys()
+            .flat_map(|corpus| candidates.iter().map(move |candidate| (corpus, candidate)))
         {
-            for (&seed, &fold) in self.seeds.iter().flat_map(|seed| folds.iter().map(move |fold| (seed, fold))) {
-                runs.push(Run { corpus: corpus.clone(), candidate: candidate.clone(), seed, fold });
+            for (&seed, &fold) in self
+                .seeds
+                .iter()
+                .flat_map(|seed| folds.iter().map(move |fold| (seed, fold)))
+            {
+                runs.push(Run {
+                    corpus: corpus.clone(),
+                    candidate: candidate.clone(),
+                    seed,
+                    fold,
+                });
             }
         }
         runs

@@ -18,11 +18,16 @@ type Measure = fn(&Outcome) -> Option<f64>;
 
 const DEV_F1: Measure = |outcome| Some(outcome.dev_f1);
 pub const TEST_F1: Measure = |outcome| Some(outcome.test?.f1);
-pub const SECONDS: Measure = |outcome| Some(outcome.epochs.iter().map(|epoch| epoch.train_seconds).sum());
+pub const SECONDS: Measure =
+    |outcome| Some(outcome.epochs.iter().map(|epoch| epoch.train_seconds).sum());
 /// Each with its heading, and whether only a chosen line shows it.
 const MEASURES: [(&str, Measure, bool); 6] = [
     ("Dev F1", DEV_F1, false),
-    ("Test precision", |outcome| Some(outcome.test?.precision), true),
+    (
+        "Test precision",
+        |outcome| Some(outcome.test?.precision),
+        true,
+    ),
     ("Test recall", |outcome| Some(outcome.test?.recall), true),
     ("Test F1", TEST_F1, true),
     ("Epochs", |outcome| Some(outcome.epochs.len() as f64), false),
@@ -33,8 +38,14 @@ impl Line {
     /// The mean, and with several runs their sample standard deviation.
     pub fn summary(&self, measure: impl Fn(&Outcome) -> Option<f64>) -> Option<(f64, Option<f64>)> {
         let values: Vec<f64> = self.outcomes.iter().filter_map(measure).collect();
-        let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
-        let deviation = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt();
+        let count = values.len() as f64;
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let deviation = (values
+            .iter()
+            .map(|value| (value - mean).powi(2))
+            .sum::<f64>()
+            / (count - 1.0))
+            .sqrt();
         (count > 0.0).then_some((mean, (count > 1.0).then_some(deviation)))
     }
 
@@ -44,16 +55,30 @@ impl Line {
     }
 
     fn summaries(&self) -> impl Iterator<Item = Option<(f64, Option<f64>)>> {
-        MEASURES.iter().map(|(_, measure, is_test)| self.summary(measure).filter(|_| self.is_chosen || !is_test))
+        MEASURES.iter().map(|(_, measure, is_test)| {
+            self.summary(measure).filter(|_| self.is_chosen || !is_test)
+        })
     }
 }
 
 pub fn lines(runs: &[Run], results: Vec<RunResult>) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
     for (run, result) in runs.iter().zip(results) {
-        let (corpus, row, point) = (run.corpus.clone(), run.candidate.row.clone(), run.candidate.point.clone());
-        if lines.last().is_none_or(|last| (&last.corpus, &last.row, &last.point) != (&corpus, &row, &point)) {
-            lines.push(Line { corpus, row, point, outcomes: Vec::new(), failure: None, is_chosen: false });
+        let corpus = run.corpus.clone();
+        let row = run.candidate.row.clone();
+        let point = run.candidate.point.clone();
+        if lines
+            .last()
+            .is_none_or(|last| (&last.corpus, &last.row, &last.point) != (&corpus, &row, &point))
+        {
+            lines.push(Line {
+                corpus,
+                row,
+                point,
+                outcomes: Vec::new(),
+                failure: None,
+                is_chosen: false,
+            });
         }
         let line = lines.last_mut().expect("one was just added");
         match result {
@@ -61,10 +86,18 @@ pub fn lines(runs: &[Run], results: Vec<RunResult>) -> Vec<Line> {
             Err(failure) => line.failure = Some(failure),
         }
     }
-    for of_row in lines.chunk_by_mut(|one, other| (&one.corpus, &one.row) == (&other.corpus, &other.row)) {
+    for of_row in
+        lines.chunk_by_mut(|one, other| (&one.corpus, &one.row) == (&other.corpus, &other.row))
+    {
         let dev = |line: &Line| line.summary(DEV_F1).map_or(0.0, |(mean, _)| mean);
-        let whole = of_row.iter_mut().rev().filter(|line| line.failure.is_none());
-        whole.max_by(|one, other| dev(one).total_cmp(&dev(other))).into_iter().for_each(|best| best.is_chosen = true);
+        let whole = of_row
+            .iter_mut()
+            .rev()
+            .filter(|line| line.failure.is_none());
+        whole
+            .max_by(|one, other| dev(one).total_cmp(&dev(other)))
+            .into_iter()
+            .for_each(|best| best.is_chosen = true);
     }
     lines
 }
@@ -72,18 +105,22 @@ pub fn lines(runs: &[Run], results: Vec<RunResult>) -> Vec<Line> {
 /// `text` as Markdown that shows just that.
 fn literal(text: &str) -> String {
     let escaped = |character: char| {
-        "\\`*_[]<>|&#~!".contains(character).then_some('\\').into_iter().chain([if character.is_control() {
-            ' '
-        } else {
-            character
-        }])
+        "\\`*_[]<>|&#~!"
+            .contains(character)
+            .then_some('\\')
+            .into_iter()
+            .chain([if character.is_control() {
+                ' '
+            } else {
+                character
+            }])
     };
     text.chars().flat_map(escaped).collect()
 }
 
 pub fn markdown(title: &str, lines: &[Line]) -> String {
-    let (has_points, has_failures) =
-        (lines.iter().any(|line| !line.point.is_empty()), lines.iter().any(|line| line.failure.is_some()));
+    let has_points = lines.iter().any(|line| !line.point.is_empty());
+    let has_failures = lines.iter().any(|line| line.failure.is_some());
     let row = |names: [String; 4], measures: Vec<String>, note: String| {
         let [corpus, row, point, runs] = names;
         let cells = [corpus, row]
@@ -94,29 +131,52 @@ pub fn markdown(title: &str, lines: &[Line]) -> String {
             .chain(has_failures.then_some(note));
         format!("| {} |\n", cells.collect::<Vec<_>>().join(" | "))
     };
-    let mut text = if title.is_empty() { String::new() } else { format!("# {}\n\n", literal(title)) };
+    let mut text = if title.is_empty() {
+        String::new()
+    } else {
+        format!("# {}\n\n", literal(title))
+    };
     text += &row(
         ["Corpus", "Model", "Settings", "Runs"].map(String::from),
         MEASURES.map(|measure| measure.0.into()).into(),
         "Note".into(),
     );
-    text += &row(["---", "---", "---", "---:"].map(String::from), vec!["---:".into(); MEASURES.len()], "---".into());
+    text += &row(
+        ["---", "---", "---", "---:"].map(String::from),
+        vec!["---:".into(); MEASURES.len()],
+        "---".into(),
+    );
     for line in lines {
         let cell = |summary| match summary {
             Some((mean, Some(deviation))) => format!("{mean:.1} ± {deviation:.1}"),
             Some((mean, None)) => format!("{mean:.1}"),
             None => String::new(),
         };
-        let names = [&line.corpus, &line.row, &line.point, &line.outcomes.len().to_string()].map(|name| literal(name));
-        text += &row(names, line.summaries().map(cell).collect(), literal(line.failure.as_deref().unwrap_or_default()));
+        let names = [
+            &line.corpus,
+            &line.row,
+            &line.point,
+            &line.outcomes.len().to_string(),
+        ]
+        .map(|name| literal(name));
+        text += &row(
+            names,
+            line.summaries().map(cell).collect(),
+            literal(line.failure.as_deref().unwrap_or_default()),
+        );
     }
     text
 }
 
 pub fn csv(lines: &[Line]) -> String {
     // A spreadsheet would run a cell that starts like a formula.
-    let text =
-        |cell: &str| if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.into() };
+    let text = |cell: &str| {
+        if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+            format!("'{cell}")
+        } else {
+            cell.into()
+        }
+    };
     let headings = MEASURES
         .iter()
         .map(|measure| measure.0.to_lowercase().replace(' ', "_"))
@@ -135,12 +195,17 @@ pub fn csv(lines: &[Line]) -> String {
             &line.is_chosen.to_string(),
             line.failure.as_deref().unwrap_or_default(),
         ];
-        let numbers =
-            line.summaries().flat_map(|summary| [summary.map(|both| both.0), summary.and_then(|both| both.1)]);
+        let numbers = line
+            .summaries()
+            .flat_map(|summary| [summary.map(|both| both.0), summary.and_then(|both| both.1)]);
         names
             .map(text)
             .into_iter()
-            .chain(numbers.map(|number| number.map(|number| format!("{number:.2}")).unwrap_or_default()))
+            .chain(numbers.map(|number| {
+                number
+                    .map(|number| format!("{number:.2}"))
+                    .unwrap_or_default()
+            }))
             .collect::<Vec<_>>()
     };
     let mut writer = csv::Writer::from_writer(Vec::new());
@@ -149,5 +214,6 @@ pub fn csv(lines: &[Line]) -> String {
         .chain(lines.iter().map(record))
         .try_for_each(|record| writer.write_record(record))
         .expect("a vector takes any bytes");
-    String::from_utf8(writer.into_inner().expect("a vector takes any bytes")).expect("the cells were text")
+    String::from_utf8(writer.into_inner().expect("a vector takes any bytes"))
+        .expect("the cells were text")
 }

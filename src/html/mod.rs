@@ -30,11 +30,23 @@ pub fn page_start(title: &str) -> String {
     )
 }
 
-/// The direction of most letters. A browser would go by the first, and get a sentence wrong that opens with a name.
+/// The direction of most letters. A browser would go by the first, and get a sentence wrong that
+/// opens with a name.
 pub fn direction(text: &str) -> &'static str {
-    let leftwards = [Script::Arabic, Script::Hebrew, Script::Syriac, Script::Thaana, Script::Nko, Script::Adlam]
-        .map(Script::full_name);
-    if scripts(text).map(|script| if leftwards.contains(&script) { 1 } else { -1 }).sum::<i64>() > 0 {
+    let leftwards = [
+        Script::Arabic,
+        Script::Hebrew,
+        Script::Syriac,
+        Script::Thaana,
+        Script::Nko,
+        Script::Adlam,
+    ]
+    .map(Script::full_name);
+    if scripts(text)
+        .map(|script| if leftwards.contains(&script) { 1 } else { -1 })
+        .sum::<i64>()
+        > 0
+    {
         "rtl"
     } else {
         "ltr"
@@ -62,30 +74,65 @@ pub struct Mark<'a> {
 
 /// A sentence's entities; or with plain tags, each of its tokens.
 pub fn marks(tagged: &Tagged, is_plain: bool) -> Vec<Mark<'_>> {
-    let edges: Vec<usize> = tagged.text.char_indices().map(|(at, _)| at).chain([tagged.text.len()]).collect();
+    let edges: Vec<usize> = tagged
+        .text
+        .char_indices()
+        .map(|(at, _)| at)
+        .chain([tagged.text.len()])
+        .collect();
     let byte = |offset: usize| edges.get(offset.wrapping_sub(tagged.start)).copied();
     let mark = |start, end, label, probability| {
-        Some(Mark { bytes: byte(start)?..byte(end)?, label, probability: Some(probability) })
+        Some(Mark {
+            bytes: byte(start)?..byte(end)?,
+            label,
+            probability: Some(probability),
+        })
     };
     if is_plain {
-        let tokens = tagged.offsets.iter().zip(&tagged.tags).zip(&tagged.probabilities);
+        let tokens = tagged
+            .offsets
+            .iter()
+            .zip(&tagged.tags)
+            .zip(&tagged.probabilities);
         return tokens
-            .filter_map(|((&[start, end], tag), &probability)| mark(start, end, tag.as_str(), probability))
+            .filter_map(|((&[start, end], tag), &probability)| {
+                mark(start, end, tag.as_str(), probability)
+            })
             .collect();
     }
-    tagged.spans.iter().filter_map(|span| mark(span.start, span.end, &span.label, span.probability)).collect()
+    tagged
+        .spans
+        .iter()
+        .filter_map(|span| mark(span.start, span.end, &span.label, span.probability))
+        .collect()
 }
 
 /// A paragraph of `text` with `marks`, which are in order.
 pub fn sentence(text: &str, marks: &[Mark]) -> String {
-    let (mut html, mut written) = (format!("<p class=\"nishan\" dir=\"{}\">", direction(text)), 0);
-    for Mark { bytes, label, probability } in marks {
-        let Some((before, own)) = text.get(written..bytes.start).zip(text.get(bytes.clone())) else { continue };
-        let (before, own, name) = (encode_text(before), encode_text(own), encode_double_quoted_attribute(label));
-        let title =
-            probability.map(|probability| format!(" title=\"{:.1}%\"", 100.0 * probability)).unwrap_or_default();
-        write!(html, "{before}<mark data-label=\"{name}\" style=\"--hue:{}\"{title}>{own}</mark>", hue(label))
-            .expect("a string takes any text");
+    let mut html = format!("<p class=\"nishan\" dir=\"{}\">", direction(text));
+    let mut written = 0;
+    for Mark {
+        bytes,
+        label,
+        probability,
+    } in marks
+    {
+        let Some((before, own)) = text.get(written..bytes.start).zip(text.get(bytes.clone()))
+        else {
+            continue;
+        };
+        let before = encode_text(before);
+        let own = encode_text(own);
+        let name = encode_double_quoted_attribute(label);
+        let title = probability
+            .map(|probability| format!(" title=\"{:.1}%\"", 100.0 * probability))
+            .unwrap_or_default();
+        write!(
+            html,
+            "{before}<mark data-label=\"{name}\" style=\"--hue:{}\"{title}>{own}</mark>",
+            hue(label)
+        )
+        .expect("a string takes any text");
         written = bytes.end;
     }
     html + &encode_text(&text[written..]) + "</p>\n"
@@ -93,6 +140,11 @@ pub fn sentence(text: &str, marks: &[Mark]) -> String {
 
 /// Sentences with their style, for a notebook or another page.
 pub fn fragment(sentences: &[Tagged], is_plain: bool) -> String {
-    let paragraphs = sentences.iter().map(|tagged| sentence(&tagged.text, &marks(tagged, is_plain)));
-    format!("<style>\n{SENTENCE_STYLE}</style>\n{}", paragraphs.collect::<String>())
+    let paragraphs = sentences
+        .iter()
+        .map(|tagged| sentence(&tagged.text, &marks(tagged, is_plain)));
+    format!(
+        "<style>\n{SENTENCE_STYLE}</style>\n{}",
+        paragraphs.collect::<String>()
+    )
 }

@@ -1,7 +1,8 @@
-//! The container of models and checkpoints: a safetensors file of matrices and byte strings, with a checksum.
+//! The container of models and checkpoints: a safetensors file of matrices and byte strings, with a
+//! checksum.
 //!
-//! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, their scales: a column of
-//! those for its rows, or a row for its columns.
+//! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, their scales: a
+//! column of those for its rows, or a row for its columns.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -28,7 +29,10 @@ const CHECKSUM: &str = "checksum";
 /// A matrix with fewer rows is never rounded.
 const FEWEST_ROUNDED_ROWS: usize = 32;
 
-const _: () = assert!(cfg!(target_endian = "little"), "safetensors are little-endian, and floats are not converted");
+const _: () = assert!(
+    cfg!(target_endian = "little"),
+    "safetensors are little-endian, and floats are not converted"
+);
 
 enum Floats<'a> {
     Tensor(Tensor),
@@ -53,7 +57,8 @@ struct Matrix<'a> {
 }
 
 impl Matrix<'_> {
-    /// The shape of its scales, if it may be rounded. An embedding has its own, and so has each output of a layer.
+    /// The shape of its scales, if it may be rounded. An embedding has its own, and so has each
+    /// output of a layer.
     fn scales_shape(&self) -> Option<[usize; 2]> {
         let [rows, columns] = self.shape;
         match self.role.filter(|_| rows >= FEWEST_ROUNDED_ROWS)? {
@@ -72,13 +77,20 @@ pub struct Contents<'a> {
 
 /// For each element of a matrix in turn, its place among scales of the given shape.
 fn scale_places([rows, columns]: [usize; 2], scales: [usize; 2]) -> impl Iterator<Item = usize> {
-    (0..rows).flat_map(move |row| (0..columns).map(move |column| if scales[0] == 1 { column } else { row }))
+    (0..rows).flat_map(move |row| {
+        (0..columns).map(move |column| if scales[0] == 1 { column } else { row })
+    })
 }
 
 impl<'a> Contents<'a> {
     fn add_tensor(&mut self, name: String, tensor: &Tensor, role: Option<Role>) {
         let shape = [tensor.height(), tensor.columns()];
-        self.matrices.push(Matrix { name, shape, floats: Floats::Tensor(tensor.clone()), role });
+        self.matrices.push(Matrix {
+            name,
+            shape,
+            floats: Floats::Tensor(tensor.clone()),
+            role,
+        });
     }
 
     pub fn add_parameters(&mut self, parameters: &Parameters) {
@@ -98,7 +110,12 @@ impl<'a> Contents<'a> {
     pub fn add_embeddings(&mut self, name: &str, columns: usize, floats: &'a [f32]) {
         let shape = [floats.len() / columns, columns];
         let floats = Floats::Host(floats.into());
-        self.matrices.push(Matrix { name: name.into(), shape, floats, role: Some(Role::Embedding) });
+        self.matrices.push(Matrix {
+            name: name.into(),
+            shape,
+            floats,
+            role: Some(Role::Embedding),
+        });
     }
 
     /// The names can be read from the file, so none may be a word of a user's text.
@@ -111,7 +128,10 @@ impl<'a> Contents<'a> {
     }
 
     pub fn add_json(&mut self, name: &str, value: &impl Serialize) {
-        self.add_bytes(name.into(), serde_json::to_vec(value).expect("descriptions are plain data"));
+        self.add_bytes(
+            name.into(),
+            serde_json::to_vec(value).expect("descriptions are plain data"),
+        );
     }
 
     fn add_bytes(&mut self, name: String, bytes: Vec<u8>) {
@@ -120,41 +140,77 @@ impl<'a> Contents<'a> {
 
     /// Rounds the large matrices to 8 bits.
     pub fn round(&mut self) -> Result<()> {
-        let rounded: Vec<Matrix> = self.matrices.extract_if(.., |matrix| matrix.scales_shape().is_some()).collect();
+        let rounded: Vec<Matrix> = self
+            .matrices
+            .extract_if(.., |matrix| matrix.scales_shape().is_some())
+            .collect();
         for matrix in rounded {
             let scales_shape = matrix.scales_shape().expect("only these were taken");
-            let Matrix { name, shape, floats, .. } = matrix;
+            let Matrix {
+                name,
+                shape,
+                floats,
+                ..
+            } = matrix;
             let mut scales = vec![0.0f32; scales_shape[0] * scales_shape[1]];
             let integers = floats.inspect(|floats| {
                 let placed = || scale_places(shape, scales_shape).zip(floats);
                 placed().for_each(|(place, value)| scales[place] = scales[place].max(value.abs()));
-                scales.iter_mut().for_each(|scale| *scale = scale_for(*scale, MAX_WEIGHT));
-                placed().map(|(place, value)| ((value / scales[place]).round() as i8).cast_unsigned()).collect()
+                scales
+                    .iter_mut()
+                    .for_each(|scale| *scale = scale_for(*scale, MAX_WEIGHT));
+                placed()
+                    .map(|(place, value)| ((value / scales[place]).round() as i8).cast_unsigned())
+                    .collect()
             })?;
             let floats = Floats::Host(scales.into());
-            self.matrices.push(Matrix { name: format!("{name}.steps"), shape: scales_shape, floats, role: None });
+            self.matrices.push(Matrix {
+                name: format!("{name}.steps"),
+                shape: scales_shape,
+                floats,
+                role: None,
+            });
             self.bytes.push((name, Dtype::I8, shape.into(), integers));
         }
         Ok(())
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        write_atomically(path, |out| self.write_to(out)).map_err(|source| Error::Write { path: path.into(), source })
+        write_atomically(path, |out| self.write_to(out)).map_err(|source| Error::Write {
+            path: path.into(),
+            source,
+        })
     }
 
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         // The matrices come first, so that they are aligned.
-        let matrices =
-            self.matrices.iter().map(|Matrix { name, shape, .. }| (name.as_str(), Dtype::F32, shape.to_vec()));
-        let others = self.bytes.iter().map(|(name, dtype, shape, _)| (name.as_str(), *dtype, shape.clone()));
+        let matrices = self
+            .matrices
+            .iter()
+            .map(|Matrix { name, shape, .. }| (name.as_str(), Dtype::F32, shape.to_vec()));
+        let others = self
+            .bytes
+            .iter()
+            .map(|(name, dtype, shape, _)| (name.as_str(), *dtype, shape.clone()));
         let mut end = 0;
-        let entries = matrices.chain(others).chain([(CHECKSUM, Dtype::U8, vec![4])]).map(|(name, dtype, shape)| {
-            let start = end;
-            end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
-            (name.to_owned(), TensorInfo { dtype, shape, data_offsets: (start, end) })
-        });
+        let entries = matrices
+            .chain(others)
+            .chain([(CHECKSUM, Dtype::U8, vec![4])])
+            .map(|(name, dtype, shape)| {
+                let start = end;
+                end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
+                (
+                    name.to_owned(),
+                    TensorInfo {
+                        dtype,
+                        shape,
+                        data_offsets: (start, end),
+                    },
+                )
+            });
         let format = HashMap::from([(FORMAT_KEY.to_owned(), FORMAT.to_string())]);
-        let metadata = Metadata::new(Some(format), entries.collect()).expect("the entries lie end to end");
+        let metadata =
+            Metadata::new(Some(format), entries.collect()).expect("the entries lie end to end");
         let mut header = serde_json::to_vec(&metadata).expect("a header is plain data");
         header.resize(header.len().next_multiple_of(8), b' ');
 
@@ -166,14 +222,17 @@ impl<'a> Contents<'a> {
             out.write_all(bytes)
         };
         for Matrix { floats, .. } in &self.matrices {
-            floats.inspect(|floats| put(bytemuck::cast_slice(floats))).map_err(io::Error::other)??;
+            floats
+                .inspect(|floats| put(bytemuck::cast_slice(floats)))
+                .map_err(io::Error::other)??;
         }
         self.bytes.iter().try_for_each(|entry| put(&entry.3))?;
         out.write_all(&checksum.finalize().to_le_bytes())
     }
 }
 
-/// A file whose layout and checksum have been checked. What is read from it is at most four times its size.
+/// A file whose layout and checksum have been checked. What is read from it is at most four times
+/// its size.
 pub struct Archive<'a> {
     name: String,
     format: u32,
@@ -184,26 +243,47 @@ pub struct Archive<'a> {
 impl<'a> Archive<'a> {
     /// Shows the archive at `path` to `read`.
     pub fn open<T>(path: &Path, read: impl FnOnce(&Archive) -> Result<T>) -> Result<T> {
-        let unreadable = |source| Error::Read { path: path.into(), source };
+        let unreadable = |source| Error::Read {
+            path: path.into(),
+            source,
+        };
         let file = File::open(path).map_err(unreadable)?;
-        // SAFETY: our own writers replace files and never change them in place. The map ends with this call.
+        // SAFETY: our own writers replace files and never change them in place. The map ends with
+        // this call.
         let bytes = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
         read(&Archive::parse(&path.display().to_string(), &bytes)?)
     }
 
     pub fn parse(name: &str, bytes: &'a [u8]) -> Result<Archive<'a>> {
-        let damaged = |cause: String| Error::Damaged { file: name.into(), cause };
-        let (header, metadata) = SafeTensors::read_metadata(bytes).map_err(|error| damaged(error.to_string()))?;
-        let format = metadata.metadata().as_ref().and_then(|keys| keys.get(FORMAT_KEY)?.parse::<u32>().ok());
+        let damaged = |cause: String| Error::Damaged {
+            file: name.into(),
+            cause,
+        };
+        let (header, metadata) =
+            SafeTensors::read_metadata(bytes).map_err(|error| damaged(error.to_string()))?;
+        let format = metadata
+            .metadata()
+            .as_ref()
+            .and_then(|keys| keys.get(FORMAT_KEY)?.parse::<u32>().ok());
         let format = match format {
             Some(format @ 1..=FORMAT) => format,
-            Some(format) if format > FORMAT => return Err(Error::Newer { file: name.into(), format }),
+            Some(format) if format > FORMAT => {
+                return Err(Error::Newer {
+                    file: name.into(),
+                    format,
+                });
+            }
             _ => return Err(damaged("it has no Nishan format version".into())),
         };
         let data = &bytes[8 + header..];
         match data.split_last_chunk() {
             Some((rest, &stored)) if crc32fast::hash(rest) == u32::from_le_bytes(stored) => {
-                Ok(Archive { name: name.into(), format, metadata, data })
+                Ok(Archive {
+                    name: name.into(),
+                    format,
+                    metadata,
+                    data,
+                })
             }
             _ => Err(damaged("its checksum does not match".into())),
         }
@@ -214,12 +294,19 @@ impl<'a> Archive<'a> {
     }
 
     pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
-        Error::Damaged { file: self.name.clone(), cause: cause.to_string() }
+        Error::Damaged {
+            file: self.name.clone(),
+            cause: cause.to_string(),
+        }
     }
 
     /// For a sound file that holds something else than was `wanted`.
     pub fn other_kind(&self, wanted: &'static str, maker: &'static str) -> Error {
-        Error::OtherKind { file: self.name.clone(), wanted, maker }
+        Error::OtherKind {
+            file: self.name.clone(),
+            wanted,
+            maker,
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -229,33 +316,50 @@ impl<'a> Archive<'a> {
     fn entry(&self, name: &str, dtype: Dtype) -> Result<(&[usize], &[u8])> {
         let info = self.metadata.info(name).filter(|info| info.dtype == dtype);
         let info = info.ok_or_else(|| self.damaged(format_args!("it lacks {name}")))?;
-        Ok((&info.shape, &self.data[info.data_offsets.0..info.data_offsets.1]))
+        Ok((
+            &info.shape,
+            &self.data[info.data_offsets.0..info.data_offsets.1],
+        ))
     }
 
     fn two_dimensional(&self, name: &str, dtype: Dtype) -> Result<([usize; 2], &[u8])> {
         let (shape, bytes) = self.entry(name, dtype)?;
-        Ok((shape.try_into().map_err(|_| self.damaged(format_args!("{name} is not a matrix")))?, bytes))
+        Ok((
+            shape
+                .try_into()
+                .map_err(|_| self.damaged(format_args!("{name} is not a matrix")))?,
+            bytes,
+        ))
     }
 
     fn unrounded(&self, name: &str) -> Result<([usize; 2], Cow<'_, [f32]>)> {
         let (shape, bytes) = self.two_dimensional(name, Dtype::F32)?;
         Ok((
             shape,
-            bytemuck::try_cast_slice(bytes).map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::from),
+            bytemuck::try_cast_slice(bytes)
+                .map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::from),
         ))
     }
 
     /// A matrix's shape and elements.
     pub fn floats(&self, name: &str) -> Result<([usize; 2], Cow<'_, [f32]>)> {
-        let Ok((shape, integers)) = self.two_dimensional(name, Dtype::I8) else { return self.unrounded(name) };
+        let Ok((shape, integers)) = self.two_dimensional(name, Dtype::I8) else {
+            return self.unrounded(name);
+        };
         let (scales_shape, scales) = self.unrounded(&format!("{name}.steps"))?;
         if integers.is_empty() || ![[shape[0], 1], [1, shape[1]]].contains(&scales_shape) {
             return Err(self.damaged(format_args!("the scales of {name} do not fit it")));
         }
-        let mut floats: Vec<f32> = integers.iter().map(|integer| integer.cast_signed().into()).collect();
+        let mut floats: Vec<f32> = integers
+            .iter()
+            .map(|integer| integer.cast_signed().into())
+            .collect();
         for (number, row) in floats.chunks_exact_mut(shape[1]).enumerate() {
             match scales_shape == [1, shape[1]] {
-                true => row.iter_mut().zip(&*scales).for_each(|(value, scale)| *value *= scale),
+                true => row
+                    .iter_mut()
+                    .zip(&*scales)
+                    .for_each(|(value, scale)| *value *= scale),
                 false => row.iter_mut().for_each(|value| *value *= scales[number]),
             }
         }
@@ -265,13 +369,17 @@ impl<'a> Archive<'a> {
     pub fn floats_of_shape(&self, name: &str, shape: [usize; 2]) -> Result<Cow<'_, [f32]>> {
         match self.floats(name)? {
             (found, floats) if found == shape => Ok(floats),
-            (found, _) => Err(self.damaged(format_args!("{name} has the shape {found:?}, not {shape:?}"))),
+            (found, _) => Err(self.damaged(format_args!(
+                "{name} has the shape {found:?}, not {shape:?}"
+            ))),
         }
     }
 
     /// Gives parameters that have just been declared their stored values, on `device`.
     pub fn load(&self, parameters: &Parameters, device: &Device) -> Result<()> {
-        parameters.allocate(device, |parameter| self.floats_of_shape(&parameter.name, parameter.shape()))
+        parameters.allocate(device, |parameter| {
+            self.floats_of_shape(&parameter.name, parameter.shape())
+        })
     }
 
     pub fn vocabulary(&self, name: &str) -> Result<Vocabulary> {
@@ -292,8 +400,10 @@ impl<'a> Archive<'a> {
     /// Overwrites `tensors` with what [`Contents::add_matrices`] stored.
     pub fn restore(&self, prefix: &str, tensors: &[Tensor]) -> Result<()> {
         for (number, tensor) in tensors.iter().enumerate() {
-            tensor
-                .upload(&self.floats_of_shape(&format!("{prefix}.{number}"), [tensor.height(), tensor.columns()])?)?;
+            tensor.upload(&self.floats_of_shape(
+                &format!("{prefix}.{number}"),
+                [tensor.height(), tensor.columns()],
+            )?)?;
         }
         Ok(())
     }

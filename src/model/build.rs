@@ -13,12 +13,23 @@ impl Model {
     /// An untrained model for `corpus`, on one CPU thread.
     pub fn new(settings: &Settings, corpus: &Corpus) -> Result<Model> {
         settings.check()?;
-        let key = Key::derive(settings.training.seed, corpus.sentences.iter().flat_map(Sentence::words));
+        let key = Key::derive(
+            settings.training.seed,
+            corpus.sentences.iter().flat_map(Sentence::words),
+        );
         let mut lexicon = Lexicon::new(settings, key)?;
         let vectors = pretrained::character_vectors(settings)?;
-        vectors.iter().for_each(|(character, _)| _ = lexicon.characters.add(character));
+        vectors
+            .iter()
+            .for_each(|(character, _)| _ = lexicon.characters.add(character));
         lexicon.text_profile.pretrained_characters = vectors.len();
-        let model = Model::build(settings, TagSet::new(corpus, settings.decoder.scheme), lexicon, corpus, None)?;
+        let model = Model::build(
+            settings,
+            TagSet::new(corpus, settings.decoder.scheme),
+            lexicon,
+            corpus,
+            None,
+        )?;
         if let Some(table) = model.network.table_of(Names::Characters) {
             let floats: Vec<f32> = vectors.into_iter().flat_map(|(_, vector)| vector).collect();
             let mut table = table.write(&Batch::default());
@@ -31,14 +42,27 @@ impl Model {
     pub fn grown(&self, settings: &Settings, corpus: &Corpus) -> Result<Model> {
         settings.check()?;
         let asked = settings.without_paths();
-        let mut pairs = self.settings.fine_tuned_as(&asked).entries().into_iter().zip(asked.entries());
+        let mut pairs = self
+            .settings
+            .fine_tuned_as(&asked)
+            .entries()
+            .into_iter()
+            .zip(asked.entries());
         if let Some(((key, old), (_, new))) = pairs.find(|(old, new)| old != new) {
             let help = "fine-tuning may change only [training], dropout and the hiding of words";
-            return Err(Error::Setting(format!("the model to start from has {key} = {old}, not {new}\nhelp: {help}")));
+            return Err(Error::Setting(format!(
+                "the model to start from has {key} = {old}, not {new}\nhelp: {help}"
+            )));
         }
         let mut tags = TagSet::clone(&self.tags);
         tags.extend(corpus)?;
-        Model::build(settings, tags, Lexicon::clone(&self.lexicon), corpus, Some(self))
+        Model::build(
+            settings,
+            tags,
+            Lexicon::clone(&self.lexicon),
+            corpus,
+            Some(self),
+        )
     }
 
     fn build(
@@ -52,13 +76,19 @@ impl Model {
             return Err(Error::NoLabels);
         }
         limits::check_tags(settings, tags.len())?;
-        corpus.sentences.iter().try_for_each(|sentence| limits::check_sentence(settings, sentence))?;
+        corpus
+            .sentences
+            .iter()
+            .try_for_each(|sentence| limits::check_sentence(settings, sentence))?;
         lexicon.extend(settings, &corpus.sentences);
         let network = Network::new(settings, &lexicon, tags.len());
         limits::check_size(network.parameters.elements())?;
         let device = Device::Cpu(Cpu::default());
-        let renumbering = old.map(|old| Renumbering::between(&old.lexicon, &lexicon)).unwrap_or_default();
-        // Weights start in their sorted places. Otherwise the seed would tell in which order their words came.
+        let renumbering = old
+            .map(|old| Renumbering::between(&old.lexicon, &lexicon))
+            .unwrap_or_default();
+        // Weights start in their sorted places. Otherwise the seed would tell in which order their
+        // words came.
         network.parameters.allocate(&device, |parameter| {
             let mut floats = parameter.initial(settings.training.seed);
             if let Some(old) = old.and_then(|old| old.weights().get(&parameter.name)) {
@@ -66,6 +96,12 @@ impl Model {
             }
             Ok::<_, Error>(floats.into())
         })?;
-        Ok(Model::assemble(settings.without_paths(), tags, lexicon, network, device))
+        Ok(Model::assemble(
+            settings.without_paths(),
+            tags,
+            lexicon,
+            network,
+            device,
+        ))
     }
 }

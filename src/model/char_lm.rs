@@ -1,7 +1,9 @@
-//! Next-character LSTMs, one for each direction, and the contextual string embeddings that they give.
+//! Next-character LSTMs, one for each direction, and the contextual string embeddings that they
+//! give.
 //!
-//! They read a sentence with a space before each word and at the end. A word's embedding is the forward state at the
-//! space after it and the backward state at the space before it (Akbik et al. 2018).
+//! They read a sentence with a space before each word and at the end. A word's embedding is the
+//! forward state at the space after it and the backward state at the space before it (Akbik et al.
+//! 2018).
 
 use std::path::Path;
 
@@ -61,18 +63,39 @@ impl CharLm {
     pub fn new(sizes: Sizes, characters: Vocabulary, seed: u64, device: &Device) -> Result<CharLm> {
         let model = CharLm::declare(sizes, characters);
         limits::check_size(model.parameters.elements())?;
-        model.parameters.allocate(device, |parameter| Ok::<_, device::Error>(parameter.initial(seed).into()))?;
+        model.parameters.allocate(device, |parameter| {
+            Ok::<_, device::Error>(parameter.initial(seed).into())
+        })?;
         Ok(model)
     }
 
     /// Its parameters have no memory yet.
     fn declare(sizes: Sizes, characters: Vocabulary) -> CharLm {
         let mut parameters = Parameters::default();
-        let embedding = Embedding::new(&mut parameters, "char_lm", characters.len() + 1, sizes.size, 1.0);
-        let lstm = Lstm::new(&mut parameters, "char_lm.lstm", sizes.size, sizes.hidden, Directions::Both);
+        let embedding = Embedding::new(
+            &mut parameters,
+            "char_lm",
+            characters.len() + 1,
+            sizes.size,
+            1.0,
+        );
+        let lstm = Lstm::new(
+            &mut parameters,
+            "char_lm.lstm",
+            sizes.size,
+            sizes.hidden,
+            Directions::Both,
+        );
         let softmaxes = ["char_lm.forward", "char_lm.backward"]
             .map(|name| Linear::new(&mut parameters, name, sizes.hidden, characters.len() + 2));
-        CharLm { sizes, characters, embedding, lstm, softmaxes, parameters }
+        CharLm {
+            sizes,
+            characters,
+            embedding,
+            lstm,
+            softmaxes,
+            parameters,
+        }
     }
 
     /// Its weights are shared if they are on `device` already.
@@ -99,8 +122,12 @@ impl CharLm {
         if !archive.has(ENTRY) {
             return Err(archive.other_kind("character language model", "`engine pretrain char-lm`"));
         }
-        let (sizes, characters): (Sizes, _) = (archive.json(ENTRY)?, archive.vocabulary(CHARACTERS)?);
-        if ![sizes.size, sizes.hidden].iter().all(|size| (1..=Sizes::LARGEST).contains(size)) {
+        let sizes: Sizes = archive.json(ENTRY)?;
+        let characters = archive.vocabulary(CHARACTERS)?;
+        if ![sizes.size, sizes.hidden]
+            .iter()
+            .all(|size| (1..=Sizes::LARGEST).contains(size))
+        {
             return Err(archive.damaged("its sizes are out of range"));
         }
         let model = CharLm::declare(sizes, characters);
@@ -119,13 +146,18 @@ impl CharLm {
         2 * self.sizes.hidden
     }
 
-    /// Records the LSTMs. Returns what they read, and each direction's states as parts to be joined.
+    /// Records the LSTMs. Returns what they read, and each direction's states as parts to be
+    /// joined.
     pub fn record(&self, tape: &mut Tape) -> device::Result<(Characters, [Part; 2])> {
-        let (count, rows) = (tape.layout.axis(), tape.layout.axis());
-        let (sequences, ids) = (tape.layout.segments(count, rows), tape.index(rows));
+        let count = tape.layout.axis();
+        let rows = tape.layout.axis();
+        let sequences = tape.layout.segments(count, rows);
+        let ids = tape.index(rows);
         let table = self.embedding.table.var(tape, None)?;
         let projected = self.lstm.projection.forward(tape, &table)?;
-        let states = self.lstm.recur(tape, &projected, sequences, Some(ids), false)?;
+        let states = self
+            .lstm
+            .recur(tape, &projected, sequences, Some(ids), false)?;
         Ok((Characters { sequences, ids }, Part::halves(&states)))
     }
 }
@@ -143,11 +175,21 @@ pub struct CharLmRunner {
 impl CharLmRunner {
     pub fn new(model: &CharLm, device: &Device) -> device::Result<CharLmRunner> {
         let mut tape = Tape::new(device, Mode::Infer);
-        let ((input, halves), words) = (model.to(device)?.record(&mut tape)?, tape.layout.axis());
+        let (input, halves) = model.to(device)?.record(&mut tape)?;
+        let words = tape.layout.axis();
         let spaces = [tape.index(words), tape.index(words)];
-        let parts = halves.into_iter().zip(spaces).map(|(half, index)| Part { index: Some(index), ..half });
+        let parts = halves.into_iter().zip(spaces).map(|(half, index)| Part {
+            index: Some(index),
+            ..half
+        });
         let output = ops::join(&mut tape, parts.collect(), None)?.value;
-        Ok(CharLmRunner { tape, batch: Batch::default(), input, spaces, output })
+        Ok(CharLmRunner {
+            tape,
+            batch: Batch::default(),
+            input,
+            spaces,
+            output,
+        })
     }
 
     /// Gives `take` the embeddings of all words of `sentences`, in order, some sentences at a time.
@@ -157,9 +199,12 @@ impl CharLmRunner {
         mut sentences: &[&Sentence],
         mut take: impl FnMut(&[f16]) -> Result<()>,
     ) -> Result<()> {
-        let (space, mut halves) = (model.characters.row(SPACE), Vec::new());
+        let space = model.characters.row(SPACE);
+        let mut halves = Vec::new();
         while !sentences.is_empty() {
-            let (mut ids, mut lengths, mut spaces) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
+            let mut ids = Vec::new();
+            let mut lengths = Vec::new();
+            let mut spaces = [Vec::new(), Vec::new()];
             while ids.len() < BATCH_CHARACTERS
                 && let Some(sentence) = sentences.split_off_first()
             {
@@ -167,15 +212,23 @@ impl CharLmRunner {
                 ids.push(space);
                 for word in sentence.words() {
                     spaces[1].push(ids.len() as u32 - 1);
-                    ids.extend(characters(word).take(LONGEST_WORD).map(|character| model.characters.row(character)));
+                    ids.extend(
+                        characters(word)
+                            .take(LONGEST_WORD)
+                            .map(|character| model.characters.row(character)),
+                    );
                     spaces[0].push(ids.len() as u32);
                     ids.push(space);
                 }
                 lengths.push(ids.len() - start);
             }
-            self.batch.set_segments(self.input.sequences, lengths.into_iter());
+            self.batch
+                .set_segments(self.input.sequences, lengths.into_iter());
             self.batch.set_index(self.input.ids, ids);
-            self.spaces.iter().zip(spaces).for_each(|(&index, rows)| self.batch.set_index(index, rows));
+            self.spaces
+                .iter()
+                .zip(spaces)
+                .for_each(|(&index, rows)| self.batch.set_index(index, rows));
             self.tape.run(&self.batch)?;
             self.output.inspect(&self.batch, |floats| {
                 halves.resize(floats.len(), f16::ZERO);
@@ -187,8 +240,8 @@ impl CharLmRunner {
     }
 }
 
-/// The embeddings of sentences that will be read again and again. They are in a file, of which the system holds as
-/// much in memory as fits.
+/// The embeddings of sentences that will be read again and again. They are in a file, of which the
+/// system holds as much in memory as fits.
 pub struct Remembered {
     sentences: Vocabulary,
     /// The first word of each sentence, counted over all of them.
@@ -199,18 +252,37 @@ pub struct Remembered {
 
 /// Each word with its length, so that no two sentences have the same key.
 fn key(sentence: &Sentence) -> String {
-    sentence.words().flat_map(|word| [word.len().to_string(), " ".into(), word.into()]).collect()
+    sentence
+        .words()
+        .flat_map(|word| [word.len().to_string(), " ".into(), word.into()])
+        .collect()
 }
 
 impl Remembered {
-    pub fn new(model: &CharLm, device: &Device, sentences: &[&Sentence], folder: &Path) -> Result<Remembered> {
-        let (mut keys, mut distinct, mut starts) = (Vocabulary::default(), sentences.to_vec(), vec![0]);
+    pub fn new(
+        model: &CharLm,
+        device: &Device,
+        sentences: &[&Sentence],
+        folder: &Path,
+    ) -> Result<Remembered> {
+        let mut keys = Vocabulary::default();
+        let mut distinct = sentences.to_vec();
+        let mut starts = vec![0];
         distinct.sort_by_key(|sentence| sentence.len());
         distinct.retain(|sentence| keys.len() == keys.add(&key(sentence)) as usize);
-        distinct.iter().for_each(|sentence| starts.push(starts[starts.len() - 1] + sentence.len()));
+        distinct
+            .iter()
+            .for_each(|sentence| starts.push(starts[starts.len() - 1] + sentence.len()));
         let mut spool = Spool::new(folder)?;
-        CharLmRunner::new(model, device)?.embed(model, &distinct, |halves| Ok(spool.extend(halves).map(drop)?))?;
-        Ok(Remembered { sentences: keys, starts, width: model.width(), halves: spool.finish()? })
+        CharLmRunner::new(model, device)?.embed(model, &distinct, |halves| {
+            Ok(spool.extend(halves).map(drop)?)
+        })?;
+        Ok(Remembered {
+            sentences: keys,
+            starts,
+            width: model.width(),
+            halves: spool.finish()?,
+        })
     }
 
     pub fn find(&self, sentence: &Sentence) -> Option<&[f16]> {

@@ -38,7 +38,11 @@ impl Preset {
     }
 
     pub fn description(&self) -> &'static str {
-        self.source.lines().next().unwrap_or_default().trim_start_matches("# ")
+        self.source
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("# ")
     }
 
     pub fn settings(&self) -> Settings {
@@ -50,18 +54,23 @@ fn nearest(typed: &str, known: impl Iterator<Item = String>) -> String {
     let likeness = |known: &String| {
         // A key may have been typed without its table, or in the wrong one.
         let [typed, known] = [typed, known].map(str::to_lowercase);
-        let [last_typed, last_known] = [&typed, &known].map(|name| name.rsplit('.').next().unwrap_or_default());
-        strsim::normalized_damerau_levenshtein(&typed, &known) + strsim::jaro_winkler(last_typed, last_known)
+        let [last_typed, last_known] =
+            [&typed, &known].map(|name| name.rsplit('.').next().unwrap_or_default());
+        strsim::normalized_damerau_levenshtein(&typed, &known)
+            + strsim::jaro_winkler(last_typed, last_known)
     };
-    known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+    known
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .unwrap_or_default()
 }
 
 /// Each value with its dotted key.
 pub(crate) fn flatten(table: Table) -> Vec<(String, Value)> {
     let entry = |(name, value): (String, Value)| match value {
-        Value::Table(inner) => {
-            flatten(inner).into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect()
-        }
+        Value::Table(inner) => flatten(inner)
+            .into_iter()
+            .map(|(key, value)| (format!("{name}.{key}"), value))
+            .collect(),
         value => vec![(name, value)],
     };
     table.into_iter().flat_map(entry).collect()
@@ -83,9 +92,12 @@ impl Settings {
 
     /// Overrides the keys that a TOML document names.
     pub fn apply_toml(&mut self, document: &str) -> Result<()> {
-        let table =
-            document.parse().map_err(|error: toml::de::Error| Error::Setting(error.to_string().trim_end().into()))?;
-        flatten(table).into_iter().try_for_each(|(key, value)| self.set_value(&key, |_| value))
+        let table = document.parse().map_err(|error: toml::de::Error| {
+            Error::Setting(error.to_string().trim_end().into())
+        })?;
+        flatten(table)
+            .into_iter()
+            .try_for_each(|(key, value)| self.set_value(&key, |_| value))
     }
 
     /// Applies `KEY=VALUE`. Text needs no quotes, and a list needs no brackets.
@@ -95,7 +107,11 @@ impl Settings {
                 "{assignment} has no value\nhelp: write KEY=VALUE, such as lstm.hidden=100"
             )));
         };
-        let parse = |text: &str| text.trim().parse().unwrap_or_else(|_| Value::from(text.trim()));
+        let parse = |text: &str| {
+            text.trim()
+                .parse()
+                .unwrap_or_else(|_| Value::from(text.trim()))
+        };
         self.set_value(key.trim(), |old| match (old, parse(text)) {
             (Value::Array(_), value) if !value.is_array() => {
                 Value::Array(text.split_terminator(',').map(parse).collect())
@@ -107,42 +123,83 @@ impl Settings {
 
     fn set_value(&mut self, key: &str, value: impl FnOnce(&Value) -> Value) -> Result<()> {
         let mut table = self.table();
-        let Some(slot) = key.split_once('.').and_then(|(section, name)| table.get_mut(section)?.get_mut(name)) else {
+        let Some(slot) = key
+            .split_once('.')
+            .and_then(|(section, name)| table.get_mut(section)?.get_mut(name))
+        else {
             let nearest = nearest(key, self.entries().into_iter().map(|(key, _)| key));
-            return Err(Error::Setting(format!("there is no setting {key}\nhelp: the nearest is {nearest}")));
+            return Err(Error::Setting(format!(
+                "there is no setting {key}\nhelp: the nearest is {nearest}"
+            )));
         };
         *slot = value(slot);
         let shown = slot.to_string();
-        let invalid = |error: toml::de::Error| Error::Setting(format!("{key} cannot be {shown}: {}", error.message()));
+        let invalid = |error: toml::de::Error| {
+            Error::Setting(format!("{key} cannot be {shown}: {}", error.message()))
+        };
         *self = table.try_into().map_err(invalid)?;
         Ok(())
     }
 
     pub fn check(&self) -> Result<()> {
-        let require = |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(Error::Setting(otherwise.into())) };
-        require(self.training.seed <= i64::MAX as u64, "training.seed must be under 2^63")?;
-        for (key, value) in flatten(Table::try_from(self).map_err(|error| Error::Setting(error.to_string()))?) {
+        let require = |holds: bool, otherwise: &str| {
+            if holds {
+                Ok(())
+            } else {
+                Err(Error::Setting(otherwise.into()))
+            }
+        };
+        require(
+            self.training.seed <= i64::MAX as u64,
+            "training.seed must be under 2^63",
+        )?;
+        for (key, value) in
+            flatten(Table::try_from(self).map_err(|error| Error::Setting(error.to_string()))?)
+        {
             let (lowest, highest) = bounds(&key);
-            let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-            require(items.len() <= MOST_ITEMS, &format!("{key} may have at most {MOST_ITEMS} entries"))?;
-            for number in
-                items.iter().filter_map(|item| item.as_float().or(item.as_integer().map(|whole| whole as f64)))
-            {
+            let items = value
+                .as_array()
+                .map_or(std::slice::from_ref(&value), Vec::as_slice);
+            require(
+                items.len() <= MOST_ITEMS,
+                &format!("{key} may have at most {MOST_ITEMS} entries"),
+            )?;
+            for number in items.iter().filter_map(|item| {
+                item.as_float()
+                    .or(item.as_integer().map(|whole| whole as f64))
+            }) {
                 require(
                     (lowest..=highest).contains(&number),
                     &format!("{key} is {number}, but must be from {lowest} to {highest}"),
                 )?;
             }
         }
-        let Settings { words, characters, pretrained, columns, lstm, attention, features, decoder, training, .. } =
-            self;
-        let reads_sentences = characters.encoder == Encoder::Lstm && characters.scope == Scope::Sentence;
-        let is_pretrained = named(&pretrained.words).or(named(&pretrained.char_lm)).is_some();
+        let Settings {
+            words,
+            characters,
+            pretrained,
+            columns,
+            lstm,
+            attention,
+            features,
+            decoder,
+            training,
+            ..
+        } = self;
+        let reads_sentences =
+            characters.encoder == Encoder::Lstm && characters.scope == Scope::Sentence;
+        let is_pretrained = named(&pretrained.words)
+            .or(named(&pretrained.char_lm))
+            .is_some();
         let embedded = words.size + words.case_size + columns.numbers.len();
         let has_inputs = embedded > 0 || self.has_characters() || is_pretrained;
-        require(has_inputs || !self.is_neural(), "the LSTM has no input\nhelp: set words.size or characters.encoder")?;
-        let has_layers =
-            has_inputs || attention.dense + attention.heads > 0 || decoder.transitions == TransitionKind::Token;
+        require(
+            has_inputs || !self.is_neural(),
+            "the LSTM has no input\nhelp: set words.size or characters.encoder",
+        )?;
+        let has_layers = has_inputs
+            || attention.dense + attention.heads > 0
+            || decoder.transitions == TransitionKind::Token;
         require(
             self.is_neural() || (features.window > 0 && !has_layers && !decoder.tanh),
             "with lstm.layers = 0, a model has sparse features and nothing else\nhelp: start from the crf preset",
@@ -172,7 +229,8 @@ impl Settings {
             "characters.feature = gazetteer needs features.gazetteers",
         )?;
         require(
-            self.has_characters() || (characters.feature == CharacterFeature::None && !characters.highway),
+            self.has_characters()
+                || (characters.feature == CharacterFeature::None && !characters.highway),
             "characters.feature and characters.highway need a characters.encoder",
         )?;
         require(
@@ -201,7 +259,10 @@ impl Settings {
         )?;
         require(
             attention.heads == 0 || self.attended_width().is_multiple_of(attention.heads),
-            &format!("attention.heads must divide the width that it attends over, {}", self.attended_width()),
+            &format!(
+                "attention.heads must divide the width that it attends over, {}",
+                self.attended_width()
+            ),
         )?;
         require(
             decoder.kind == Output::Crf || decoder.transitions == TransitionKind::Fixed,
@@ -209,10 +270,15 @@ impl Settings {
         )?;
         require(
             words.unit == Unit::Word
-                || (decoder.scheme == InnerScheme::Bio && !self.has_characters() && self.input_columns().is_empty()),
+                || (decoder.scheme == InnerScheme::Bio
+                    && !self.has_characters()
+                    && self.input_columns().is_empty()),
             "words.unit = character needs decoder.scheme = bio, no characters.encoder and no columns",
         )?;
-        require(lstm.layers == 0 || lstm.hidden > 0, "lstm.hidden must be at least 1")
+        require(
+            lstm.layers == 0 || lstm.hidden > 0,
+            "lstm.hidden must be at least 1",
+        )
     }
 
     /// The width of the LSTM's output.
@@ -222,7 +288,11 @@ impl Settings {
 
     /// The width after the dense layer, if there is one.
     fn attended_width(&self) -> usize {
-        if self.attention.dense > 0 { self.attention.dense } else { self.lstm_width() }
+        if self.attention.dense > 0 {
+            self.attention.dense
+        } else {
+            self.lstm_width()
+        }
     }
 }
 
@@ -237,10 +307,13 @@ fn bounds(key: &str) -> (f64, f64) {
         "characters.width" => (1.0, 11.0),
         "features.window" | "features.affixes" => (0.0, 11.0),
         "characters.longest" => (2.0, 1024.0),
-        "columns.numbers" | "features.columns" | "characters.feature_column" | "features.cluster_prefixes" => {
-            (1.0, 1000.0)
+        "columns.numbers"
+        | "features.columns"
+        | "characters.feature_column"
+        | "features.cluster_prefixes" => (1.0, 1000.0),
+        "characters.size" | "characters.hidden" | "characters.feature_size" | "columns.size" => {
+            (1.0, 4096.0)
         }
-        "characters.size" | "characters.hidden" | "characters.feature_size" | "columns.size" => (1.0, 4096.0),
         "training.batch_sentences"
         | "training.least_batches"
         | "training.batch_tokens"

@@ -15,24 +15,45 @@ pub struct Coverage {
 impl Model {
     /// The tokens of `sentences` that the pretrained word vectors cover, if the model has any.
     pub fn word_coverage(&self, sentences: &[Sentence]) -> Option<Coverage> {
-        let (vectors, mut coverage) = (self.lexicon.pretrained.words.as_ref()?, Coverage { covered: 0, total: 0 });
-        for sentence in sentences.iter().map(|sentence| self.settings.view(sentence)) {
+        let vectors = self.lexicon.pretrained.words.as_ref()?;
+        let mut coverage = Coverage {
+            covered: 0,
+            total: 0,
+        };
+        for sentence in sentences
+            .iter()
+            .map(|sentence| self.settings.view(sentence))
+        {
             coverage.total += sentence.len();
-            coverage.covered += sentence.words().filter(|word| vectors.own_vector(word).is_some()).count();
+            coverage.covered += sentence
+                .words()
+                .filter(|word| vectors.own_vector(word).is_some())
+                .count();
         }
         Some(coverage)
     }
 
-    /// The characters of `sentences` that the pretrained character vectors cover, if the model has any.
+    /// The characters of `sentences` that the pretrained character vectors cover, if the model has
+    /// any.
     pub fn character_coverage(&self, sentences: &[Sentence]) -> Option<Coverage> {
-        let (pretrained, mut coverage) =
-            (self.lexicon.text_profile.pretrained_characters, Coverage { covered: 0, total: 0 });
+        let pretrained = self.lexicon.text_profile.pretrained_characters;
+        let mut coverage = Coverage {
+            covered: 0,
+            total: 0,
+        };
         named(&self.settings.pretrained.characters)?;
-        for sentence in sentences.iter().map(|sentence| self.settings.view(sentence)) {
+        for sentence in sentences
+            .iter()
+            .map(|sentence| self.settings.view(sentence))
+        {
             for character in sentence.words().flat_map(characters) {
                 coverage.total += 1;
-                coverage.covered +=
-                    usize::from(self.lexicon.characters.find(character).is_some_and(|at| (at as usize) < pretrained));
+                coverage.covered += usize::from(
+                    self.lexicon
+                        .characters
+                        .find(character)
+                        .is_some_and(|at| (at as usize) < pretrained),
+                );
             }
         }
         Some(coverage)

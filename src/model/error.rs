@@ -29,19 +29,36 @@ pub enum Error {
     )]
     MissingColumn { place: Place, column: usize },
     #[error("{file}:{line}: {cause}")]
-    List { file: String, line: usize, cause: String },
+    List {
+        file: String,
+        line: usize,
+        cause: String,
+    },
     #[error("cannot read {}", path.display())]
-    Read { path: PathBuf, source: std::io::Error },
+    Read {
+        path: PathBuf,
+        source: std::io::Error,
+    },
     #[error("cannot write {}", path.display())]
-    Write { path: PathBuf, source: std::io::Error },
+    Write {
+        path: PathBuf,
+        source: std::io::Error,
+    },
     #[error(
         "{file} is not a Nishan model, or is damaged: {cause}\nhelp: `engine train` writes {MODEL_FILE}; if this is a copy, copy it again"
     )]
     Damaged { file: String, cause: String },
-    #[error("{file} has format {format}, but this release reads up to {}\nhelp: upgrade Nishan", FORMAT)]
+    #[error(
+        "{file} has format {format}, but this release reads up to {}\nhelp: upgrade Nishan",
+        FORMAT
+    )]
     Newer { file: String, format: u32 },
     #[error("{file} is not a {wanted}\nhelp: {maker} writes one")]
-    OtherKind { file: String, wanted: &'static str, maker: &'static str },
+    OtherKind {
+        file: String,
+        wanted: &'static str,
+        maker: &'static str,
+    },
     #[error(transparent)]
     Vectors(#[from] crate::vectors::ReadError),
     #[error(transparent)]

@@ -31,14 +31,15 @@ impl<'a> Example<'a> {
         }
     }
 
-    /// Cuts `examples` into batches of at most so many sentences and tokens, and 12 characters for each of those
-    /// tokens. A sentence that is longer than that has a batch to itself.
+    /// Cuts `examples` into batches of at most so many sentences and tokens, and 12 characters for
+    /// each of those tokens. A sentence that is longer than that has a batch to itself.
     pub fn batches<'b, 'c>(
         examples: &'b [&'c Example<'a>],
         sentences: usize,
         tokens: usize,
     ) -> Vec<&'b [&'c Example<'a>]> {
-        let (mut rest, mut batches) = (examples, Vec::new());
+        let mut rest = examples;
+        let mut batches = Vec::new();
         while !rest.is_empty() {
             let mut sums = (0, 0);
             let fitting = rest.iter().take(sentences).take_while(|example| {
@@ -51,7 +52,8 @@ impl<'a> Example<'a> {
     }
 }
 
-/// The source of a training step's random choices. They depend on nothing but the seed, the step and the sentence.
+/// The source of a training step's random choices. They depend on nothing but the seed, the step
+/// and the sentence.
 #[derive(Clone, Copy)]
 pub struct Noise<'a> {
     pub step_key: u32,
@@ -62,7 +64,12 @@ pub struct Noise<'a> {
 impl<'a> Noise<'a> {
     pub fn new(seed: u64, step: u64, hiding: &'a [f32]) -> Noise<'a> {
         let words = [seed >> 32, seed, step >> 32, step];
-        Noise { step_key: words.into_iter().fold(1, |key, word| mix(key).wrapping_add(word as u32)), hiding }
+        Noise {
+            step_key: words
+                .into_iter()
+                .fold(1, |key, word| mix(key).wrapping_add(word as u32)),
+            hiding,
+        }
     }
 
     pub(super) fn key(&self, example: &Example, place: usize) -> u32 {
@@ -71,6 +78,10 @@ impl<'a> Noise<'a> {
 }
 
 /// Each token of each example, as the example and the token's place in it.
-pub(super) fn tokens<'a>(examples: &'a [&'a Example]) -> impl Iterator<Item = (&'a Example<'a>, usize)> + Clone {
-    examples.iter().flat_map(|&example| (0..example.sentence.len()).map(move |token| (example, token)))
+pub(super) fn tokens<'a>(
+    examples: &'a [&'a Example],
+) -> impl Iterator<Item = (&'a Example<'a>, usize)> + Clone {
+    examples
+        .iter()
+        .flat_map(|&example| (0..example.sentence.len()).map(move |token| (example, token)))
 }

@@ -1,4 +1,5 @@
-//! The migration from format 1, which lists its words, features and lists as text, in the order in which they came.
+//! The migration from format 1, which lists its words, features and lists as text, in the order in
+//! which they came.
 
 use super::Result;
 use super::archive::Archive;
@@ -12,12 +13,23 @@ use super::settings::Settings;
 pub(super) fn lexicon(archive: &Archive, settings: &Settings) -> Result<Lexicon> {
     let words = archive.vocabulary("vocabulary.words")?;
     let attributes = archive.vocabulary("vocabulary.features")?;
-    let key = Key::derive(settings.training.seed, words.iter().chain(attributes.iter()));
-    let hashed = |name: &str| Ok(HashedVocabulary::of_names(key, archive.vocabulary(name)?.iter()));
+    let key = Key::derive(
+        settings.training.seed,
+        words.iter().chain(attributes.iter()),
+    );
+    let hashed = |name: &str| {
+        Ok(HashedVocabulary::of_names(
+            key,
+            archive.vocabulary(name)?.iter(),
+        ))
+    };
 
     let mut gazetteers = Vec::new();
     for number in 0..settings.features.gazetteers.len() {
-        gazetteers.push(Gazetteer::new(key, archive.vocabulary(&format!("gazetteer.{number}"))?.iter()));
+        gazetteers.push(Gazetteer::new(
+            key,
+            archive.vocabulary(&format!("gazetteer.{number}"))?.iter(),
+        ));
     }
     let mut clusters = Vec::new();
     for number in 0..settings.features.clusters.len() {
@@ -27,14 +39,19 @@ pub(super) fn lexicon(archive: &Archive, settings: &Settings) -> Result<Lexicon>
         clusters.push(Clusters::new(key, pairs.into_iter()));
     }
     let mut features = Features::new(key, &settings.features, gazetteers, clusters);
-    attributes.iter().for_each(|attribute| features.add(attribute));
+    attributes
+        .iter()
+        .for_each(|attribute| features.add(attribute));
 
     let columns = 0..settings.embedded_columns().len();
-    let vectors = || WordVectors::load(archive, hashed("vocabulary.pretrained")?).map(WordVectors::sorted);
+    let vectors =
+        || WordVectors::load(archive, hashed("vocabulary.pretrained")?).map(WordVectors::sorted);
     Ok(Lexicon {
         words: HashedVocabulary::of_names(key, words.iter()),
         characters: archive.vocabulary("vocabulary.characters")?,
-        columns: columns.map(|number| hashed(&format!("vocabulary.column.{number}"))).collect::<Result<_>>()?,
+        columns: columns
+            .map(|number| hashed(&format!("vocabulary.column.{number}")))
+            .collect::<Result<_>>()?,
         predicted: hashed("vocabulary.predicted")?,
         features,
         pretrained: Pretrained::load(archive, settings, vectors)?,

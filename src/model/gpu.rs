@@ -1,4 +1,5 @@
-//! Opening a GPU: with the variants that were tuned for it, and only once it has agreed with the CPU on a training step.
+//! Opening a GPU: with the variants that were tuned for it, and only once it has agreed with the
+//! CPU on a training step.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -29,37 +30,63 @@ pub fn open_gpu(ordinal: usize, precision: Precision) -> Result<Device> {
     // A tuning is only advice, so one that is missing or cannot be read counts as none.
     let stored = tuning_file(gpu.card())
         .and_then(|path| serde_json::from_slice::<BTreeMap<_, _>>(&std::fs::read(path).ok()?).ok());
-    let device = Device::Gpu(gpu.with_variants(Variants { precision, chosen: stored.unwrap_or_default() })?);
+    let device = Device::Gpu(gpu.with_variants(Variants {
+        precision,
+        chosen: stored.unwrap_or_default(),
+    })?);
     check_gpu(&device)?;
     Ok(device)
 }
 
 fn tuning_file(card: &Card) -> Option<PathBuf> {
-    let name = card.name.replace(|character: char| !character.is_alphanumeric(), "-");
-    Some(dirs::cache_dir()?.join("nishan").join(format!("{name}-{}.json", card.multiprocessors)))
+    let name = card
+        .name
+        .replace(|character: char| !character.is_alphanumeric(), "-");
+    Some(
+        dirs::cache_dir()?
+            .join("nishan")
+            .join(format!("{name}-{}.json", card.multiprocessors)),
+    )
 }
 
 /// Keeps `variants` for all later runs on this kind of card, and says where.
 pub fn store_tuning(card: &Card, variants: &Variants) -> Result<PathBuf> {
-    let failed = |path: &PathBuf, source| Error::Write { path: path.clone(), source };
-    let path =
-        tuning_file(card).ok_or_else(|| failed(&"the user's cache folder".into(), io::ErrorKind::NotFound.into()))?;
+    let failed = |path: &PathBuf, source| Error::Write {
+        path: path.clone(),
+        source,
+    };
+    let path = tuning_file(card).ok_or_else(|| {
+        failed(
+            &"the user's cache folder".into(),
+            io::ErrorKind::NotFound.into(),
+        )
+    })?;
     let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| {
-        write_atomically(&path, |out| writeln!(out, "{}", serde_json::to_string_pretty(&variants.chosen)?))
+        write_atomically(&path, |out| {
+            writeln!(out, "{}", serde_json::to_string_pretty(&variants.chosen)?)
+        })
     });
-    written.map_err(|source| failed(&path, source)).map(|()| path.clone())
+    written
+        .map_err(|source| failed(&path, source))
+        .map(|()| path.clone())
 }
 
 /// Fails unless `device` agrees with the CPU on a small model that uses every kind of op.
 pub fn check_gpu(device: &Device) -> Result<()> {
     let corpus = Corpus::from_sentences(vec![
-        Sentence::labelled(["Shah", "Latif", "of", "Bhit"], ["B-PER", "I-PER", "O", "B-LOC"]),
+        Sentence::labelled(
+            ["Shah", "Latif", "of", "Bhit"],
+            ["B-PER", "I-PER", "O", "B-LOC"],
+        ),
         Sentence::labelled(["to", "Huế"], ["O", "B-LOC"]),
     ]);
     let mut settings = Preset::find("lm-lstm-crf")?.settings();
     settings.apply_toml(SETTINGS)?;
-    SelfTest { has_paths: true, ..SelfTest::new(&Model::new(&settings, &corpus)?, &corpus.sentences)? }
-        .check(device)?;
+    SelfTest {
+        has_paths: true,
+        ..SelfTest::new(&Model::new(&settings, &corpus)?, &corpus.sentences)?
+    }
+    .check(device)?;
     match device {
         Device::Gpu(gpu) if ops::has_panels(gpu) => check_panels(gpu, settings, &corpus),
         _ => Ok(()),
@@ -73,13 +100,17 @@ fn check_panels(gpu: &Gpu, mut settings: Settings, corpus: &Corpus) -> Result<()
     let self_test = SelfTest::new(&model, &corpus.sentences)?;
     for tile in ops::PANEL_TILES {
         let mut variants = gpu.variants().clone();
-        model.weights().tensors().for_each(|weight| ops::choose_panels(&mut variants, weight, tile));
+        model
+            .weights()
+            .tensors()
+            .for_each(|weight| ops::choose_panels(&mut variants, weight, tile));
         self_test.check(&Device::Gpu(gpu.with_variants(variants)?))?;
     }
     Ok(())
 }
 
-/// What a model's own device makes of one training step: the loss, the best paths, the gradients and the new weights.
+/// What a model's own device makes of one training step: the loss, the best paths, the gradients
+/// and the new weights.
 pub struct SelfTest<'a> {
     model: Model,
     sentences: &'a [Sentence],
@@ -90,17 +121,23 @@ pub struct SelfTest<'a> {
     depth: usize,
 }
 
-/// A precision's tolerance holds for sums of up to this many terms. Rounding errors grow with the root of their number.
+/// A precision's tolerance holds for sums of up to this many terms. Rounding errors grow with the
+/// root of their number.
 const SHALLOW: usize = 256;
 
 const PATH: &str = "the best path";
 
 impl<'a> SelfTest<'a> {
     pub fn new(model: &Model, sentences: &'a [Sentence]) -> Result<SelfTest<'a>> {
-        let rows = |sentence| Example::unlabelled(model, sentence).characters.max(sentence.len());
+        let rows = |sentence| {
+            Example::unlabelled(model, sentence)
+                .characters
+                .max(sentence.len())
+        };
         // Tables are looked up, and not summed over.
-        let is_table =
-            |weight: &&Parameter| weight.role == Role::Embedding || matches!(weight.axes[0], Axis::Names(..));
+        let is_table = |weight: &&Parameter| {
+            weight.role == Role::Embedding || matches!(weight.axes[0], Axis::Names(..))
+        };
         let layers = model.weights().values().filter(|weight| !is_table(weight));
         let widths = layers.map(|weight| weight.height().max(weight.columns()));
         Ok(SelfTest {
@@ -119,15 +156,27 @@ impl<'a> SelfTest<'a> {
 
     /// Fails unless `device` gives the same.
     pub fn check(&self, device: &Device) -> Result<()> {
-        let precision = if let Device::Gpu(gpu) = device { gpu.variants().precision } else { Precision::F32 };
-        for ((name, actual), (_, expected)) in
-            step(&self.model.copy_to(device)?, self.sentences)?.iter().zip(&self.results)
+        let precision = if let Device::Gpu(gpu) = device {
+            gpu.variants().precision
+        } else {
+            Precision::F32
+        };
+        for ((name, actual), (_, expected)) in step(&self.model.copy_to(device)?, self.sentences)?
+            .iter()
+            .zip(&self.results)
         {
-            let allowed =
-                self.tolerance(precision) * expected.iter().fold(1e-3, |largest: f32, value| largest.max(value.abs()));
-            let is_close = |(actual, expected): &(&f32, &f32)| (*actual - *expected).abs() <= allowed;
+            let allowed = self.tolerance(precision)
+                * expected
+                    .iter()
+                    .fold(1e-3, |largest: f32, value| largest.max(value.abs()));
+            let is_close =
+                |(actual, expected): &(&f32, &f32)| (*actual - *expected).abs() <= allowed;
             let is_compared = name != PATH || (self.has_paths && precision == Precision::F32);
-            if let Some((actual, expected)) = actual.iter().zip(expected).find(|pair| is_compared && !is_close(pair)) {
+            if let Some((actual, expected)) = actual
+                .iter()
+                .zip(expected)
+                .find(|pair| is_compared && !is_close(pair))
+            {
                 Err(device::Error::Disagrees {
                     card: device.name(),
                     detail: format!("{name} has {actual} in place of {expected}"),
@@ -139,21 +188,35 @@ impl<'a> SelfTest<'a> {
 }
 
 fn step(model: &Model, sentences: &[Sentence]) -> Result<Vec<(String, Vec<f32>)>> {
-    let (mut tape, mut batch) = (Tape::new(model.device(), Mode::Train), Batch::default());
+    let mut tape = Tape::new(model.device(), Mode::Train);
+    let mut batch = Batch::default();
     let examples = Example::all(model, sentences);
     let mut objective = Objective::record(model, &mut tape, &examples)?;
     let path = ops::viterbi(&mut tape, objective.scores.clone(), None)?;
-    let optimizer = ops::optimize(&mut tape, Rule::Sgd { momentum: 0.5 }, 5.0, |_| Group::default())?;
-    objective.fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(&examples)))?;
+    let optimizer = ops::optimize(&mut tape, Rule::Sgd { momentum: 0.5 }, 5.0, |_| {
+        Group::default()
+    })?;
+    objective.fill(
+        &mut batch,
+        &examples.iter().collect::<Vec<_>>(),
+        Noise::new(1, 1, &model.hiding(&examples)),
+    )?;
     optimizer.set_rate(&mut batch, 1.0, 1);
     tape.expect_usually(&batch);
     tape.run(&batch)?;
 
-    let mut results =
-        vec![("the loss".to_owned(), objective.loss.download(&batch)?), (PATH.to_owned(), path.download(&batch)?)];
+    let mut results = vec![
+        ("the loss".to_owned(), objective.loss.download(&batch)?),
+        (PATH.to_owned(), path.download(&batch)?),
+    ];
     for (name, tensor) in model.weights().iter() {
-        let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else { continue };
-        results.push((format!("the gradient of {name}"), var.upstream().download(&batch)?));
+        let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else {
+            continue;
+        };
+        results.push((
+            format!("the gradient of {name}"),
+            var.upstream().download(&batch)?,
+        ));
         results.push((format!("the updated {name}"), tensor.download(&batch)?));
     }
     Ok(results)

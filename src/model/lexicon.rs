@@ -1,7 +1,7 @@
 //! What a model knows by name: words, characters, column values and sparse features.
 //!
-//! People share models whose training text they may not share. So all but single characters are known by their hashes,
-//! and everything is numbered in an order that does not follow the text.
+//! People share models whose training text they may not share. So all but single characters are
+//! known by their hashes, and everything is numbered in an order that does not follow the text.
 
 use std::borrow::Cow;
 
@@ -38,13 +38,17 @@ impl Settings {
         }
     }
 
-    /// The sentence as the model reads it: normalised, and for [`Unit::Character`] a token for each character and space.
+    /// The sentence as the model reads it: normalised, and for [`Unit::Character`] a token for each
+    /// character and space.
     pub(crate) fn view<'a>(&self, sentence: &'a Sentence) -> Cow<'a, Sentence> {
         let normalised = self.normalised(sentence);
         match self.words.unit {
             Unit::Word => normalised,
             Unit::Character => Cow::Owned(Sentence::from_words(
-                normalised.words().flat_map(|word| [SPACE].into_iter().chain(characters(word))).skip(1),
+                normalised
+                    .words()
+                    .flat_map(|word| [SPACE].into_iter().chain(characters(word)))
+                    .skip(1),
             )),
         }
     }
@@ -73,7 +77,9 @@ impl Lexicon {
 
     /// Adds what is new in `sentences`, which changes the numbers of what was known.
     pub fn extend(&mut self, settings: &Settings, sentences: &[Sentence]) {
-        let (mut seen, mut counts, columns) = (Vocabulary::default(), Vec::new(), settings.embedded_columns());
+        let mut seen = Vocabulary::default();
+        let mut counts = Vec::new();
+        let columns = settings.embedded_columns();
         for sentence in sentences.iter().map(|sentence| settings.view(sentence)) {
             for (token, word) in sentence.words().enumerate() {
                 let number = seen.add(word) as usize;
@@ -88,7 +94,8 @@ impl Lexicon {
         if settings.has_characters() {
             self.characters.add(SPACE);
         }
-        self.text_profile.learn(seen.iter().zip(counts.iter().copied()));
+        self.text_profile
+            .learn(seen.iter().zip(counts.iter().copied()));
         for word in seen.iter() {
             if settings.has_word_table() {
                 self.words.add(&settings.word_key(word));
@@ -98,11 +105,25 @@ impl Lexicon {
             }
         }
         if settings.has_language_model() {
-            let LanguageModel { least_count, most_words, .. } = settings.language_model;
-            let mut frequent: Vec<_> = seen.iter().zip(counts).filter(|&(_, count)| count >= least_count).collect();
+            let LanguageModel {
+                least_count,
+                most_words,
+                ..
+            } = settings.language_model;
+            let mut frequent: Vec<_> = seen
+                .iter()
+                .zip(counts)
+                .filter(|&(_, count)| count >= least_count)
+                .collect();
             frequent.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-            frequent.truncate(if most_words > 0 { most_words } else { usize::MAX });
-            frequent.iter().for_each(|(word, _)| _ = self.predicted.add(word));
+            frequent.truncate(if most_words > 0 {
+                most_words
+            } else {
+                usize::MAX
+            });
+            frequent
+                .iter()
+                .for_each(|(word, _)| _ = self.predicted.add(word));
         }
         self.features.learn_words(&settings.features, seen.iter());
         self.sort();
@@ -115,7 +136,8 @@ impl Lexicon {
 
     pub fn sort(&mut self) {
         self.words.sort();
-        self.characters.sort_from(self.text_profile.pretrained_characters);
+        self.characters
+            .sort_from(self.text_profile.pretrained_characters);
         self.columns.iter_mut().for_each(HashedVocabulary::sort);
         self.predicted.sort();
         self.features.sort();

@@ -21,22 +21,39 @@ pub(crate) fn characters_read(settings: &Settings, sentence: &Sentence) -> usize
         Unit::Word if named(&settings.pretrained.char_lm).is_some() => settings.characters.longest,
         Unit::Word => return 0,
     };
-    sentence.words().map(|word| 1 + word.chars().count().min(longest)).sum()
+    sentence
+        .words()
+        .map(|word| 1 + word.chars().count().min(longest))
+        .sum()
 }
 
 /// Checks that a model can read `sentence`.
 pub fn check_sentence(settings: &Settings, sentence: &Sentence) -> Result<()> {
-    let mut columns =
-        settings.columns.numbers.iter().chain(&settings.features.columns).copied().chain(settings.character_column());
-    if let Some(column) = columns.find(|&column| !sentence.is_empty() && sentence.column(0, column).is_none()) {
-        return Err(Error::MissingColumn { place: sentence.place(), column });
+    let mut columns = settings
+        .columns
+        .numbers
+        .iter()
+        .chain(&settings.features.columns)
+        .copied()
+        .chain(settings.character_column());
+    if let Some(column) =
+        columns.find(|&column| !sentence.is_empty() && sentence.column(0, column).is_none())
+    {
+        return Err(Error::MissingColumn {
+            place: sentence.place(),
+            column,
+        });
     }
     let (count, unit, limit) = match sentence.len() {
         _ if !settings.is_neural() => return Ok(()),
         tokens if tokens > SENTENCE_TOKENS => (tokens, "tokens", SENTENCE_TOKENS),
         // No word has more characters than bytes.
         tokens if tokens + sentence.bytes() <= SENTENCE_CHARACTERS => return Ok(()),
-        _ => (characters_read(settings, sentence), "characters", SENTENCE_CHARACTERS),
+        _ => (
+            characters_read(settings, sentence),
+            "characters",
+            SENTENCE_CHARACTERS,
+        ),
     };
     if count > limit {
         let help = "put blank lines between sentences, or give --sentences punctuation";
@@ -51,10 +68,15 @@ pub fn check_sentence(settings: &Settings, sentence: &Sentence) -> Result<()> {
 pub(super) fn check_tags(settings: &Settings, tags: usize) -> Result<()> {
     let (limit, help) = match settings.decoder.transitions {
         TransitionKind::Token => (TAGS_WITH_TABLES, "set decoder.transitions=fixed"),
-        TransitionKind::Fixed => (TAGS, "is the right column read as the labels? See --label-column"),
+        TransitionKind::Fixed => (
+            TAGS,
+            "is the right column read as the labels? See --label-column",
+        ),
     };
     if tags > limit {
-        return Err(Error::Limit(format!("the model would have {tags} tags, and the limit is {limit}\nhelp: {help}")));
+        return Err(Error::Limit(format!(
+            "the model would have {tags} tags, and the limit is {limit}\nhelp: {help}"
+        )));
     }
     Ok(())
 }

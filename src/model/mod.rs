@@ -53,8 +53,8 @@ use crate::device::Device;
 use crate::parameter::Parameters;
 use crate::tape::Tape;
 
-/// Of the files of models and checkpoints. Raise it, with a migration, when what an older release wrote would otherwise
-/// be misread.
+/// Of the files of models and checkpoints. Raise it, with a migration, when what an older release
+/// wrote would otherwise be misread.
 const FORMAT: u32 = 2;
 /// The model's name within the folder of a run.
 pub const MODEL_FILE: &str = "model.safetensors";
@@ -84,12 +84,21 @@ pub struct Calibration {
 
 impl Default for Calibration {
     fn default() -> Calibration {
-        Calibration { outside_penalty: 0.0, temperature: 1.0 }
+        Calibration {
+            outside_penalty: 0.0,
+            temperature: 1.0,
+        }
     }
 }
 
 impl Model {
-    fn assemble(settings: Settings, tags: TagSet, lexicon: Lexicon, network: Network, device: Device) -> Model {
+    fn assemble(
+        settings: Settings,
+        tags: TagSet,
+        lexicon: Lexicon,
+        network: Network,
+        device: Device,
+    ) -> Model {
         Model {
             settings: settings.into(),
             tags: tags.into(),
@@ -111,13 +120,23 @@ impl Model {
     }
 
     pub fn calibrated(&self, calibration: Calibration) -> Model {
-        Model { calibration, ..self.clone() }
+        Model {
+            calibration,
+            ..self.clone()
+        }
     }
 
-    /// Computes the contextual embeddings of `sentences`, if the model uses any, and keeps them in a file in `folder`.
-    pub(crate) fn remember<'a>(&mut self, sentences: impl Iterator<Item = &'a Sentence>, folder: &Path) -> Result<()> {
+    /// Computes the contextual embeddings of `sentences`, if the model uses any, and keeps them in
+    /// a file in `folder`.
+    pub(crate) fn remember<'a>(
+        &mut self,
+        sentences: impl Iterator<Item = &'a Sentence>,
+        folder: &Path,
+    ) -> Result<()> {
         if let Some(char_lm) = &self.lexicon.pretrained.char_lm {
-            let views: Vec<_> = sentences.map(|sentence| self.settings.view(sentence)).collect();
+            let views: Vec<_> = sentences
+                .map(|sentence| self.settings.view(sentence))
+                .collect();
             let views: Vec<&Sentence> = views.iter().map(|view| &**view).collect();
             self.remembered = Some(Remembered::new(char_lm, &self.device, &views, folder)?.into());
         }
@@ -141,13 +160,20 @@ impl Model {
     /// Whether `word` was a token of the training data.
     pub fn knows(&self, word: &str) -> bool {
         let word = self.settings.words.arabic.apply(word);
-        self.lexicon.words.find(&self.settings.word_key(&word)).is_some() || self.features().knows(&word)
+        self.lexicon
+            .words
+            .find(&self.settings.word_key(&word))
+            .is_some()
+            || self.features().knows(&word)
     }
 
     /// This model on `device`. Its weights are shared if they are there already.
     pub fn to(&self, device: &Device) -> Result<Model> {
         if self.weights().tensors().all(|tensor| tensor.is_on(device)) {
-            return Ok(Model { device: device.clone(), ..self.clone() });
+            return Ok(Model {
+                device: device.clone(),
+                ..self.clone()
+            });
         }
         self.copy_to(device)
     }
@@ -156,13 +182,18 @@ impl Model {
     pub fn copy_to(&self, device: &Device) -> Result<Model> {
         let network = Network::new(&self.settings, &self.lexicon, self.tags.len());
         network.parameters.allocate_as(device, self.weights())?;
-        Ok(Model { network: network.into(), device: device.clone(), ..self.clone() })
+        Ok(Model {
+            network: network.into(),
+            device: device.clone(),
+            ..self.clone()
+        })
     }
 
     /// This model with other limits on the length of its training.
     pub(crate) fn lasting(mut self, epochs: usize, patience: usize) -> Model {
         let training = &mut Arc::make_mut(&mut self.settings).training;
-        (training.epochs, training.patience) = (epochs, patience);
+        training.epochs = epochs;
+        training.patience = patience;
         self
     }
 
@@ -205,13 +236,16 @@ impl Model {
         &self.lexicon.features
     }
 
-    /// `[K + 1, K + 1]`: minus infinity for a transition that may not be made; otherwise zero, less the penalty on `O`.
-    /// A softmax is trained with every transition allowed.
+    /// `[K + 1, K + 1]`: minus infinity for a transition that may not be made; otherwise zero, less
+    /// the penalty on `O`. A softmax is trained with every transition allowed.
     pub(crate) fn legal_transitions(&self, is_training: bool) -> Vec<f32> {
         let decoder = &self.settings.decoder;
-        let is_masked = decoder.legal_only && !(is_training && decoder.kind == settings::Output::Softmax);
+        let is_masked =
+            decoder.legal_only && !(is_training && decoder.kind == settings::Output::Softmax);
         let tags = (0..self.tags.len() as u32).map(Some).chain([None]);
-        let pairs = tags.clone().flat_map(|from| tags.clone().map(move |to| (from, to)));
+        let pairs = tags
+            .clone()
+            .flat_map(|from| tags.clone().map(move |to| (from, to)));
         let score = |(from, to)| match to {
             _ if is_masked && !self.tags.may_follow(from, to) => f32::NEG_INFINITY,
             Some(0) => -self.calibration.outside_penalty,

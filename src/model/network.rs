@@ -28,7 +28,9 @@ impl Network {
     pub fn new(settings: &Settings, lexicon: &Lexicon, tags: usize) -> Network {
         let mut parameters = Parameters::default();
         Network {
-            encoder: settings.is_neural().then(|| SentenceEncoder::new(&mut parameters, settings, lexicon, tags)),
+            encoder: settings
+                .is_neural()
+                .then(|| SentenceEncoder::new(&mut parameters, settings, lexicon, tags)),
             features: SparseFeatures::new(&mut parameters, settings, lexicon, tags),
             crf: Crf::new(&mut parameters, settings, tags),
             parameters,
@@ -37,10 +39,13 @@ impl Network {
 
     /// The parameter that has a row for each of these names, if there is one.
     pub fn table_of(&self, names: Names) -> Option<&Parameter> {
-        self.parameters.values().find(|parameter| matches!(parameter.axes[0], Axis::Names(own, _) if own == names))
+        self.parameters
+            .values()
+            .find(|parameter| matches!(parameter.axes[0], Axis::Names(own, _) if own == names))
     }
 
-    /// The lattice's scores, from the encoder's states, the sparse features, or both. `legal` is as in [`Scores`].
+    /// The lattice's scores, from the encoder's states, the sparse features, or both. `legal` is as
+    /// in [`Scores`].
     pub fn score(
         &self,
         recorder: &mut Recorder,
@@ -48,11 +53,19 @@ impl Network {
         sentences: Segments,
         legal: &[f32],
     ) -> Result<Scores> {
-        let sparse = self.features.as_ref().map(|features| features.forward(recorder, sentences.rows)).transpose()?;
+        let sparse = self
+            .features
+            .as_ref()
+            .map(|features| features.forward(recorder, sentences.rows))
+            .transpose()?;
         let (emissions, tables) = match states {
             Some((head, states)) => head.forward(recorder.tape, states, sparse, sentences)?,
-            None => (sparse.expect("checked settings give a model an LSTM or features"), None),
+            None => (
+                sparse.expect("checked settings give a model an LSTM or features"),
+                None,
+            ),
         };
-        self.crf.forward(recorder.tape, sentences, emissions, tables, legal)
+        self.crf
+            .forward(recorder.tape, sentences, emissions, tables, legal)
     }
 }

@@ -9,7 +9,8 @@ use crate::ops::{self, Group, Optimizer, Rule, Scores};
 use crate::parameter::{Parameter, Role};
 use crate::tape::Tape;
 
-/// A model's training loss on a tape: the CRF's, as a mean over sentences, and each language model's over tokens.
+/// A model's training loss on a tape: the CRF's, as a mean over sentences, and each language
+/// model's over tokens.
 pub struct Objective {
     inputs: Inputs,
     pub scores: Scores,
@@ -34,15 +35,25 @@ impl Objective {
             head = Some(encoder.head.vars(recorder.tape, is_folded)?);
         }
         let scores = network.score(&mut recorder, head.as_ref().zip(states), sentences, &legal)?;
-        network.crf.loss(&mut recorder, &scores, examples.iter().any(Example::has_soft_targets), &loss)?;
-        Ok(Objective { inputs: recorder.finish(), scores, loss })
+        network.crf.loss(
+            &mut recorder,
+            &scores,
+            examples.iter().any(Example::has_soft_targets),
+            &loss,
+        )?;
+        Ok(Objective {
+            inputs: recorder.finish(),
+            scores,
+            loss,
+        })
     }
 
     pub fn fill(&mut self, batch: &mut Batch, examples: &[&Example], noise: Noise) -> Result<()> {
         self.fill_part(batch, examples, examples, noise)
     }
 
-    /// As [`Objective::fill`] for `examples`, which are part of `whole`. The losses of all parts add up to its loss.
+    /// As [`Objective::fill`] for `examples`, which are part of `whole`. The losses of all parts
+    /// add up to its loss.
     pub fn fill_part(
         &mut self,
         batch: &mut Batch,
@@ -55,17 +66,41 @@ impl Objective {
 }
 
 impl Model {
-    /// Records the optimiser that the settings name. `rate_factor` multiplies each parameter's learning rate.
-    pub fn optimize(&self, tape: &mut Tape, rate_factor: impl Fn(&Parameter) -> f32) -> Result<Optimizer> {
+    /// Records the optimiser that the settings name. `rate_factor` multiplies each parameter's
+    /// learning rate.
+    pub fn optimize(
+        &self,
+        tape: &mut Tape,
+        rate_factor: impl Fn(&Parameter) -> f32,
+    ) -> Result<Optimizer> {
         let training = &self.settings.training;
-        let rule =
-            if training.optimizer == Method::Adam { Rule::Adam } else { Rule::Sgd { momentum: training.momentum } };
-        let clip = if training.clip > 0.0 { training.clip } else { f64::INFINITY };
+        let rule = if training.optimizer == Method::Adam {
+            Rule::Adam
+        } else {
+            Rule::Sgd {
+                momentum: training.momentum,
+            }
+        };
+        let clip = if training.clip > 0.0 {
+            training.clip
+        } else {
+            f64::INFINITY
+        };
         let group_of = |tensor: &Tensor| {
-            let parameter = self.weights().owner(tensor).expect("the tape trains the model's parameters");
+            let parameter = self
+                .weights()
+                .owner(tensor)
+                .expect("the tape trains the model's parameters");
             let decays = matches!(parameter.role, Role::Embedding | Role::Weight);
-            let weight_decay = if decays { training.weight_decay as f32 } else { 0.0 };
-            Group { rate_factor: rate_factor(parameter), weight_decay }
+            let weight_decay = if decays {
+                training.weight_decay as f32
+            } else {
+                0.0
+            };
+            Group {
+                rate_factor: rate_factor(parameter),
+                weight_decay,
+            }
         };
         Ok(ops::optimize(tape, rule, clip, group_of)?)
     }

@@ -1,7 +1,8 @@
 //! What was learnt from raw text and stays as it is: word vectors and a character language model.
 //!
-//! These live on the host, and each batch takes the rows that it needs along. A table of millions of words thus costs
-//! nothing on a GPU or in the optimiser. Tuning learns a correction for each training word, which starts at zero.
+//! These live on the host, and each batch takes the rows that it needs along. A table of millions
+//! of words thus costs nothing on a GPU or in the optimiser. Tuning learns a correction for each
+//! training word, which starts at zero.
 
 use std::sync::Arc;
 
@@ -27,7 +28,8 @@ impl Pretrained {
     pub fn read_files(settings: &Settings, key: Key) -> Result<Pretrained> {
         let mut pretrained = Pretrained::default();
         if let Some(path) = named(&settings.pretrained.words) {
-            let mut vectors = Vectors::read(path)?.respelled(|word| settings.words.arabic.apply(word));
+            let mut vectors =
+                Vectors::read(path)?.respelled(|word| settings.words.arabic.apply(word));
             vectors.drop_unused_ngrams();
             pretrained.words = Some(WordVectors::new(key, vectors).into());
         }
@@ -39,7 +41,9 @@ impl Pretrained {
 
     pub fn store<'a>(&'a self, contents: &mut Contents<'a>) {
         self.char_lm.iter().for_each(|model| model.store(contents));
-        self.words.iter().for_each(|vectors| vectors.store(contents));
+        self.words
+            .iter()
+            .for_each(|vectors| vectors.store(contents));
     }
 
     /// `vectors` reads the word vectors, if the model has any.
@@ -59,7 +63,8 @@ impl Pretrained {
     }
 }
 
-/// Vectors as a model keeps them. They may have been learnt from private text, so their words are hashed too.
+/// Vectors as a model keeps them. They may have been learnt from private text, so their words are
+/// hashed too.
 pub struct WordVectors {
     words: HashedVocabulary,
     dimensions: usize,
@@ -78,21 +83,32 @@ impl WordVectors {
         for (row, name) in names.iter().enumerate() {
             // Should two words have one hash, the first stays.
             if words.add(name) && words.len() <= row {
-                matrix.copy_within(row * dimensions..(row + 1) * dimensions, (words.len() - 1) * dimensions);
+                matrix.copy_within(
+                    row * dimensions..(row + 1) * dimensions,
+                    (words.len() - 1) * dimensions,
+                );
             }
         }
         matrix.truncate(words.len() * dimensions);
-        WordVectors { words, dimensions, matrix, ngrams }.sorted()
+        WordVectors {
+            words,
+            dimensions,
+            matrix,
+            ngrams,
+        }
+        .sorted()
     }
 
-    /// In the order of the hashes. The rows are moved in place, since there may be gigabytes of them.
+    /// In the order of the hashes. The rows are moved in place, since there may be gigabytes of
+    /// them.
     pub fn sorted(mut self) -> WordVectors {
         let unsorted = self.words.clone();
         self.words.sort();
         let mut places: Vec<u32> = unsorted.numbers_in(&self.words).collect();
         let size = self.dimensions;
         for row in 0..places.len() {
-            // The rows before this one are in their places, so each swap sends a row further on, to stay there.
+            // The rows before this one are in their places, so each swap sends a row further on, to
+            // stay there.
             while let place = places[row] as usize
                 && place != row
             {
@@ -119,10 +135,20 @@ impl WordVectors {
         check_matrix(&matrix, words.len(), dimensions).map_err(|error| archive.damaged(error))?;
         let ngrams = archive.has(NGRAMS).then(|| {
             let (hashing, buckets): (NGramHashing, _) = archive.json(NGRAMS)?;
-            NGrams::new(hashing, dimensions, buckets, archive.floats(NGRAM_TABLE)?.1.into())
-                .map_err(|error| archive.damaged(error))
+            NGrams::new(
+                hashing,
+                dimensions,
+                buckets,
+                archive.floats(NGRAM_TABLE)?.1.into(),
+            )
+            .map_err(|error| archive.damaged(error))
         });
-        Ok(WordVectors { words, dimensions, matrix: matrix.into(), ngrams: ngrams.transpose()? })
+        Ok(WordVectors {
+            words,
+            dimensions,
+            matrix: matrix.into(),
+            ngrams: ngrams.transpose()?,
+        })
     }
 
     pub fn dimensions(&self) -> usize {
@@ -130,7 +156,10 @@ impl WordVectors {
     }
 
     pub fn own_vector(&self, word: &str) -> Option<&[f32]> {
-        let row = self.words.find(word).or_else(|| self.words.find(&word.to_lowercase()))?;
+        let row = self
+            .words
+            .find(word)
+            .or_else(|| self.words.find(&word.to_lowercase()))?;
         Some(&self.matrix[row as usize * self.dimensions..][..self.dimensions])
     }
 }
@@ -146,18 +175,32 @@ pub fn write_vector(vectors: &WordVectors, word: &str, vector: &mut [f32]) {
 
 /// Reads vectors for the character table, and leaves out any entry that is not one character.
 pub fn character_vectors(settings: &Settings) -> Result<Vec<(String, Vec<f32>)>> {
-    let Some(path) = named(&settings.pretrained.characters) else { return Ok(Vec::new()) };
-    let (vectors, name) = (Vectors::read(path)?, path.display());
-    let rows = vectors.words().iter().enumerate().filter(|(_, word)| word.chars().count() == 1);
-    let rows: Vec<_> = rows.map(|(row, character)| (character.to_string(), vectors.row(row).to_vec())).collect();
+    let Some(path) = named(&settings.pretrained.characters) else {
+        return Ok(Vec::new());
+    };
+    let vectors = Vectors::read(path)?;
+    let name = path.display();
+    let rows = vectors
+        .words()
+        .iter()
+        .enumerate()
+        .filter(|(_, word)| word.chars().count() == 1);
+    let rows: Vec<_> = rows
+        .map(|(row, character)| (character.to_string(), vectors.row(row).to_vec()))
+        .collect();
     if 2 * rows.len() < vectors.words().len() {
         let help = "give word vectors as pretrained.words; `engine pretrain --level char` makes character vectors";
-        return Err(Error::Setting(format!("{name} has vectors of words, not of characters\nhelp: {help}")));
+        return Err(Error::Setting(format!(
+            "{name} has vectors of words, not of characters\nhelp: {help}"
+        )));
     }
     if vectors.dimensions() != settings.characters.size {
-        let (found, wanted) = (vectors.dimensions(), settings.characters.size);
+        let found = vectors.dimensions();
+        let wanted = settings.characters.size;
         let help = format!("give --set characters.size={found}");
-        return Err(Error::Setting(format!("{name} has vectors of {found} numbers, not {wanted}\nhelp: {help}")));
+        return Err(Error::Setting(format!(
+            "{name} has vectors of {found} numbers, not {wanted}\nhelp: {help}"
+        )));
     }
     Ok(rows)
 }

@@ -1,4 +1,5 @@
-//! What a layer records with: a tape for its ops, and feeds that fill its part of each batch from sentences.
+//! What a layer records with: a tape for its ops, and feeds that fill its part of each batch from
+//! sentences.
 
 use std::sync::Arc;
 
@@ -59,13 +60,31 @@ impl Inputs {
         whole: &[&Example],
         noise: Option<Noise>,
     ) -> Result<()> {
-        let Knowledge { settings, lexicon, remembered } = &self.knowledge;
+        let Knowledge {
+            settings,
+            lexicon,
+            remembered,
+        } = &self.knowledge;
         if self.needs_types {
-            self.types.fill(settings, lexicon, examples.iter().flat_map(|example| example.sentence.words()));
+            self.types.fill(
+                settings,
+                lexicon,
+                examples.iter().flat_map(|example| example.sentence.words()),
+            );
         }
         let remembered = remembered.as_deref();
-        let reading = Reading { settings, lexicon, remembered, examples, whole, types: &self.types, noise };
-        self.feeds.iter_mut().try_for_each(|feed| feed(&reading, batch))
+        let reading = Reading {
+            settings,
+            lexicon,
+            remembered,
+            examples,
+            whole,
+            types: &self.types,
+            noise,
+        };
+        self.feeds
+            .iter_mut()
+            .try_for_each(|feed| feed(&reading, batch))
     }
 }
 
@@ -79,7 +98,16 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(tape: &'a mut Tape, knowledge: Knowledge) -> Recorder<'a> {
         let types = WordTypes::new(tape.is_training());
-        Recorder { tape, inputs: Inputs { knowledge, feeds: Vec::new(), types, needs_types: false }, joins: 0 }
+        Recorder {
+            tape,
+            inputs: Inputs {
+                knowledge,
+                feeds: Vec::new(),
+                types,
+                needs_types: false,
+            },
+            joins: 0,
+        }
     }
 
     pub fn finish(self) -> Inputs {
@@ -94,7 +122,10 @@ impl<'a> Recorder<'a> {
         });
     }
 
-    pub fn try_feed(&mut self, feed: impl FnMut(&Reading, &mut Batch) -> Result<()> + Send + 'static) {
+    pub fn try_feed(
+        &mut self,
+        feed: impl FnMut(&Reading, &mut Batch) -> Result<()> + Send + 'static,
+    ) {
         self.inputs.feeds.push(Box::new(feed));
     }
 
@@ -109,13 +140,23 @@ impl<'a> Recorder<'a> {
         let rows = self.tape.layout.axis();
         let sentences = self.tape.layout.segments(count, rows);
         self.feed(move |reading, batch| {
-            batch.set_segments(sentences, reading.examples.iter().map(|example| example.sentence.len()));
+            batch.set_segments(
+                sentences,
+                reading
+                    .examples
+                    .iter()
+                    .map(|example| example.sentence.len()),
+            );
         });
         sentences
     }
 
     /// An index that `fill` sets for each batch.
-    pub fn index(&mut self, rows: Rows, mut fill: impl FnMut(&Reading, &mut Batch, Index) + Send + 'static) -> Index {
+    pub fn index(
+        &mut self,
+        rows: Rows,
+        mut fill: impl FnMut(&Reading, &mut Batch, Index) + Send + 'static,
+    ) -> Index {
         let index = self.tape.index(rows);
         self.feed(move |reading, batch| fill(reading, batch, index));
         index
@@ -134,8 +175,17 @@ impl<'a> Recorder<'a> {
     }
 
     /// Joins `parts`, with dropout where there are keys for it.
-    pub fn join(&mut self, parts: Vec<Part>, dropout: f64, keys: Option<Field>) -> device::Result<Var> {
+    pub fn join(
+        &mut self,
+        parts: Vec<Part>,
+        dropout: f64,
+        keys: Option<Field>,
+    ) -> device::Result<Var> {
         self.joins += 1;
-        ops::join(self.tape, parts, keys.and_then(|keys| Dropout::new(dropout, keys, self.joins)))
+        ops::join(
+            self.tape,
+            parts,
+            keys.and_then(|keys| Dropout::new(dropout, keys, self.joins)),
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! Everything that chooses a model and its training. `docs/settings.md` describes each key.
 //!
-//! A stored model lacks the keys that were added after it, and gets their defaults. So a new key's default must leave
-//! models as they were.
+//! A stored model lacks the keys that were added after it, and gets their defaults. So a new key's
+//! default must leave models as they were.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,10 @@ use crate::corpus::{Arabic, InnerScheme};
 
 /// Declares a table of settings, each with its default.
 macro_rules! table {
-    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }) => {
+    (
+        $(#[$about:meta])*
+        $name:ident { $($(#[$doc:meta])* $key:ident: $kind:ty = $default:expr),* $(,)? }
+    ) => {
         $(#[$about])*
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
@@ -65,7 +68,8 @@ table!(Words {
     case_size: usize = 0,
     /// How often a word that was seen once is shown as unknown in training.
     hide_singletons: f64 = 0.5,
-    /// A word that was seen `n` times is shown as unknown with probability `hide_rare / (hide_rare + n)`.
+    /// A word that was seen `n` times is shown as unknown with probability
+    /// `hide_rare / (hide_rare + n)`.
     hide_rare: f64 = 0.0,
 });
 
@@ -73,7 +77,11 @@ choice!(Encoder { None, Lstm, Cnn });
 
 choice!(Scope { Word, Sentence });
 
-choice!(CharacterFeature { None, Column, Gazetteer });
+choice!(CharacterFeature {
+    None,
+    Column,
+    Gazetteer
+});
 
 table!(Characters {
     encoder: Encoder = Encoder::None,
@@ -226,16 +234,27 @@ impl Settings {
 
     /// Whether each training word has weights of its own.
     pub fn has_word_table(&self) -> bool {
-        if named(&self.pretrained.words).is_some() { self.pretrained.tune } else { self.words.size > 0 }
+        if named(&self.pretrained.words).is_some() {
+            self.pretrained.tune
+        } else {
+            self.words.size > 0
+        }
     }
 
     pub fn character_column(&self) -> Option<usize> {
-        (self.characters.feature == CharacterFeature::Column).then_some(self.characters.feature_column)
+        (self.characters.feature == CharacterFeature::Column)
+            .then_some(self.characters.feature_column)
     }
 
-    /// The columns that are embedded, each with a vocabulary: `columns.numbers`, then that of the characters' feature.
+    /// The columns that are embedded, each with a vocabulary: `columns.numbers`, then that of the
+    /// characters' feature.
     pub fn embedded_columns(&self) -> Vec<usize> {
-        self.columns.numbers.iter().copied().chain(self.character_column()).collect()
+        self.columns
+            .numbers
+            .iter()
+            .copied()
+            .chain(self.character_column())
+            .collect()
     }
 
     /// The columns besides the words that input must have.
@@ -248,7 +267,10 @@ impl Settings {
 
     /// These settings with all that fine-tuning may change taken from `asked`.
     pub fn fine_tuned_as(&self, asked: &Settings) -> Settings {
-        let mut settings = Settings { training: asked.training.clone(), ..self.clone() };
+        let mut settings = Settings {
+            training: asked.training.clone(),
+            ..self.clone()
+        };
         settings.words.hide_singletons = asked.words.hide_singletons;
         settings.words.hide_rare = asked.words.hide_rare;
         settings.characters.dropout = asked.characters.dropout;
@@ -263,7 +285,13 @@ impl Settings {
 
     /// The files that these settings name.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let (Pretrained { words, characters, char_lm, .. }, features) = (&self.pretrained, &self.features);
+        let Pretrained {
+            words,
+            characters,
+            char_lm,
+            ..
+        } = &self.pretrained;
+        let features = &self.features;
         features
             .gazetteers
             .iter()
@@ -275,9 +303,19 @@ impl Settings {
     /// These settings as a model stores them: it holds what the files said, and only their names.
     pub fn without_paths(&self) -> Settings {
         let mut settings = self.clone();
-        let (Pretrained { words, characters, char_lm, .. }, features) =
-            (&mut settings.pretrained, &mut settings.features);
-        for path in features.gazetteers.iter_mut().chain(&mut features.clusters).chain([words, characters, char_lm]) {
+        let Pretrained {
+            words,
+            characters,
+            char_lm,
+            ..
+        } = &mut settings.pretrained;
+        let features = &mut settings.features;
+        for path in features
+            .gazetteers
+            .iter_mut()
+            .chain(&mut features.clusters)
+            .chain([words, characters, char_lm])
+        {
             *path = path.file_name().unwrap_or_default().into();
         }
         settings

@@ -8,16 +8,29 @@ use crate::corpus::{Role, Sentence, Target};
 impl<'a> Example<'a> {
     pub fn unlabelled(model: &Model, sentence: &'a Sentence) -> Example<'a> {
         let characters = limits::characters_read(&model.settings, sentence);
-        Example { sentence: model.settings.view(sentence), tags: Vec::new(), number: 0, characters }
+        Example {
+            sentence: model.settings.view(sentence),
+            tags: Vec::new(),
+            number: 0,
+            characters,
+        }
     }
 
     pub fn labelled(model: &Model, sentence: &'a Sentence, number: u32) -> Example<'a> {
-        Example { tags: model.targets(sentence), number, ..Example::unlabelled(model, sentence) }
+        Example {
+            tags: model.targets(sentence),
+            number,
+            ..Example::unlabelled(model, sentence)
+        }
     }
 
     /// Each of `sentences`, labelled and numbered.
     pub fn all(model: &Model, sentences: &'a [Sentence]) -> Vec<Example<'a>> {
-        sentences.iter().zip(0..).map(|(sentence, number)| Example::labelled(model, sentence, number)).collect()
+        sentences
+            .iter()
+            .zip(0..)
+            .map(|(sentence, number)| Example::labelled(model, sentence, number))
+            .collect()
     }
 }
 
@@ -27,13 +40,21 @@ impl Model {
         let targets = self.tags.targets(sentence);
         match self.settings.words.unit {
             Unit::Word => targets,
-            Unit::Character => self.spread_over_characters(&self.settings.normalised(sentence), &targets),
+            Unit::Character => {
+                self.spread_over_characters(&self.settings.normalised(sentence), &targets)
+            }
         }
     }
 
     /// A word's tag on its first character. The rest, and the spaces within an entity, continue it.
     fn spread_over_characters(&self, sentence: &Sentence, targets: &[Target]) -> Vec<Target> {
-        let role = |tag: u32| if self.tags.is_plain() { Role::Inside } else { self.tags.label(tag).role };
+        let role = |tag: u32| {
+            if self.tags.is_plain() {
+                Role::Inside
+            } else {
+                self.tags.label(tag).role
+            }
+        };
         let on_space = |tag: u32| Target::Tag(if role(tag) == Role::Inside { tag } else { 0 });
         let continuing = |tag: u32| Target::Tag(tag + u32::from(role(tag) == Role::Begin));
         let mut spread = Vec::new();
@@ -56,7 +77,13 @@ impl Model {
         let rare = |count: u32| words.hide_rare / (words.hide_rare + f64::from(count.max(1)));
         counts
             .into_iter()
-            .map(|count| rare(count).max(if count == 1 { words.hide_singletons } else { 0.0 }) as f32)
+            .map(|count| {
+                rare(count).max(if count == 1 {
+                    words.hide_singletons
+                } else {
+                    0.0
+                }) as f32
+            })
             .collect()
     }
 }

@@ -25,7 +25,13 @@ pub struct TextProfile {
 /// The script of each letter that has one of its own.
 pub fn scripts(word: &str) -> impl Iterator<Item = &'static str> {
     let letters = word.chars().filter(|character| character.is_alphabetic());
-    let scripts = letters.map(|letter| if letter.is_ascii() { Script::Latin } else { letter.script() });
+    let scripts = letters.map(|letter| {
+        if letter.is_ascii() {
+            Script::Latin
+        } else {
+            letter.script()
+        }
+    });
     scripts
         .filter(|script| !matches!(script, Script::Common | Script::Inherited | Script::Unknown))
         .map(Script::full_name)
@@ -39,13 +45,22 @@ impl TextProfile {
             scripts(word).for_each(|script| *letters.entry(script).or_insert(0) += count);
         }
         let least = RAREST_SCRIPT * letters.values().sum::<usize>() as f64;
-        self.scripts
-            .extend(letters.iter().filter(|(_, count)| **count as f64 >= least).map(|(name, _)| name.to_string()));
+        self.scripts.extend(
+            letters
+                .iter()
+                .filter(|(_, count)| **count as f64 >= least)
+                .map(|(name, _)| name.to_string()),
+        );
         let count = |holds: &dyn Fn(&str) -> bool| {
-            words.clone().filter(|word| holds(word.0)).map(|word| word.1).sum::<usize>() as f64
+            words
+                .clone()
+                .filter(|word| holds(word.0))
+                .map(|word| word.1)
+                .sum::<usize>() as f64
         };
         let is_common = |&joiner: &char| {
-            count(&|word| word.trim_matches(joiner).contains(joiner)) > RAREST_JOINED * count(&|_| true)
+            count(&|word| word.trim_matches(joiner).contains(joiner))
+                > RAREST_JOINED * count(&|_| true)
         };
         self.joiner = [JOINER, ' '].into_iter().find(is_common).or(self.joiner);
     }

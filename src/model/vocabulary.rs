@@ -13,7 +13,8 @@ pub const SPACE: &str = " ";
 
 /// Each character of `word`.
 pub fn characters(word: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
-    word.char_indices().map(|(at, character)| &word[at..at + character.len_utf8()])
+    word.char_indices()
+        .map(|(at, character)| &word[at..at + character.len_utf8()])
 }
 
 /// The entries lie end to end in one string, so that millions of them load quickly.
@@ -27,7 +28,9 @@ pub struct Vocabulary {
 
 #[inline]
 fn entry<'a>(text: &'a str, ends: &[usize], number: u32) -> &'a str {
-    &text[number.checked_sub(1).map_or(0, |before| ends[before as usize])..ends[number as usize]]
+    &text[number
+        .checked_sub(1)
+        .map_or(0, |before| ends[before as usize])..ends[number as usize]]
 }
 
 impl Vocabulary {
@@ -49,7 +52,11 @@ impl Vocabulary {
 
     #[inline]
     pub fn find(&self, name: &str) -> Option<u32> {
-        self.numbers.find(self.hasher.hash_one(name), |&number| self.get(number) == name).copied()
+        self.numbers
+            .find(self.hasher.hash_one(name), |&number| {
+                self.get(number) == name
+            })
+            .copied()
     }
 
     /// The row of `name` in an embedding table whose row 0 is for unknown names.
@@ -61,7 +68,12 @@ impl Vocabulary {
     /// The number of `name`, which is added if it is new.
     #[inline]
     pub fn add(&mut self, name: &str) -> u32 {
-        let Vocabulary { text, ends, numbers, hasher } = self;
+        let Vocabulary {
+            text,
+            ends,
+            numbers,
+            hasher,
+        } = self;
         let hash = hasher.hash_one(name);
         if let Some(&number) = numbers.find(hash, |&number| entry(text, ends, number) == name) {
             return number;
@@ -69,7 +81,9 @@ impl Vocabulary {
         text.push_str(name);
         ends.push(text.len());
         let number = ends.len() as u32 - 1;
-        numbers.insert_unique(hash, number, |&number| hasher.hash_one(entry(text, ends, number)));
+        numbers.insert_unique(hash, number, |&number| {
+            hasher.hash_one(entry(text, ends, number))
+        });
         number
     }
 
@@ -90,12 +104,15 @@ impl Vocabulary {
 
     /// The stored form.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.iter().flat_map(|name| name.bytes().chain([SEPARATOR])).collect()
+        self.iter()
+            .flat_map(|name| name.bytes().chain([SEPARATOR]))
+            .collect()
     }
 
     /// `None` if an entry is not text, is repeated or is unfinished.
     pub fn from_bytes(bytes: &[u8]) -> Option<Vocabulary> {
-        let (mut vocabulary, mut start) = (Vocabulary::default(), 0);
+        let mut vocabulary = Vocabulary::default();
+        let mut start = 0;
         for (number, end) in memchr::memchr_iter(SEPARATOR, bytes).enumerate() {
             if vocabulary.add(str::from_utf8(&bytes[start..end]).ok()?) as usize != number {
                 return None;

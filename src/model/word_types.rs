@@ -36,10 +36,21 @@ pub struct WordTypes {
 impl WordTypes {
     pub fn new(is_training: bool) -> WordTypes {
         let words = Vocabulary::default();
-        WordTypes { is_training, words, types: Vec::new(), characters: Vec::new(), of_tokens: Vec::new() }
+        WordTypes {
+            is_training,
+            words,
+            types: Vec::new(),
+            characters: Vec::new(),
+            of_tokens: Vec::new(),
+        }
     }
 
-    pub fn fill<'a>(&mut self, settings: &Settings, lexicon: &Lexicon, tokens: impl Iterator<Item = &'a str>) {
+    pub fn fill<'a>(
+        &mut self,
+        settings: &Settings,
+        lexicon: &Lexicon,
+        tokens: impl Iterator<Item = &'a str>,
+    ) {
         if !self.is_training {
             self.words.clear();
             self.types.clear();
@@ -60,12 +71,23 @@ impl WordTypes {
         if settings.has_characters() {
             // The middle of a very long word is left out.
             let longest = settings.characters.longest;
-            let length = if word.len() <= longest { 0 } else { word.chars().count() };
+            let length = if word.len() <= longest {
+                0
+            } else {
+                word.chars().count()
+            };
             let left_out = longest / 2..length.saturating_sub(longest.div_ceil(2));
-            let kept = characters(word).enumerate().filter(|(place, _)| !left_out.contains(place));
-            self.characters.extend(kept.map(|(_, character)| lexicon.characters.row(character)));
+            let kept = characters(word)
+                .enumerate()
+                .filter(|(place, _)| !left_out.contains(place));
+            self.characters
+                .extend(kept.map(|(_, character)| lexicon.characters.row(character)));
         }
-        let predicted = if self.is_training { lexicon.predicted.find(word) } else { None };
+        let predicted = if self.is_training {
+            lexicon.predicted.find(word)
+        } else {
+            None
+        };
         self.types.push(WordType {
             row: lexicon.word_row(settings, word),
             case: case(word),
@@ -89,7 +111,9 @@ impl WordTypes {
     }
 
     pub fn of_tokens(&self) -> impl Iterator<Item = &WordType> {
-        self.of_tokens.iter().map(|&number| &self.types[number as usize])
+        self.of_tokens
+            .iter()
+            .map(|&number| &self.types[number as usize])
     }
 
     pub fn characters(&self, token: usize) -> &[u32] {
@@ -98,7 +122,10 @@ impl WordTypes {
 }
 
 fn case(word: &str) -> u32 {
-    match (word.contains(char::is_uppercase), word.contains(char::is_lowercase)) {
+    match (
+        word.contains(char::is_uppercase),
+        word.contains(char::is_lowercase),
+    ) {
         (true, false) => 0,
         (true, true) if word.starts_with(char::is_uppercase) => 1,
         (true, true) => 2,

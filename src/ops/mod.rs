@@ -1,5 +1,6 @@
-//! The ops of the tape, a folder each: `mod.rs` gives the equations and records the op, and `reference.rs`, `cpu.rs`
-//! and `cuda.rs` carry it out. Where an op has weights, `layer.rs` has the type that owns them.
+//! The ops of the tape, a folder each: `mod.rs` gives the equations and records the op, and
+//! `reference.rs`, `cpu.rs` and `cuda.rs` carry it out. Where an op has weights, `layer.rs` has the
+//! type that owns them.
 
 mod attention;
 mod average;

@@ -1,4 +1,5 @@
-//! The end of a tape: `sum += terms · weights`. The weights are the gradient from which the backward pass starts.
+//! The end of a tape: `sum += terms · weights`. The weights are the gradient from which the
+//! backward pass starts.
 //! The sum runs on from step to step, so that the host need not wait for each.
 
 use ndarray::Array2;
@@ -17,23 +18,35 @@ struct Total {
 pub fn total(tape: &mut Tape, terms: &Var, weights: Field, sum: &Tensor) {
     let mut node = tape.node([terms]);
     node.write_gradients_early();
-    node.record(Total { terms: terms.clone(), weights, sum: sum.clone() });
+    node.record(Total {
+        terms: terms.clone(),
+        weights,
+        sum: sum.clone(),
+    });
 }
 
 impl OnReference for Total {
     fn forward(&mut self, batch: &Batch) {
-        let (terms, weights) = (self.terms.value.get(batch), batch.floats(self.weights));
-        let weights = Array2::from_shape_fn(terms.dim(), |(row, column)| weights[row * terms.ncols() + column].into());
-        self.sum.set((self.sum.get(batch) + (terms * &weights).sum()).view());
+        let terms = self.terms.value.get(batch);
+        let weights = batch.floats(self.weights);
+        let weights = Array2::from_shape_fn(terms.dim(), |(row, column)| {
+            weights[row * terms.ncols() + column].into()
+        });
+        self.sum
+            .set((self.sum.get(batch) + (terms * &weights).sum()).view());
         self.terms.add_gradient(batch, weights);
     }
 }
 
 impl OnCpu for Total {
     fn forward(&mut self, cpu: &Cpu, batch: &Batch) {
-        let (terms, weights) = (self.terms.value.read(batch), batch.floats(self.weights));
-        self.sum.write(batch)[0] +=
-            terms.iter().zip(weights).map(|(term, weight)| f64::from(term * weight)).sum::<f64>() as f32;
+        let terms = self.terms.value.read(batch);
+        let weights = batch.floats(self.weights);
+        self.sum.write(batch)[0] += terms
+            .iter()
+            .zip(weights)
+            .map(|(term, weight)| f64::from(term * weight))
+            .sum::<f64>() as f32;
         if let Some(sink) = self.terms.sink() {
             crate::device::vector::add(&mut sink.sums(cpu, batch), weights);
         }
@@ -42,8 +55,9 @@ impl OnCpu for Total {
 
 impl OnGpu for Total {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
-        let (gradient, accumulate) =
-            self.terms.sink().map_or((0, 0), |sink| (sink.tensor.address(), sink.accumulate.into()));
+        let (gradient, accumulate) = self.terms.sink().map_or((0, 0), |sink| {
+            (sink.tensor.address(), sink.accumulate.into())
+        });
         let arguments = TotalArgs {
             terms: self.terms.value.address(),
             weights: gpu.field(self.weights),

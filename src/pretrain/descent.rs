@@ -1,4 +1,5 @@
-//! What GloVe and fastText share: their basic settings, and epochs of lock-free gradient descent on all threads.
+//! What GloVe and fastText share: their basic settings, and epochs of lock-free gradient descent on
+//! all threads.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -54,16 +55,26 @@ impl Descent {
         let mut order: Vec<usize> = (0..chunks).collect();
         for epoch in 0..self.epochs {
             random.shuffle(&mut order);
-            let (next_position, seed) = (AtomicUsize::new(0), random.u64(..));
+            let next_position = AtomicUsize::new(0);
+            let seed = random.u64(..);
             let losses = rayon::broadcast(|_| {
                 let mut total = Loss::default();
                 while total.sum.is_finite() {
                     let position = next_position.fetch_add(1, Ordering::Relaxed);
-                    let Some(&chunk) = order.get(position) else { break };
+                    let Some(&chunk) = order.get(position) else {
+                        break;
+                    };
                     let done = (epoch * chunks + position) as f32 / steps as f32;
                     let random = fastrand::Rng::with_seed(seed ^ position as u64).fork();
-                    let loss = train(Step { chunk, done, random });
-                    total = Loss { sum: total.sum + loss.sum, terms: total.terms + loss.terms };
+                    let loss = train(Step {
+                        chunk,
+                        done,
+                        random,
+                    });
+                    total = Loss {
+                        sum: total.sum + loss.sum,
+                        terms: total.terms + loss.terms,
+                    };
                     progress.advance(1);
                 }
                 total
@@ -80,15 +91,28 @@ impl Descent {
 
     /// A run can blow up without its loss showing it: in its last steps, or short of infinity.
     pub(super) fn check_result(&self, values: &[f32]) -> Result<(), Error> {
-        if values.iter().all(|value| value.abs() < LARGEST_ENTRY) { Ok(()) } else { Err(self.diverged(self.epochs)) }
+        if values.iter().all(|value| value.abs() < LARGEST_ENTRY) {
+            Ok(())
+        } else {
+            Err(self.diverged(self.epochs))
+        }
     }
 
     fn diverged(&self, epoch: usize) -> Error {
-        Error::Diverged { epoch, learning_rate: self.learning_rate }
+        Error::Diverged {
+            epoch,
+            learning_rate: self.learning_rate,
+        }
     }
 
     /// Table 4 of the CaBiLSTM paper.
     pub(super) fn sindhi(level: super::Level) -> Self {
-        Self { dimensions: level.choose(300, 64), window: 7, epochs: 100, learning_rate: 0.025, seed: 0 }
+        Self {
+            dimensions: level.choose(300, 64),
+            window: 7,
+            epochs: 100,
+            learning_rate: 0.025,
+            seed: 0,
+        }
     }
 }

@@ -1,7 +1,8 @@
-//! Turns raw text into features for a tagger: GloVe and fastText vectors, Brown clusters and character language models.
+//! Turns raw text into features for a tagger: GloVe and fastText vectors, Brown clusters and
+//! character language models.
 //!
-//! [`Text::read`] goes through the input once, and each method then trains on the result, on all the threads of the
-//! current rayon pool.
+//! [`Text::read`] goes through the input once, and each method then trains on the result, on all
+//! the threads of the current rayon pool.
 
 pub mod brown;
 pub mod char_lm;
@@ -34,7 +35,11 @@ pub enum Error {
     )]
     LongLine(corpus::Place),
     #[error("{name} is {value}\nhelp: choose a value from {range}")]
-    Setting { name: &'static str, value: String, range: String },
+    Setting {
+        name: &'static str,
+        value: String,
+        range: String,
+    },
     #[error(
         "fewer than two different words occur {min_count} times or more in the text\n\
          help: give more text, or lower --min-count"
@@ -47,7 +52,9 @@ pub enum Error {
          help: give running text rather than a word a line, or lower --min-count"
     )]
     NoContext,
-    #[error("training diverged by epoch {epoch}\nhelp: try a --learning-rate below {learning_rate}")]
+    #[error(
+        "training diverged by epoch {epoch}\nhelp: try a --learning-rate below {learning_rate}"
+    )]
     Diverged { epoch: usize, learning_rate: f32 },
     #[error(
         "there is not enough memory for {rows} vectors of {columns} numbers\n\
@@ -60,7 +67,9 @@ pub enum Error {
     Unfinished(PathBuf),
     #[error("{} is from a run with other text or settings\nhelp: give the same as before, or delete it", .0.display())]
     OtherRun(PathBuf),
-    #[error("interrupted; a checkpoint is saved\nhelp: run the same command with --resume to go on")]
+    #[error(
+        "interrupted; a checkpoint is saved\nhelp: run the same command with --resume to go on"
+    )]
     Interrupted,
     #[error(transparent)]
     Model(#[from] crate::model::Error),
@@ -70,11 +79,19 @@ pub enum Error {
     Vectors(#[from] crate::vectors::Invalid),
 }
 
-fn check<T: PartialOrd + Display>(name: &'static str, value: T, range: RangeInclusive<T>) -> Result<(), Error> {
+fn check<T: PartialOrd + Display>(
+    name: &'static str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), Error> {
     if range.contains(&value) {
         return Ok(());
     }
-    Err(Error::Setting { name, value: value.to_string(), range: format!("{} to {}", range.start(), range.end()) })
+    Err(Error::Setting {
+        name,
+        value: value.to_string(),
+        range: format!("{} to {}", range.start(), range.end()),
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,5 @@
-//! Counts pairs of nearby words in bounded memory: each thread fills a table, spills it to disk as a sorted run
-//! whenever it is full, and the runs are merged.
+//! Counts pairs of nearby words in bounded memory: each thread fills a table, spills it to disk as
+//! a sorted run whenever it is full, and the runs are merged.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -31,10 +31,12 @@ impl PairCounts {
     }
 }
 
-/// The most that a pair costs: a slot in a table that has just doubled, and its copy while being sorted.
+/// The most that a pair costs: a slot in a table that has just doubled, and its copy while being
+/// sorted.
 const BYTES_PER_PAIR: usize = 64;
 
-/// Sums what `visit` finds in each sentence, within about `memory` bytes. Pairs come back in the order of `rank`.
+/// Sums what `visit` finds in each sentence, within about `memory` bytes. Pairs come back in the
+/// order of `rank`.
 pub fn count(
     text: &Text,
     memory: usize,
@@ -47,7 +49,11 @@ pub fn count(
     let key = |pair: &Pair| (rank(pair.words), pair.words);
     let spilled = Mutex::new((Spool::new(text.scratch())?, Vec::new()));
     let spill = |pair_counts: &mut PairCounts| -> Result<(), Error> {
-        let mut run: Vec<_> = pair_counts.0.drain().map(|(words, weight)| Pair { words, weight }).collect();
+        let mut run: Vec<_> = pair_counts
+            .0
+            .drain()
+            .map(|(words, weight)| Pair { words, weight })
+            .collect();
         run.sort_unstable_by_key(key);
         let (spool, runs) = &mut *spilled.lock();
         runs.push(spool.extend(&run)?);
@@ -86,10 +92,20 @@ pub fn count(
         if next + 1 < end {
             heads.push(Reverse((key(&pairs[next + 1]), next + 1, end)));
         }
-        if heads.peek().is_none_or(|Reverse(((_, following), ..))| *following != words) {
-            merged.extend(&[Pair { words, weight: std::mem::take(&mut weight) }])?;
+        if heads
+            .peek()
+            .is_none_or(|Reverse(((_, following), ..))| *following != words)
+        {
+            merged.extend(&[Pair {
+                words,
+                weight: std::mem::take(&mut weight),
+            }])?;
         }
     }
     let merged = merged.finish()?;
-    if merged.is_empty() { Err(Error::NoContext) } else { Ok(merged) }
+    if merged.is_empty() {
+        Err(Error::NoContext)
+    } else {
+        Ok(merged)
+    }
 }

@@ -1,4 +1,5 @@
-//! Matrices that all threads update at once without locks (Hogwild), and the vector arithmetic on their rows.
+//! Matrices that all threads update at once without locks (Hogwild), and the vector arithmetic on
+//! their rows.
 
 use std::cell::UnsafeCell;
 
@@ -14,9 +15,10 @@ const LANES: usize = 16;
 #[derive(Default)]
 pub struct Line(UnsafeCell<[f32; LANES]>);
 
-// SAFETY: threads do race on a line, by design: atomics would rule out vector instructions. A line is only ever copied
-// in or out whole, no reference to its floats exists, every bit pattern is a float, and no address is computed from one
-// without a bounds check. So a race can lose an update, which stochastic gradient descent tolerates, and nothing more.
+// SAFETY: threads do race on a line, by design: atomics would rule out vector instructions. A line
+// is only ever copied in or out whole, no reference to its floats exists, every bit pattern is a
+// float, and no address is computed from one without a bounds check. So a race can lose an update,
+// which stochastic gradient descent tolerates, and nothing more.
 unsafe impl Sync for Line {}
 
 impl Line {
@@ -55,24 +57,36 @@ impl Table {
         let lines_per_row = columns.div_ceil(LANES);
         let bytes = rows * lines_per_row * size_of::<Line>();
         let memory = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory { rows, columns })?;
-        // Rows are visited at random, so small pages would miss the TLB on most of them. It is only advice.
+        // Rows are visited at random, so small pages would miss the TLB on most of them. It is only
+        // advice.
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
-        Ok(Self { memory: memory.into(), rows, lines_per_row })
+        Ok(Self {
+            memory: memory.into(),
+            rows,
+            lines_per_row,
+        })
     }
 
     #[inline(always)]
     pub fn row(&self, row: u32) -> &[Line] {
         assert!((row as usize) < self.rows);
         let start = self.memory.as_mut_ptr().cast::<Line>();
-        // SAFETY: the mapping is page-aligned, zeroed, and holds `rows` rows of `lines_per_row` lines.
-        unsafe { std::slice::from_raw_parts(start.add(row as usize * self.lines_per_row), self.lines_per_row) }
+        // SAFETY: the mapping is page-aligned, zeroed, and holds `rows` rows of `lines_per_row`
+        // lines.
+        unsafe {
+            std::slice::from_raw_parts(
+                start.add(row as usize * self.lines_per_row),
+                self.lines_per_row,
+            )
+        }
     }
 
     /// Every row with its padding, for use before and after training.
     pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
         // SAFETY: this is the whole mapping, and `&mut self` rules out any borrowed row.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(self.memory.as_mut_ptr(), self.memory.len()) };
+        let bytes =
+            unsafe { std::slice::from_raw_parts_mut(self.memory.as_mut_ptr(), self.memory.len()) };
         bytemuck::cast_slice_mut(bytes).chunks_exact_mut(self.lines_per_row * LANES)
     }
 
@@ -95,7 +109,9 @@ impl Table {
 
 /// A row of zeros for one thread's own use.
 pub fn scratch_row(columns: usize) -> Vec<Line> {
-    std::iter::repeat_with(Line::default).take(columns.div_ceil(LANES)).collect()
+    std::iter::repeat_with(Line::default)
+        .take(columns.div_ceil(LANES))
+        .collect()
 }
 
 #[inline(always)]

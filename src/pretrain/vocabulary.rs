@@ -28,7 +28,8 @@ pub struct Vocabulary {
     /// The most frequent first.
     pub words: Words,
     pub counts: Vec<u64>,
-    /// Whether some words were forgotten for want of memory, so that the counts of rare ones may be low.
+    /// Whether some words were forgotten for want of memory, so that the counts of rare ones may be
+    /// low.
     pub overflowed: bool,
 }
 
@@ -68,16 +69,35 @@ impl Counter {
         self.overflowed = true;
     }
 
-    /// The words seen `min_count` times or more, and the index that each of their provisional numbers becomes.
+    /// The words seen `min_count` times or more, and the index that each of their provisional
+    /// numbers becomes.
     pub fn finish(self, min_count: u64) -> Result<(Vocabulary, HashMap<u32, u32>), Error> {
-        let mut kept: Vec<_> = self.entries.into_iter().filter(|(_, entry)| entry.count >= min_count).collect();
+        let mut kept: Vec<_> = self
+            .entries
+            .into_iter()
+            .filter(|(_, entry)| entry.count >= min_count)
+            .collect();
         if kept.len() < 2 {
             return Err(Error::TooFewWords { min_count });
         }
         kept.sort_unstable_by_key(|(_, entry)| (Reverse(entry.count), entry.number));
-        let indices = kept.iter().map(|(_, entry)| entry.number).zip(0..).collect();
-        let (words, counts) = kept.into_iter().map(|(word, entry)| (word, entry.count)).unzip();
-        Ok((Vocabulary { words, counts, overflowed: self.overflowed }, indices))
+        let indices = kept
+            .iter()
+            .map(|(_, entry)| entry.number)
+            .zip(0..)
+            .collect();
+        let (words, counts) = kept
+            .into_iter()
+            .map(|(word, entry)| (word, entry.count))
+            .unzip();
+        Ok((
+            Vocabulary {
+                words,
+                counts,
+                overflowed: self.overflowed,
+            },
+            indices,
+        ))
     }
 }
 
@@ -96,7 +116,10 @@ mod tests {
         }
         let (vocabulary, indices) = counter.finish(2).unwrap();
         assert!(vocabulary.overflowed);
-        assert_eq!((&*vocabulary.words[0], vocabulary.counts), ("the", vec![2000, 1000]));
+        assert_eq!(
+            (&*vocabulary.words[0], vocabulary.counts),
+            ("the", vec![2000, 1000])
+        );
         assert_eq!((indices[&0], indices[&1]), (1, 0));
     }
 }

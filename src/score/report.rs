@@ -37,7 +37,11 @@ impl Counts {
 
 /// `part` as a percentage of `whole`, and 0 of nothing.
 pub fn percent(part: usize, whole: usize) -> f64 {
-    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+    if whole == 0 {
+        0.0
+    } else {
+        100.0 * part as f64 / whole as f64
+    }
 }
 
 /// Percentages.
@@ -60,11 +64,16 @@ pub struct TypeScores {
 
 impl TypeScores {
     fn new(name: &str, counts: Counts) -> Self {
-        Self { name: name.to_owned(), scores: counts.scores(), counts }
+        Self {
+            name: name.to_owned(),
+            scores: counts.scores(),
+            counts,
+        }
     }
 }
 
-/// What became of each gold entity that was not found, and how many predictions touch no gold entity.
+/// What became of each gold entity that was not found, and how many predictions touch no gold
+/// entity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Errors {
     pub wrong_type: usize,
@@ -102,7 +111,8 @@ pub(super) struct Totals {
     pub familiarity: SeenAndUnseen<Counts>,
 }
 
-/// Precision, recall and F1 are micro averages over entities. For plain tags all three equal the accuracy.
+/// Precision, recall and F1 are micro averages over entities. For plain tags all three equal the
+/// accuracy.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
     pub precision: f64,
@@ -136,24 +146,53 @@ impl Report {
         &self.sentences
     }
 
-    pub(super) fn new(totals: Totals, names: &[String], mode: Mode, scheme: Scheme, has_seen: bool) -> Self {
-        let present = names.iter().zip(totals.types).filter(|(_, counts)| *counts != Counts::default());
-        let mut types: Vec<_> = present.map(|(name, counts)| TypeScores::new(name, counts)).collect();
+    pub(super) fn new(
+        totals: Totals,
+        names: &[String],
+        mode: Mode,
+        scheme: Scheme,
+        has_seen: bool,
+    ) -> Self {
+        let present = names
+            .iter()
+            .zip(totals.types)
+            .filter(|(_, counts)| *counts != Counts::default());
+        let mut types: Vec<_> = present
+            .map(|(name, counts)| TypeScores::new(name, counts))
+            .collect();
         types.sort_by(|one, other| one.name.cmp(&other.name));
         let mut counts = Counts::default();
         types.iter().for_each(|kind| counts += kind.counts);
         let name = |spans: Vec<Span<u32>>| {
             spans
                 .into_iter()
-                .map(|Span { start, end, kind }| Span { start, end, kind: names[kind as usize].clone() })
+                .map(|Span { start, end, kind }| Span {
+                    start,
+                    end,
+                    kind: names[kind as usize].clone(),
+                })
                 .collect()
         };
-        let named =
-            |Mistake { sentence, gold, predicted }| Mistake { sentence, gold: name(gold), predicted: name(predicted) };
-        let mean = |score: fn(&Scores) -> f64| {
-            types.iter().fold(0.0, |sum, kind| sum + score(&kind.scores)) / types.len().max(1) as f64
+        let named = |Mistake {
+                         sentence,
+                         gold,
+                         predicted,
+                     }| Mistake {
+            sentence,
+            gold: name(gold),
+            predicted: name(predicted),
         };
-        let Scores { precision, recall, f1 } = counts.scores();
+        let mean = |score: fn(&Scores) -> f64| {
+            types
+                .iter()
+                .fold(0.0, |sum, kind| sum + score(&kind.scores))
+                / types.len().max(1) as f64
+        };
+        let Scores {
+            precision,
+            recall,
+            f1,
+        } = counts.scores();
         let SeenAndUnseen { seen, unseen } = totals.familiarity;
         Self {
             precision,
@@ -165,7 +204,11 @@ impl Report {
             tokens: totals.tokens,
             unlabelled: totals.unlabelled,
             counts,
-            macro_average: Scores { precision: mean(|s| s.precision), recall: mean(|s| s.recall), f1: mean(|s| s.f1) },
+            macro_average: Scores {
+                precision: mean(|s| s.precision),
+                recall: mean(|s| s.recall),
+                f1: mean(|s| s.f1),
+            },
             errors: (scheme != Scheme::Plain).then_some(totals.errors),
             familiarity: has_seen.then(|| SeenAndUnseen {
                 seen: TypeScores::new("seen", seen),
@@ -180,8 +223,16 @@ impl Report {
     /// The report in the layout of the CoNLL-2000 scorer.
     pub fn conlleval(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
-            let Counts { gold, predicted, correct } = self.counts;
-            let line = |Scores { precision, recall, f1 }| {
+            let Counts {
+                gold,
+                predicted,
+                correct,
+            } = self.counts;
+            let line = |Scores {
+                            precision,
+                            recall,
+                            f1,
+                        }| {
                 format!("precision: {precision:6.2}%; recall: {recall:6.2}%; FB1: {f1:6.2}")
             };
             writeln!(
@@ -189,10 +240,21 @@ impl Report {
                 "processed {} tokens with {gold} phrases; found: {predicted} phrases; correct: {correct}.",
                 self.tokens
             )?;
-            write!(f, "accuracy: {:6.2}%; {}", self.accuracy, line(self.counts.scores()))?;
-            self.types
-                .iter()
-                .try_for_each(|kind| write!(f, "\n{:>17}: {}  {}", kind.name, line(kind.scores), kind.counts.predicted))
+            write!(
+                f,
+                "accuracy: {:6.2}%; {}",
+                self.accuracy,
+                line(self.counts.scores())
+            )?;
+            self.types.iter().try_for_each(|kind| {
+                write!(
+                    f,
+                    "\n{:>17}: {}  {}",
+                    kind.name,
+                    line(kind.scores),
+                    kind.counts.predicted
+                )
+            })
         })
     }
 }
@@ -200,27 +262,63 @@ impl Report {
 /// A table, with no line end after it.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let width = self.types.iter().map(|kind| kind.name.chars().count()).fold(6, usize::max);
-        let row = |f: &mut fmt::Formatter, name: &str, Scores { precision, recall, f1 }, counts| {
+        let width = self
+            .types
+            .iter()
+            .map(|kind| kind.name.chars().count())
+            .fold(6, usize::max);
+        let row = |f: &mut fmt::Formatter,
+                   name: &str,
+                   Scores {
+                       precision,
+                       recall,
+                       f1,
+                   },
+                   counts| {
             write!(f, "{name:width$}  {precision:9.2}  {recall:6.2}  {f1:6.2}")?;
             match counts {
-                Some(Counts { gold, predicted, correct }) => writeln!(f, "  {gold:7}  {predicted:9}  {correct:7}"),
+                Some(Counts {
+                    gold,
+                    predicted,
+                    correct,
+                }) => writeln!(f, "  {gold:7}  {predicted:9}  {correct:7}"),
                 None => writeln!(f),
             }
         };
-        writeln!(f, "{:width$}  precision  recall      F1     gold  predicted  correct", "")?;
-        self.types.iter().try_for_each(|kind| row(f, &kind.name, kind.scores, Some(kind.counts)))?;
+        writeln!(
+            f,
+            "{:width$}  precision  recall      F1     gold  predicted  correct",
+            ""
+        )?;
+        self.types
+            .iter()
+            .try_for_each(|kind| row(f, &kind.name, kind.scores, Some(kind.counts)))?;
         writeln!(f)?;
         row(f, "micro", self.counts.scores(), Some(self.counts))?;
         row(f, "macro", self.macro_average, None)?;
-        for group in self.familiarity.iter().flat_map(|both| [&both.seen, &both.unseen]) {
+        for group in self
+            .familiarity
+            .iter()
+            .flat_map(|both| [&both.seen, &both.unseen])
+        {
             row(f, &group.name, group.scores, Some(group.counts))?;
         }
-        write!(f, "\naccuracy {:.2} on {} tokens", self.accuracy, self.tokens)?;
+        write!(
+            f,
+            "\naccuracy {:.2} on {} tokens",
+            self.accuracy, self.tokens
+        )?;
         if self.unlabelled > 0 {
             write!(f, ", leaving out {} with no gold label", self.unlabelled)?;
         }
-        let Some(Errors { wrong_type, wrong_boundary, wrong_type_and_boundary, missed, spurious }) = self.errors else {
+        let Some(Errors {
+            wrong_type,
+            wrong_boundary,
+            wrong_type_and_boundary,
+            missed,
+            spurious,
+        }) = self.errors
+        else {
             return f.write_str("\nplain tags, so F1 is accuracy");
         };
         write!(
@@ -228,6 +326,15 @@ impl fmt::Display for Report {
             "\nerrors: {wrong_type} type, {wrong_boundary} boundary, {wrong_type_and_boundary} type and boundary"
         )?;
         write!(f, ", {missed} missed, {spurious} spurious")?;
-        write!(f, "\nmode: {}, gold in {}", if self.mode == Mode::Strict { "strict" } else { "conlleval" }, self.scheme)
+        write!(
+            f,
+            "\nmode: {}, gold in {}",
+            if self.mode == Mode::Strict {
+                "strict"
+            } else {
+                "conlleval"
+            },
+            self.scheme
+        )
     }
 }

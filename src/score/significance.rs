@@ -1,4 +1,5 @@
-//! How far a score would move on another sample of sentences, and whether two systems really differ.
+//! How far a score would move on another sample of sentences, and whether two systems really
+//! differ.
 //!
 //! Each resample has a generator of its own, so results do not depend on the number of threads.
 
@@ -36,18 +37,38 @@ pub fn bootstrap(report: &Report, resamples: usize, seed: u64) -> Interval {
     }))
 }
 
-/// A paired bootstrap interval of the difference in F1, and a paired randomisation test, which swaps the two
-/// systems' answers to each sentence at random. Both reports must be of the same gold sentences.
+/// A paired bootstrap interval of the difference in F1, and a paired randomisation test, which
+/// swaps the two systems' answers to each sentence at random. Both reports must be of the same gold
+/// sentences.
 pub fn compare(first: &Report, other: &Report, resamples: usize, seed: u64) -> Comparison {
-    assert_eq!(first.sentences.len(), other.sentences.len(), "both systems tag the same sentences");
-    let pairs: Vec<_> = first.sentences.iter().copied().zip(other.sentences.iter().copied()).collect();
-    let resampled =
-        repeat(resamples, seed, |random| difference(pairs.iter().map(|_| pairs[random.usize(..pairs.len())])));
+    assert_eq!(
+        first.sentences.len(),
+        other.sentences.len(),
+        "both systems tag the same sentences"
+    );
+    let pairs: Vec<_> = first
+        .sentences
+        .iter()
+        .copied()
+        .zip(other.sentences.iter().copied())
+        .collect();
+    let resampled = repeat(resamples, seed, |random| {
+        difference(pairs.iter().map(|_| pairs[random.usize(..pairs.len())]))
+    });
     let swapped = repeat(resamples, !seed, |random| {
-        difference(pairs.iter().map(|&(one, other)| if random.bool() { (one, other) } else { (other, one) }))
+        difference(pairs.iter().map(|&(one, other)| {
+            if random.bool() {
+                (one, other)
+            } else {
+                (other, one)
+            }
+        }))
     });
     let observed = first.f1 - other.f1;
-    let as_large = swapped.iter().filter(|by_chance| by_chance.abs() >= observed.abs() - 1e-9).count();
+    let as_large = swapped
+        .iter()
+        .filter(|by_chance| by_chance.abs() >= observed.abs() - 1e-9)
+        .count();
     Comparison {
         other_f1: other.f1,
         difference: observed,
@@ -58,7 +79,8 @@ pub fn compare(first: &Report, other: &Report, resamples: usize, seed: u64) -> C
 }
 
 fn difference(pairs: impl Iterator<Item = (Counts, Counts)>) -> f64 {
-    let (mut first, mut second) = (Counts::default(), Counts::default());
+    let mut first = Counts::default();
+    let mut second = Counts::default();
     for (one, other) in pairs {
         first += one;
         second += other;
@@ -69,11 +91,17 @@ fn difference(pairs: impl Iterator<Item = (Counts, Counts)>) -> f64 {
 fn repeat(times: usize, seed: u64, statistic: impl Fn(&mut Rng) -> f64 + Sync) -> Vec<f64> {
     let mut seeds = Rng::with_seed(seed);
     let generators: Vec<_> = (0..times).map(|_| seeds.fork()).collect();
-    generators.into_par_iter().map(|mut random| statistic(&mut random)).collect()
+    generators
+        .into_par_iter()
+        .map(|mut random| statistic(&mut random))
+        .collect()
 }
 
 fn interval(mut values: Vec<f64>) -> Interval {
     values.sort_by(f64::total_cmp);
     let tail = values.len() / 40;
-    Interval { low: values[tail], high: values[values.len() - 1 - tail] }
+    Interval {
+        low: values[tail],
+        high: values[values.len() - 1 - tail],
+    }
 }

@@ -1,4 +1,5 @@
-//! How large an answer can be, which is known before tagging, and the memory that all open answers share.
+//! How large an answer can be, which is known before tagging, and the memory that all open answers
+//! share.
 
 use std::sync::Arc;
 
@@ -8,16 +9,24 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::corpus::TagSet;
 use crate::tag::{Options, Passage};
 
-/// The keys, numbers and punctuation in the JSON of a sentence, of a token with its span, and of another tagging.
+/// The keys, numbers and punctuation in the JSON of a sentence, of a token with its span, and of
+/// another tagging.
 const SENTENCE_BYTES: usize = 140;
 const TOKEN_BYTES: usize = 160;
 const ALTERNATIVE_BYTES: usize = 50;
 /// Memory is counted in blocks, since a semaphore gives out at most `u32::MAX` permits at once.
 const BLOCK_BYTES: usize = 1 << 10;
 
-/// The most bytes that the JSON for `passages` can have: as if each token were an entity with the longest label.
+/// The most bytes that the JSON for `passages` can have: as if each token were an entity with the
+/// longest label.
 pub fn most_bytes(passages: &[Passage], options: Options, tags: &TagSet) -> usize {
-    let label = tags.kinds().iter().map(|kind| escaped_bytes(kind)).max().unwrap_or(0) + r#""B-","#.len();
+    let label = tags
+        .kinds()
+        .iter()
+        .map(|kind| escaped_bytes(kind))
+        .max()
+        .unwrap_or(0)
+        + r#""B-","#.len();
     let of_passage = |passage: &Passage| {
         let tokens = passage.sentence.len();
         let id = passage.sentence.text().id().map_or(0, |id| id.json().len());
@@ -30,7 +39,15 @@ pub fn most_bytes(passages: &[Passage], options: Options, tags: &TagSet) -> usiz
 }
 
 fn escaped_bytes(text: &str) -> usize {
-    text.bytes().map(|byte| if byte < b' ' || byte == b'"' || byte == b'\\' { r"\u0000".len() } else { 1 }).sum()
+    text.bytes()
+        .map(|byte| {
+            if byte < b' ' || byte == b'"' || byte == b'\\' {
+                r"\u0000".len()
+            } else {
+                1
+            }
+        })
+        .sum()
 }
 
 pub struct MemoryBudget(Arc<Semaphore>);
@@ -50,11 +67,20 @@ impl MemoryBudget {
     }
 
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
-        Some(Reservation { _permit: self.0.clone().try_acquire_many_owned(blocks(bytes)).ok()? })
+        Some(Reservation {
+            _permit: self.0.clone().try_acquire_many_owned(blocks(bytes)).ok()?,
+        })
     }
 
     pub async fn reserve(&self, bytes: usize) -> Reservation {
-        Reservation { _permit: self.0.clone().acquire_many_owned(blocks(bytes)).await.expect("it is never closed") }
+        Reservation {
+            _permit: self
+                .0
+                .clone()
+                .acquire_many_owned(blocks(bytes))
+                .await
+                .expect("it is never closed"),
+        }
     }
 }
 
@@ -72,6 +98,9 @@ impl AsRef<[u8]> for Body {
 impl Reservation {
     /// A body that keeps this reservation until the client has taken it, or has gone.
     pub fn until_sent(self, bytes: Vec<u8>) -> Bytes {
-        Bytes::from_owner(Body { bytes, _reservation: self })
+        Bytes::from_owner(Body {
+            bytes,
+            _reservation: self,
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! Accepting connections, and closing those on which nothing happens. `axum::serve` would keep them for ever.
+//! Accepting connections, and closing those on which nothing happens. `axum::serve` would keep them
+//! for ever.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -16,7 +17,12 @@ use tokio_io_timeout::TimeoutWriter;
 const GRACE: Duration = Duration::from_secs(60);
 
 /// Serves `routes` until `shutdown` is ready and the open requests are answered.
-pub async fn accept(mut listener: TcpListener, routes: Router, idle: Duration, shutdown: impl Future<Output = ()>) {
+pub async fn accept(
+    mut listener: TcpListener,
+    routes: Router,
+    idle: Duration,
+    shutdown: impl Future<Output = ()>,
+) {
     let mut builder = http1::Builder::new();
     // The clock for a request's head also runs between the requests of one connection.
     builder.timer(TokioTimer::new()).header_read_timeout(idle);

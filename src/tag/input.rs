@@ -15,7 +15,8 @@ pub struct Passages {
 }
 
 impl Passages {
-    /// Opens files, folders and `-` (standard input). With no `kind`, the start of each file tells its own.
+    /// Opens files, folders and `-` (standard input). With no `kind`, the start of each file tells
+    /// its own.
     pub fn open(
         model: &Model,
         paths: &[PathBuf],
@@ -26,12 +27,22 @@ impl Passages {
         let tags = model.tags();
         let options = ReadOptions {
             kind: kind.or((splitting == Splitting::Spaces).then_some(Kind::Text)),
-            known_tags: if tags.is_plain() { tags.kinds().to_vec() } else { Vec::new() },
+            known_tags: if tags.is_plain() {
+                tags.kinds().to_vec()
+            } else {
+                Vec::new()
+            },
             ..options.for_tagging(&model.settings().input_columns())
         };
         let mut reader = Reader::open(&files_to_tag(paths)?, &options)?;
         let first_kind = reader.first_kind()?;
-        Ok(Passages { model: model.clone(), splitting, reader, first_kind, ready: Vec::new().into_iter() })
+        Ok(Passages {
+            model: model.clone(),
+            splitting,
+            reader,
+            first_kind,
+            ready: Vec::new().into_iter(),
+        })
     }
 
     /// That of the first file.
@@ -49,20 +60,30 @@ impl Passages {
             if let Some(passage) = self.ready.next() {
                 return Ok(Some(passage));
             }
-            let Some(text) = self.reader.next() else { return Ok(None) };
+            let Some(text) = self.reader.next() else {
+                return Ok(None);
+            };
             self.ready = Passage::of_text(&self.model, text?, self.splitting)?.into_iter();
         }
     }
 }
 
-/// A file that is still empty has nothing to tag, and may be where a pipe takes our output. One is kept if all are.
+/// A file that is still empty has nothing to tag, and may be where a pipe takes our output. One is
+/// kept if all are.
 fn files_to_tag(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = corpus::list_files(paths)?;
     let Some(first) = files.first().cloned() else {
-        let name = paths.first().map(|path| path.display().to_string()).unwrap_or_default();
+        let name = paths
+            .first()
+            .map(|path| path.display().to_string())
+            .unwrap_or_default();
         return Err(corpus::Error::at(&name, 0, Problem::Empty).into());
     };
-    files.retain(|path| !path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0));
+    files.retain(|path| {
+        !path
+            .metadata()
+            .is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+    });
     Ok(if files.is_empty() { vec![first] } else { files })
 }
 

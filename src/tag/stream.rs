@@ -22,17 +22,24 @@ struct Waiting<E> {
     is_abandoned: bool,
 }
 
-/// Gives `write` each run of `sentences` with what `tag` made of it, in order. `tag` takes whatever has arrived, so a
-/// slow source is answered at once and a fast one in batches that suit `device`. Everything before an error is written.
+/// Gives `write` each run of `sentences` with what `tag` made of it, in order. `tag` takes whatever
+/// has arrived, so a slow source is answered at once and a fast one in batches that suit `device`.
+/// Everything before an error is written.
 pub fn stream<T: Send, E: Send + 'static>(
     device: &Device,
     mut sentences: impl Iterator<Item = Result<Passage, E>> + Send + 'static,
     mut tag: impl FnMut(&mut [Passage]) -> Result<T, E>,
     mut write: impl FnMut(Vec<Passage>, T) -> Result<(), E> + Send,
 ) -> Result<(), E> {
-    let waiting = Waiting { sentences: Vec::new(), tokens: 0, end: None, is_abandoned: false };
+    let waiting = Waiting {
+        sentences: Vec::new(),
+        tokens: 0,
+        end: None,
+        is_abandoned: false,
+    };
     let queue = Arc::new((Mutex::new(waiting), Condvar::new()));
-    let (most, reader_queue) = (Portions::of(device).chunk, queue.clone());
+    let most = Portions::of(device).chunk;
+    let reader_queue = queue.clone();
     // The reader is not joined: after a failure it may be waiting for input that never comes.
     thread::spawn(move || {
         let (waiting, changed) = &*reader_queue;
@@ -44,7 +51,9 @@ pub fn stream<T: Send, E: Send + 'static>(
             };
             let weight = 1 + passage.sentence.len() + passage.sentence.bytes() / BYTES_A_TOKEN;
             let mut waiting = waiting.lock();
-            changed.wait_while(&mut waiting, |waiting| waiting.tokens >= most && !waiting.is_abandoned);
+            changed.wait_while(&mut waiting, |waiting| {
+                waiting.tokens >= most && !waiting.is_abandoned
+            });
             if waiting.is_abandoned {
                 return;
             }
@@ -59,10 +68,16 @@ pub fn stream<T: Send, E: Send + 'static>(
     let (waiting, changed) = &*queue;
     let (sender, receiver) = sync_channel::<(Vec<Passage>, T)>(0);
     thread::scope(|scope| {
-        let writer = scope.spawn(move || receiver.iter().try_for_each(|(sentences, tags)| write(sentences, tags)));
+        let writer = scope.spawn(move || {
+            receiver
+                .iter()
+                .try_for_each(|(sentences, tags)| write(sentences, tags))
+        });
         let tagged = loop {
             let mut waiting = waiting.lock();
-            changed.wait_while(&mut waiting, |waiting| waiting.sentences.is_empty() && waiting.end.is_none());
+            changed.wait_while(&mut waiting, |waiting| {
+                waiting.sentences.is_empty() && waiting.end.is_none()
+            });
             if waiting.sentences.is_empty() {
                 break waiting.end.take().unwrap_or(Ok(()));
             }
@@ -79,6 +94,9 @@ pub fn stream<T: Send, E: Send + 'static>(
         waiting.lock().is_abandoned = true;
         changed.notify_all();
         drop(sender);
-        writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(tagged)
+        writer
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            .and(tagged)
     })
 }

@@ -28,35 +28,50 @@ pub struct Suspect {
 
 /// The `count` least likely runs of gold labels, the least likely first.
 pub fn suspects(tagger: &mut Tagger, gold: &[Sentence], count: usize) -> Result<Vec<Suspect>> {
-    let (model, mut found) = (tagger.model().clone(), Vec::<Suspect>::new());
-    let (mut decoder, tags) = (LatticeDecoder::new(&model)?, model.tags());
+    let model = tagger.model().clone();
+    let mut found = Vec::<Suspect>::new();
+    let mut decoder = LatticeDecoder::new(&model)?;
+    let tags = model.tags();
     for sentences in gold.chunks(CHUNK) {
-        for (sentence, scored) in
-            sentences.iter().zip(tagger.score(sentences)?).filter(|(sentence, _)| !sentence.is_empty())
+        for (sentence, scored) in sentences
+            .iter()
+            .zip(tagger.score(sentences)?)
+            .filter(|(sentence, _)| !sentence.is_empty())
         {
             let known = tags.encode(sentence);
             let path: Vec<u32> = known.iter().map(|tag| tag.unwrap_or(0)).collect();
             let [truth, guess] = [&path, &scored.tags].map(|path| tags.decode(path));
-            let differs: Vec<bool> =
-                (0..path.len()).map(|token| known[token].is_some() && truth[token] != guess[token]).collect();
-            let Some(mut lattice) = differs.contains(&true).then(|| decoder.lattice(&scored, &[])).flatten() else {
+            let differs: Vec<bool> = (0..path.len())
+                .map(|token| known[token].is_some() && truth[token] != guess[token])
+                .collect();
+            let Some(mut lattice) = differs
+                .contains(&true)
+                .then(|| decoder.lattice(&scored, &[]))
+                .flatten()
+            else {
                 continue;
             };
-            let (words, mut end): (Vec<&str>, _) = (sentence.words().collect(), 0);
+            let words: Vec<&str> = sentence.words().collect();
+            let mut end = 0;
             for run in differs.chunk_by(|one, other| one == other) {
                 let tokens = end..end + run.len();
                 end = tokens.end;
-                let owned = |all: &[&str]| all[tokens.clone()].iter().map(|&one| one.into()).collect();
-                found.extend(run[0].then(|| Suspect {
-                    place: sentence.place(),
-                    token_start: tokens.start,
-                    tokens: owned(&words),
-                    gold: owned(&truth),
-                    predicted: owned(&guess),
-                    probability:
-                        tokens.clone().map(|token| lattice.label_probability(&path, token)).fold(1.0, f64::min),
-                    before: words[tokens.start.saturating_sub(CONTEXT)..tokens.start].join(" "),
-                    after: words[end..words.len().min(end + CONTEXT)].join(" "),
+                let owned =
+                    |all: &[&str]| all[tokens.clone()].iter().map(|&one| one.into()).collect();
+                found.extend(run[0].then(|| {
+                    Suspect {
+                        place: sentence.place(),
+                        token_start: tokens.start,
+                        tokens: owned(&words),
+                        gold: owned(&truth),
+                        predicted: owned(&guess),
+                        probability: tokens
+                            .clone()
+                            .map(|token| lattice.label_probability(&path, token))
+                            .fold(1.0, f64::min),
+                        before: words[tokens.start.saturating_sub(CONTEXT)..tokens.start].join(" "),
+                        after: words[end..words.len().min(end + CONTEXT)].join(" "),
+                    }
                 }));
             }
         }

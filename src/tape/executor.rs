@@ -25,7 +25,12 @@ pub(super) trait Executor {
     }
 }
 
-pub(super) fn execute(recording: &mut Recording, plan: &mut Plan, part: Part, executor: &impl Executor) -> Result<()> {
+pub(super) fn execute(
+    recording: &mut Recording,
+    plan: &mut Plan,
+    part: Part,
+    executor: &impl Executor,
+) -> Result<()> {
     for gradient in &recording.gradients {
         gradient.begin_pass(gradient.is_leaf && !part.is_first);
     }
@@ -97,7 +102,11 @@ pub(super) struct Sizes<'a> {
 
 impl Graphs {
     pub fn new(descriptor: Descriptor) -> Graphs {
-        Graphs { of_parts: BTreeMap::new(), descriptor, sites: Vec::new() }
+        Graphs {
+            of_parts: BTreeMap::new(),
+            descriptor,
+            sites: Vec::new(),
+        }
     }
 
     /// Does nothing if `part` has been captured.

@@ -1,8 +1,9 @@
 //! Reverse-mode automatic differentiation over coarse ops.
 //!
-//! A network is recorded once ([`recording`]), against rows and lists that a batch fills in later. From that graph come
-//! the passes that are needed and the memory that they share ([`plan`]). [`Tape::run`] has the device's executor take
-//! them forwards and, in training, backwards and through the optimiser. On a GPU that whole step is one graph.
+//! A network is recorded once ([`recording`]), against rows and lists that a batch fills in later.
+//! From that graph come the passes that are needed and the memory that they share ([`plan`]).
+//! [`Tape::run`] has the device's executor take them forwards and, in training, backwards and
+//! through the optimiser. On a GPU that whole step is one graph.
 
 mod executor;
 mod node;
@@ -96,7 +97,8 @@ impl Tape {
         self.frozen.iter().any(|frozen| frozen.is(weights))
     }
 
-    /// Weights to be trained. A table that is only ever read through `index` is updated in those rows alone.
+    /// Weights to be trained. A table that is only ever read through `index` is updated in those
+    /// rows alone.
     pub fn parameter(&mut self, value: &Tensor, index: Option<Index>) -> Result<Var> {
         if !self.is_training() || self.is_frozen(value) {
             return Ok(Var::constant(value.clone()));
@@ -108,7 +110,10 @@ impl Tape {
         let rows = touched.map_or(value.rows(), |touched| touched.count);
         let gradient = Gradient::new(self.tensor(rows, value.columns())?, touched, true);
         self.recording.gradients.push(gradient.clone());
-        let var = Var { value: value.clone(), gradient: Some(gradient) };
+        let var = Var {
+            value: value.clone(),
+            gradient: Some(gradient),
+        };
         self.trainable.push(var.clone());
         Ok(var)
     }
@@ -120,7 +125,11 @@ impl Tape {
     /// Begins to record an op. `inputs` must be all the variables that it reads.
     pub fn node<'a>(&mut self, inputs: impl IntoIterator<Item = &'a Var>) -> NewNode<'_> {
         self.plan = None;
-        NewNode::new(&mut self.recording, &self.device, inputs.into_iter().cloned().collect())
+        NewNode::new(
+            &mut self.recording,
+            &self.device,
+            inputs.into_iter().cloned().collect(),
+        )
     }
 
     /// Records an op whose forward pass runs after all gradients are known.
@@ -133,10 +142,16 @@ impl Tape {
     pub fn keep(&mut self, result: &Var) {
         self.plan = None;
         self.recording.kept.push(result.value.clone());
-        self.recording.kept.extend(result.gradient.iter().map(|gradient| gradient.tensor.clone()));
+        self.recording.kept.extend(
+            result
+                .gradient
+                .iter()
+                .map(|gradient| gradient.tensor.clone()),
+        );
     }
 
-    /// Notes that batches as large as `batch` will come. Noting the largest first saves growing step by step.
+    /// Notes that batches as large as `batch` will come. Noting the largest first saves growing
+    /// step by step.
     pub fn expect(&mut self, batch: &Batch) {
         self.largest.grow_to(batch);
         if !self.capacity.holds(batch) {
@@ -167,20 +182,40 @@ impl Tape {
         self.plan.as_ref().map_or(0, Plan::floats)
     }
 
-    /// The floating-point operations of a step, and the bytes that it must move: each gradient and its value once, and
-    /// for the optimiser the weights and two moments in and out.
+    /// The floating-point operations of a step, and the bytes that it must move: each gradient and
+    /// its value once, and for the optimiser the weights and two moments in and out.
     pub fn cost(&self, batch: &Batch) -> (f64, f64) {
-        let Recording { gradients, temporaries, updates, arithmetic, .. } = &self.recording;
+        let Recording {
+            gradients,
+            temporaries,
+            updates,
+            arithmetic,
+            ..
+        } = &self.recording;
         let product = |(factors, count): &(Vec<Rows>, usize)| {
-            factors.iter().map(|&rows| batch.size(rows)).product::<usize>() * count
+            factors
+                .iter()
+                .map(|&rows| batch.size(rows))
+                .product::<usize>()
+                * count
         };
         let floats = |tensor: &Tensor| batch.size(tensor.rows()) * tensor.columns();
-        let passes = |gradient: &Gradient| if gradient.is_leaf && !updates.is_empty() { 7 } else { 2 };
+        let passes = |gradient: &Gradient| {
+            if gradient.is_leaf && !updates.is_empty() {
+                7
+            } else {
+                2
+            }
+        };
         let moved: usize = match self.mode {
-            Mode::Train => gradients.iter().map(|gradient| passes(gradient) * floats(&gradient.tensor)).sum(),
+            Mode::Train => gradients
+                .iter()
+                .map(|gradient| passes(gradient) * floats(&gradient.tensor))
+                .sum(),
             Mode::Infer => self.varying.iter().chain(temporaries).map(floats).sum(),
         };
-        let flops = arithmetic.iter().map(product).sum::<usize>() * if self.is_training() { 6 } else { 2 };
+        let flops =
+            arithmetic.iter().map(product).sum::<usize>() * if self.is_training() { 6 } else { 2 };
         (flops as f64, (size_of::<f32>() * moved) as f64)
     }
 
@@ -190,42 +225,74 @@ impl Tape {
         if self.plan.is_none() {
             // The old memory goes first, so that both are never held at once.
             self.graphs = None;
-            self.recording.temporaries.iter().chain(&self.varying).for_each(Tensor::release);
+            self.recording
+                .temporaries
+                .iter()
+                .chain(&self.varying)
+                .for_each(Tensor::release);
             // Growing costs a GPU most, since it has to capture its step again.
             self.capacity = match self.device {
-                Device::Gpu(_) => self.largest.map_sizes(|size| size + size / 4 + GPU_SPARE_ROWS),
+                Device::Gpu(_) => self
+                    .largest
+                    .map_sizes(|size| size + size / 4 + GPU_SPARE_ROWS),
                 _ => self.largest.map_sizes(|size| size + size / 8),
             };
-            self.varying.iter().try_for_each(|tensor| tensor.reserve(&self.device, &self.capacity))?;
+            self.varying
+                .iter()
+                .try_for_each(|tensor| tensor.reserve(&self.device, &self.capacity))?;
             self.plan = Some(Plan::new(&self.recording, &self.device, &self.capacity)?);
         }
         if let (Device::Gpu(gpu), None) = (&self.device, &self.graphs) {
-            self.graphs = Some(Graphs::new(Descriptor::new(gpu, &self.layout, &self.capacity, self.is_training())?));
+            self.graphs = Some(Graphs::new(Descriptor::new(
+                gpu,
+                &self.layout,
+                &self.capacity,
+                self.is_training(),
+            )?));
         }
         Ok(())
     }
 
     /// One step. On a GPU it is only queued; reading a tensor waits for it.
     pub fn run(&mut self, batch: &Batch) -> Result<()> {
-        self.run_part(batch, Part { is_first: true, is_last: true })
+        self.run_part(
+            batch,
+            Part {
+                is_first: true,
+                is_last: true,
+            },
+        )
     }
 
-    /// Lets `part` of the batch `whole` add to the same rows of each table's gradient as the other parts do.
+    /// Lets `part` of the batch `whole` add to the same rows of each table's gradient as the other
+    /// parts do.
     pub fn align(&self, part: &mut Batch, whole: &Batch) {
-        self.trainable.iter().filter_map(Var::touched).for_each(|inverse| part.widen(inverse, whole));
+        self.trainable
+            .iter()
+            .filter_map(Var::touched)
+            .for_each(|inverse| part.widen(inverse, whole));
     }
 
-    /// Part of a step. All parts must be [aligned](Tape::align), and [expected](Tape::expect) before the first is run.
+    /// Part of a step. All parts must be [aligned](Tape::align), and [expected](Tape::expect)
+    /// before the first is run.
     pub fn run_part(&mut self, batch: &Batch, part: Part) -> Result<()> {
         self.reserve(batch)?;
         let recording = &mut self.recording;
         let plan = self.plan.as_mut().expect("reserving makes the plan");
         match &self.device {
             Device::Reference => execute(recording, plan, part, &ReferenceExecutor(batch)),
-            Device::Cpu(cpu) => cpu.enter(|| execute(recording, plan, part, &CpuExecutor(cpu, batch))),
+            Device::Cpu(cpu) => {
+                cpu.enter(|| execute(recording, plan, part, &CpuExecutor(cpu, batch)))
+            }
             Device::Gpu(gpu) => {
-                let graphs = self.graphs.as_mut().expect("reserving makes the descriptor");
-                let sizes = Sizes { capacity: &self.capacity, usual: self.usual.as_ref() };
+                let graphs = self
+                    .graphs
+                    .as_mut()
+                    .expect("reserving makes the descriptor");
+                let sizes = Sizes {
+                    capacity: &self.capacity,
+                    usual: self.usual.as_ref(),
+                };
                 graphs.capture(gpu, recording, plan, part, sizes)?;
                 // SAFETY: only `reserve` reallocates, and it drops the graphs first.
                 unsafe { graphs.replay(part, batch) }

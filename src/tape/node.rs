@@ -43,7 +43,11 @@ pub(super) struct Edges {
 
 impl Edges {
     pub fn values(&self) -> impl Iterator<Item = &Tensor> {
-        self.inputs.iter().chain(&self.outputs).map(|var| &var.value).chain(&self.scratch)
+        self.inputs
+            .iter()
+            .chain(&self.outputs)
+            .map(|var| &var.value)
+            .chain(&self.scratch)
     }
 
     pub fn input_gradients(&self) -> impl Iterator<Item = &Tensor> {
@@ -56,5 +60,6 @@ impl Edges {
 }
 
 fn gradients(vars: &[Var]) -> impl Iterator<Item = &Tensor> {
-    vars.iter().filter_map(|var| Some(&var.gradient.as_ref()?.tensor))
+    vars.iter()
+        .filter_map(|var| Some(&var.gradient.as_ref()?.tensor))
 }

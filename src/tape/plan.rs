@@ -1,7 +1,8 @@
 //! From a graph to the passes of a step, and to the buffers that its temporaries share.
 //!
-//! A temporary is live from the first pass that touches it to the last. Before the first, it takes its memory from one
-//! that is no longer live. So a tensor that is read out of turn has no memory, rather than another tensor's numbers.
+//! A temporary is live from the first pass that touches it to the last. Before the first, it takes
+//! its memory from one that is no longer live. So a tensor that is read out of turn has no memory,
+//! rather than another tensor's numbers.
 
 use std::ops::Range;
 
@@ -11,8 +12,8 @@ use super::node::Edges;
 use super::recording::Recording;
 use crate::device::{Batch, Device, Result, Tensor};
 
-/// A GPU's second stream may still read what the backward pass is done with, so reusing that means waiting for the
-/// stream. Only a buffer of so many floats is worth it.
+/// A GPU's second stream may still read what the backward pass is done with, so reusing that means
+/// waiting for the stream. Only a buffer of so many floats is worth it.
 const LEAST_AWAITED: usize = 1 << 21;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,24 +49,41 @@ pub(super) struct Plan {
 /// What is read after a step: the results that no op takes, and those that were asked for.
 fn kept_tensors(recording: &Recording) -> HashSet<usize> {
     let edges = || recording.nodes.iter().map(|node| &node.edges);
-    let taken: HashSet<usize> = edges().flat_map(|edges| &edges.inputs).map(|var| var.value.id()).collect();
+    let taken: HashSet<usize> = edges()
+        .flat_map(|edges| &edges.inputs)
+        .map(|var| var.value.id())
+        .collect();
     let mut kept: HashSet<usize> = recording.kept.iter().map(Tensor::id).collect();
-    for output in edges().flat_map(|edges| &edges.outputs).filter(|var| !taken.contains(&var.value.id())) {
+    for output in edges()
+        .flat_map(|edges| &edges.outputs)
+        .filter(|var| !taken.contains(&var.value.id()))
+    {
         kept.insert(output.value.id());
         kept.extend(output.gradient.iter().map(|gradient| gradient.tensor.id()));
     }
     kept
 }
 
-/// Every forward pass, and then the backward pass of each op that lies between a trained weight and a loss.
+/// Every forward pass, and then the backward pass of each op that lies between a trained weight and
+/// a loss.
 fn passes(recording: &Recording, kept: &HashSet<usize>) -> Vec<Pass> {
-    let pass = |node, direction| Pass { node, direction, births: Vec::new(), follows_backward_use: false };
-    let mut passes: Vec<Pass> = (0..recording.nodes.len()).map(|node| pass(node, Direction::Forward)).collect();
+    let pass = |node, direction| Pass {
+        node,
+        direction,
+        births: Vec::new(),
+        follows_backward_use: false,
+    };
+    let mut passes: Vec<Pass> = (0..recording.nodes.len())
+        .map(|node| pass(node, Direction::Forward))
+        .collect();
     let mut written = kept.clone();
     for (number, node) in recording.nodes.iter().enumerate().rev() {
         let edges = &node.edges;
         let is_loss = edges.outputs.is_empty();
-        let reaches_loss = is_loss || edges.output_gradients().any(|gradient| written.contains(&gradient.id()));
+        let reaches_loss = is_loss
+            || edges
+                .output_gradients()
+                .any(|gradient| written.contains(&gradient.id()));
         if reaches_loss && edges.input_gradients().next().is_some() {
             written.extend(edges.input_gradients().map(Tensor::id));
             passes.push(pass(number, Direction::Backward));
@@ -89,7 +107,10 @@ impl Plan {
     /// Also allocates the buffers, for batches up to `capacity`.
     pub fn new(recording: &Recording, device: &Device, capacity: &Batch) -> Result<Plan> {
         let kept = kept_tensors(recording);
-        let mut plan = Plan { passes: passes(recording, &kept), buffers: Vec::new() };
+        let mut plan = Plan {
+            passes: passes(recording, &kept),
+            buffers: Vec::new(),
+        };
         let mut lives: HashMap<usize, Range<usize>> = HashMap::default();
         for (time, pass) in plan.passes.iter().enumerate() {
             for tensor in touched(&recording.nodes[pass.node].edges, pass.direction) {
@@ -99,11 +120,19 @@ impl Plan {
         let whole_step = 0..plan.passes.len();
         let mut temporaries: Vec<(&Tensor, Range<usize>)> = Vec::new();
         for tensor in &recording.temporaries {
-            let life = if kept.contains(&tensor.id()) { Some(&whole_step) } else { lives.get(&tensor.id()) };
+            let life = if kept.contains(&tensor.id()) {
+                Some(&whole_step)
+            } else {
+                lives.get(&tensor.id())
+            };
             temporaries.extend(life.map(|life| (tensor, life.clone())));
         }
         temporaries.sort_by_key(|(_, life)| life.start);
-        let least_awaited = if matches!(device, Device::Gpu(_)) { LEAST_AWAITED } else { 0 };
+        let least_awaited = if matches!(device, Device::Gpu(_)) {
+            LEAST_AWAITED
+        } else {
+            0
+        };
         for (tensor, life) in temporaries {
             plan.place(tensor, tensor.floats_for(capacity), life, least_awaited);
         }
@@ -115,25 +144,38 @@ impl Plan {
 
     /// Gives `tensor` the free buffer that fits it best, or else a new one.
     fn place(&mut self, tensor: &Tensor, floats: usize, life: Range<usize>, least_awaited: usize) {
-        let follows_backward = |buffer: &Buffer| self.passes[buffer.free_from - 1].direction == Direction::Backward;
+        let follows_backward =
+            |buffer: &Buffer| self.passes[buffer.free_from - 1].direction == Direction::Backward;
         let is_free = |buffer: &Buffer| {
-            buffer.free_from <= life.start && (!follows_backward(buffer) || buffer.floats.min(floats) >= least_awaited)
+            buffer.free_from <= life.start
+                && (!follows_backward(buffer) || buffer.floats.min(floats) >= least_awaited)
         };
         // A small tensor in a large buffer would leave the next large one without it.
         let fits = |buffer: &Buffer| buffer.floats <= 4 * floats;
-        let free = self.buffers.iter().enumerate().filter(|(_, buffer)| is_free(buffer) && fits(buffer));
-        let best = free.min_by_key(|(_, buffer)| (buffer.floats < floats, buffer.floats.abs_diff(floats)));
+        let free = self
+            .buffers
+            .iter()
+            .enumerate()
+            .filter(|(_, buffer)| is_free(buffer) && fits(buffer));
+        let best =
+            free.min_by_key(|(_, buffer)| (buffer.floats < floats, buffer.floats.abs_diff(floats)));
         let (number, must_wait) = match best {
             Some((number, buffer)) => (number, follows_backward(buffer)),
             None => (self.buffers.len(), false),
         };
         if number == self.buffers.len() {
-            self.buffers.push(Buffer { floats, holder: tensor.clone(), free_from: 0 });
+            self.buffers.push(Buffer {
+                floats,
+                holder: tensor.clone(),
+                free_from: 0,
+            });
         }
         let buffer = &mut self.buffers[number];
         buffer.floats = buffer.floats.max(floats);
         buffer.free_from = life.end;
-        self.passes[life.start].births.push((tensor.clone(), number));
+        self.passes[life.start]
+            .births
+            .push((tensor.clone(), number));
         self.passes[life.start].follows_backward_use |= must_wait;
     }
 

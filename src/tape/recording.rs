@@ -26,8 +26,19 @@ pub struct NewNode<'a> {
 }
 
 impl<'a> NewNode<'a> {
-    pub(super) fn new(recording: &'a mut Recording, device: &'a Device, inputs: Vec<Var>) -> NewNode<'a> {
-        NewNode { recording, device, edges: Edges { inputs, ..Edges::default() } }
+    pub(super) fn new(
+        recording: &'a mut Recording,
+        device: &'a Device,
+        inputs: Vec<Var>,
+    ) -> NewNode<'a> {
+        NewNode {
+            recording,
+            device,
+            edges: Edges {
+                inputs,
+                ..Edges::default()
+            },
+        }
     }
 
     pub fn device(&self) -> &Device {
@@ -51,12 +62,17 @@ impl<'a> NewNode<'a> {
         if !self.has_backward() {
             return Ok(None);
         }
-        let gradient = Gradient::new(self.temporary(value.rows(), 1, value.columns())?, None, false);
+        let gradient = Gradient::new(
+            self.temporary(value.rows(), 1, value.columns())?,
+            None,
+            false,
+        );
         self.recording.gradients.push(gradient.clone());
         Ok(Some(gradient))
     }
 
-    /// A result of the op. It holds whatever another tensor left there, so the op must write all of it.
+    /// A result of the op. It holds whatever another tensor left there, so the op must write all of
+    /// it.
     pub fn output(&mut self, rows: Rows, columns: usize) -> Result<Var> {
         let value = self.temporary(rows, 1, columns)?;
         let gradient = self.gradient(&value)?;
@@ -65,18 +81,30 @@ impl<'a> NewNode<'a> {
     }
 
     /// A result that has a gradient which is there already, or none.
-    pub fn output_with(&mut self, rows: Rows, columns: usize, gradient: Option<Gradient>) -> Result<Var> {
-        let output = Var { value: self.temporary(rows, 1, columns)?, gradient };
+    pub fn output_with(
+        &mut self,
+        rows: Rows,
+        columns: usize,
+        gradient: Option<Gradient>,
+    ) -> Result<Var> {
+        let output = Var {
+            value: self.temporary(rows, 1, columns)?,
+            gradient,
+        };
         self.edges.outputs.push(output.clone());
         Ok(output)
     }
 
-    /// `input`, for an op whose backward pass always writes its gradient. A constant gets one that nothing reads.
+    /// `input`, for an op whose backward pass always writes its gradient. A constant gets one that
+    /// nothing reads.
     pub fn with_gradient(&mut self, input: &Var) -> Result<Var> {
         if input.gradient.is_some() {
             return Ok(input.clone());
         }
-        let input = Var { value: input.value.clone(), gradient: self.gradient(&input.value)? };
+        let input = Var {
+            value: input.value.clone(),
+            gradient: self.gradient(&input.value)?,
+        };
         self.edges.inputs.push(input.clone());
         Ok(input)
     }
@@ -87,7 +115,12 @@ impl<'a> NewNode<'a> {
     }
 
     /// Scratch with memory for a multiple of `row_multiple` rows.
-    pub fn padded_scratch(&mut self, rows: Rows, row_multiple: usize, columns: usize) -> Result<Tensor> {
+    pub fn padded_scratch(
+        &mut self,
+        rows: Rows,
+        row_multiple: usize,
+        columns: usize,
+    ) -> Result<Tensor> {
         let tensor = self.temporary(rows, row_multiple, columns)?;
         self.edges.scratch.push(tensor.clone());
         Ok(tensor)
@@ -95,7 +128,14 @@ impl<'a> NewNode<'a> {
 
     /// Scratch that only the op's kernels use. On other devices it takes no memory.
     pub fn gpu_scratch(&mut self, rows: Rows, columns: usize) -> Result<Tensor> {
-        self.scratch(rows, if matches!(self.device, Device::Gpu(_)) { columns } else { 0 })
+        self.scratch(
+            rows,
+            if matches!(self.device, Device::Gpu(_)) {
+                columns
+            } else {
+                0
+            },
+        )
     }
 
     /// Notes that the forward pass already writes to the gradients of the inputs.
@@ -105,10 +145,15 @@ impl<'a> NewNode<'a> {
 
     /// Notes that the forward pass takes `multiply_adds` times each of `factors`.
     pub fn count(&mut self, factors: &[Rows], multiply_adds: usize) {
-        self.recording.arithmetic.push((factors.into(), multiply_adds));
+        self.recording
+            .arithmetic
+            .push((factors.into(), multiply_adds));
     }
 
     pub fn record(self, op: impl Op + 'static) {
-        self.recording.nodes.push(Node { op: Box::new(op), edges: self.edges });
+        self.recording.nodes.push(Node {
+            op: Box::new(op),
+            edges: self.edges,
+        });
     }
 }

@@ -17,7 +17,8 @@ pub struct Var {
 #[derive(Clone)]
 pub struct Gradient {
     pub tensor: Tensor,
-    /// For an embedding table: the gradient has a row for each id that the batch touched, and for no other.
+    /// For an embedding table: the gradient has a row for each id that the batch touched, and for
+    /// no other.
     pub touched: Option<Inverse>,
     /// Whether the optimiser is the only reader.
     pub is_leaf: bool,
@@ -26,7 +27,12 @@ pub struct Gradient {
 
 impl Gradient {
     pub(super) fn new(tensor: Tensor, touched: Option<Inverse>, is_leaf: bool) -> Gradient {
-        Gradient { tensor, touched, is_leaf, written: Arc::default() }
+        Gradient {
+            tensor,
+            touched,
+            is_leaf,
+            written: Arc::default(),
+        }
     }
 
     /// Before a pass, says whether its first writer adds to what is there.
@@ -38,13 +44,17 @@ impl Gradient {
 /// Where an op's backward pass puts its share of a gradient.
 pub struct Sink<'a> {
     pub tensor: &'a Tensor,
-    /// The first op to write a gradient in a pass overwrites it, which saves clearing it. The others add to it.
+    /// The first op to write a gradient in a pass overwrites it, which saves clearing it. The
+    /// others add to it.
     pub accumulate: bool,
 }
 
 impl Var {
     pub fn constant(value: Tensor) -> Var {
-        Var { value, gradient: None }
+        Var {
+            value,
+            gradient: None,
+        }
     }
 
     pub fn rows(&self) -> Rows {
@@ -57,20 +67,32 @@ impl Var {
 
     /// The gradient of an op's own result, in its backward pass.
     pub fn upstream(&self) -> &Tensor {
-        &self.gradient.as_ref().expect("an op has a backward pass only if its results have gradients").tensor
+        &self
+            .gradient
+            .as_ref()
+            .expect("an op has a backward pass only if its results have gradients")
+            .tensor
     }
 
     /// Claims the gradient for writing. An op calls this once a pass for each use of the variable.
     pub fn sink(&self) -> Option<Sink<'_>> {
         let gradient = self.gradient.as_ref()?;
-        Some(Sink { tensor: &gradient.tensor, accumulate: gradient.written.swap(true, Ordering::Relaxed) })
+        Some(Sink {
+            tensor: &gradient.tensor,
+            accumulate: gradient.written.swap(true, Ordering::Relaxed),
+        })
     }
 
-    /// On the reference device, adds `share` to the gradient. For a table, `share` has all of its rows.
+    /// On the reference device, adds `share` to the gradient. For a table, `share` has all of its
+    /// rows.
     pub fn add_gradient(&self, batch: &Batch, mut share: Array2<f64>) {
         let Some(sink) = self.sink() else { return };
         if let Some(touched) = self.touched() {
-            let ids: Vec<usize> = batch.get(touched.ids).iter().map(|&id| id as usize).collect();
+            let ids: Vec<usize> = batch
+                .get(touched.ids)
+                .iter()
+                .map(|&id| id as usize)
+                .collect();
             share = share.select(ndarray::Axis(0), &ids);
         }
         if sink.accumulate {
@@ -84,7 +106,9 @@ impl Var {
     }
 
     pub fn is_leaf(&self) -> bool {
-        self.gradient.as_ref().is_none_or(|gradient| gradient.is_leaf)
+        self.gradient
+            .as_ref()
+            .is_none_or(|gradient| gradient.is_leaf)
     }
 }
 

@@ -1,4 +1,5 @@
-//! How far a run has come, and the file from which it goes on. A checkpoint is a model file with more in it.
+//! How far a run has come, and the file from which it goes on. A checkpoint is a model file with
+//! more in it.
 
 use serde::{Deserialize, Serialize};
 
@@ -30,22 +31,30 @@ pub struct Progress {
 
 impl Progress {
     pub(super) fn new(data: u32) -> Progress {
-        Progress { data, ..Progress::default() }
+        Progress {
+            data,
+            ..Progress::default()
+        }
     }
 
     pub fn is_frozen(&self) -> bool {
         self.kept_types.as_ref().is_some_and(|kept| kept.is_frozen)
     }
 
-    /// The first epoch with the highest F1. While nothing is found at all, the latest has learnt most.
+    /// The first epoch with the highest F1. While nothing is found at all, the latest has learnt
+    /// most.
     pub fn best(&self) -> Option<&Epoch> {
         // Frozen types make up most of the score and never change it, and the rest learns slowly.
         if self.is_frozen() {
             return self.epochs.last();
         }
-        self.epochs
-            .iter()
-            .reduce(|best, next| if next.dev_f1 > best.dev_f1 || best.dev_f1 == 0.0 { next } else { best })
+        self.epochs.iter().reduce(|best, next| {
+            if next.dev_f1 > best.dev_f1 || best.dev_f1 == 0.0 {
+                next
+            } else {
+                best
+            }
+        })
     }
 
     pub(super) fn is_over(&self, epochs: usize, patience: usize) -> bool {
@@ -58,7 +67,9 @@ impl Progress {
     }
 
     fn is_over_after(&self, done: usize, epochs: usize, patience: usize) -> bool {
-        let has_stalled = self.best().is_some_and(|best| patience > 0 && done - best.epoch >= patience);
+        let has_stalled = self
+            .best()
+            .is_some_and(|best| patience > 0 && done - best.epoch >= patience);
         done >= epochs || has_stalled
     }
 
@@ -94,12 +105,17 @@ impl Progress {
 
 /// A checksum of all that a model with these settings reads from the corpora.
 pub fn fingerprint<'a>(settings: &Settings, corpora: impl IntoIterator<Item = &'a Corpus>) -> u32 {
-    let (mut checksum, mut bytes, columns) = (crc32fast::Hasher::new(), Vec::new(), settings.input_columns());
+    let mut checksum = crc32fast::Hasher::new();
+    let mut bytes = Vec::new();
+    let columns = settings.input_columns();
     for corpus in corpora {
         for sentence in &corpus.sentences {
             for token in 0..sentence.len() {
                 let others = columns.iter().map(|&column| sentence.column(token, column));
-                for cell in [Some(sentence.word(token)), sentence.label(token)].into_iter().chain(others) {
+                for cell in [Some(sentence.word(token)), sentence.label(token)]
+                    .into_iter()
+                    .chain(others)
+                {
                     bytes.extend_from_slice(cell.unwrap_or_default().as_bytes());
                     bytes.push(0xff);
                 }
@@ -122,7 +138,10 @@ pub struct Checkpoint {
 }
 
 fn weights_of(model: Option<&Model>) -> Vec<Tensor> {
-    model.iter().flat_map(|model| model.weights().tensors().cloned()).collect()
+    model
+        .iter()
+        .flat_map(|model| model.weights().tensors().cloned())
+        .collect()
 }
 
 pub fn write(
@@ -147,20 +166,34 @@ impl Checkpoint {
         if !path.exists() {
             return folder.check_restart(job.settings, data).map(|()| None);
         }
-        let (cpu, training) = (Device::Cpu(Cpu::default()), &job.settings.training);
+        let cpu = Device::Cpu(Cpu::default());
+        let training = &job.settings.training;
         let checkpoint = Archive::open(&path, |archive| {
             let (model, renumbering) = Model::read(archive, &cpu)?;
             let model = model.lasting(training.epochs, training.patience);
             let progress: Progress = archive.json("progress")?;
-            if !progress.epochs.iter().map(|record| record.epoch).eq(1..=progress.epochs.len()) {
+            if !progress
+                .epochs
+                .iter()
+                .map(|record| record.epoch)
+                .eq(1..=progress.epochs.len())
+            {
                 return Err(archive.damaged("its epochs are out of order"));
             }
-            let best = progress.best().map(|_| model.calibrated(progress.calibration).copy_to(&cpu)).transpose()?;
+            let best = progress
+                .best()
+                .map(|_| model.calibrated(progress.calibration).copy_to(&cpu))
+                .transpose()?;
             archive.restore("best", &weights_of(best.as_ref()))?;
             if let Some((best, renumbering)) = best.as_ref().zip(renumbering.as_ref()) {
                 renumbering.reorder_all(best.weights())?;
             }
-            Ok(Checkpoint { model, best, progress, renumbering })
+            Ok(Checkpoint {
+                model,
+                best,
+                progress,
+                renumbering,
+            })
         })?;
         folder.check_same(checkpoint.model.settings(), job.settings)?;
         folder.check_same_data(checkpoint.progress.data, data)?;
@@ -170,5 +203,7 @@ impl Checkpoint {
 
 /// Gives a learner's state the values that it had.
 pub fn restore(folder: &Folder, state: &[Tensor]) -> Result<()> {
-    Ok(Archive::open(&folder.path(CHECKPOINT_FILE), |archive| archive.restore("state", state))?)
+    Ok(Archive::open(&folder.path(CHECKPOINT_FILE), |archive| {
+        archive.restore("state", state)
+    })?)
 }

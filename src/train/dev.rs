@@ -1,7 +1,7 @@
 //! The dev set, on which the best epoch, the penalty on `O` and the temperature are chosen.
 //!
-//! With nothing to find in it, every model would score zero, and the temperature would rise until none is sure of
-//! anything.
+//! With nothing to find in it, every model would score zero, and the temperature would rise until
+//! none is sure of anything.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,11 +15,14 @@ const HELD_OUT: f64 = 0.1;
 /// The types of the entities that count in scoring, or the plain tags.
 fn findable(sentence: &Sentence) -> impl Iterator<Item = &str> {
     let plain = sentence.labels().flatten().filter(|_| sentence.is_plain());
-    let entities = sentence.spans().filter(|span| sentence.open_sides(span) == (false, false));
+    let entities = sentence
+        .spans()
+        .filter(|span| sentence.open_sides(span) == (false, false));
     plain.chain(entities.map(|span| span.kind))
 }
 
-/// The data to learn from, and a dev set. Both have the type, or the tag, that is in the most sentences.
+/// The data to learn from, and a dev set. Both have the type, or the tag, that is in the most
+/// sentences.
 pub fn hold_out(all: Corpus, seed: u64) -> Result<(Corpus, Corpus)> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
     for sentence in &all.sentences {
@@ -32,14 +35,28 @@ pub fn hold_out(all: Corpus, seed: u64) -> Result<(Corpus, Corpus)> {
         Some((kind, 2..)) => kind.to_owned(),
         _ => return Err(Error::OneSentence),
     };
-    Ok(all.hold_out(HELD_OUT, seed, |sentence| findable(sentence).any(|kind| kind == commonest)))
+    Ok(all.hold_out(HELD_OUT, seed, |sentence| {
+        findable(sentence).any(|kind| kind == commonest)
+    }))
 }
 
 /// Refuses a dev set in which a model with these tags could find nothing.
 pub fn check(dev: &Corpus, tags: &TagSet) -> Result<()> {
-    if dev.sentences.iter().flat_map(findable).any(|kind| tags.find_kind(kind).is_some()) {
+    if dev
+        .sentences
+        .iter()
+        .flat_map(findable)
+        .any(|kind| tags.find_kind(kind).is_some())
+    {
         return Ok(());
     }
-    let file = dev.files.first().map_or("the data", |file| &file.file).into();
-    Err(Error::EmptyDev { file, wanted: if tags.is_plain() { "tags" } else { "entities" } })
+    let file = dev
+        .files
+        .first()
+        .map_or("the data", |file| &file.file)
+        .into();
+    Err(Error::EmptyDev {
+        file,
+        wanted: if tags.is_plain() { "tags" } else { "entities" },
+    })
 }

@@ -1,7 +1,8 @@
 //! The folder of a run: who may write to it, and its settings, log and picture.
 //!
-//! Its files belong to one run at every moment. A run that replaces another writes to [`STARTING`] until it has a model
-//! and a checkpoint, so the old run stays whole for as long as there is nothing to take its place.
+//! Its files belong to one run at every moment. A run that replaces another writes to [`STARTING`]
+//! until it has a model and a checkpoint, so the old run stays whole for as long as there is
+//! nothing to take its place.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -21,7 +22,13 @@ const LOG_FILE: &str = "log.jsonl";
 const CURVE_FILE: &str = "curve.svg";
 const LOCK_FILE: &str = ".lock";
 /// The files of a run, in the order in which they are moved into place.
-const RUN_FILES: [&str; 5] = [MODEL_FILE, LOG_FILE, CURVE_FILE, CHECKPOINT_FILE, SETTINGS_FILE];
+const RUN_FILES: [&str; 5] = [
+    MODEL_FILE,
+    LOG_FILE,
+    CURVE_FILE,
+    CHECKPOINT_FILE,
+    SETTINGS_FILE,
+];
 /// A folder within the run's, which is there until the run has both a model and a checkpoint.
 const STARTING: &str = ".starting";
 /// In that folder: the fingerprint of the run's data, which a checkpoint holds from then on.
@@ -74,7 +81,12 @@ fn has_replacement(folder: &Path) -> bool {
 
 /// The settings that the latest run in `folder` was started with, if there is one.
 pub fn stored_settings(folder: &Path) -> Result<Option<Settings>> {
-    let path = if has_replacement(folder) { folder.join(STARTING) } else { folder.into() }.join(SETTINGS_FILE);
+    let path = if has_replacement(folder) {
+        folder.join(STARTING)
+    } else {
+        folder.into()
+    }
+    .join(SETTINGS_FILE);
     let document = match fs::read_to_string(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         document => document.map_err(|source| model::Error::Read { path, source })?,
@@ -86,7 +98,10 @@ pub fn stored_settings(folder: &Path) -> Result<Option<Settings>> {
 
 impl Folder {
     pub fn claim(path: &Path, existing: Existing) -> Result<Folder> {
-        let failed = |source| Error::Write { path: path.into(), source };
+        let failed = |source| Error::Write {
+            path: path.into(),
+            source,
+        };
         fs::create_dir_all(path).map_err(failed)?;
         let lock = File::create(path.join(LOCK_FILE)).map_err(failed)?;
         // Some network file systems have no locks. A run is still allowed there.
@@ -99,12 +114,20 @@ impl Folder {
             Existing::Resume => has_replacement(path),
             _ => is_occupied,
         };
-        Ok(Folder { path: path.into(), is_replacing: is_replacing.into(), _lock: lock })
+        Ok(Folder {
+            path: path.into(),
+            is_replacing: is_replacing.into(),
+            _lock: lock,
+        })
     }
 
     /// Where this run has its file of that name for now.
     pub fn path(&self, name: &str) -> PathBuf {
-        if self.is_replacing.load(Ordering::SeqCst) { self.starting().join(name) } else { self.path.join(name) }
+        if self.is_replacing.load(Ordering::SeqCst) {
+            self.starting().join(name)
+        } else {
+            self.path.join(name)
+        }
     }
 
     fn starting(&self) -> PathBuf {
@@ -120,26 +143,40 @@ impl Folder {
                 starting.display()
             );
         }
-        Error::CannotResume { folder: self.path.clone(), cause }
+        Error::CannotResume {
+            folder: self.path.clone(),
+            cause,
+        }
     }
 
     /// Checks that `asked` continues a run that had the settings `stored`.
     pub fn check_same(&self, stored: &Settings, asked: &Settings) -> Result<()> {
-        let pairs = stored.without_paths().entries().into_iter().zip(asked.without_paths().entries());
-        let mut pairs = pairs.filter(|(old, _)| !matches!(old.0.as_str(), "training.epochs" | "training.patience"));
+        let pairs = stored
+            .without_paths()
+            .entries()
+            .into_iter()
+            .zip(asked.without_paths().entries());
+        let mut pairs = pairs
+            .filter(|(old, _)| !matches!(old.0.as_str(), "training.epochs" | "training.patience"));
         match pairs.find(|(old, new)| old != new) {
-            Some(((key, old), (_, new))) => Err(self.cannot_resume(format!("it has {key} = {old}, not {new}"))),
+            Some(((key, old), (_, new))) => {
+                Err(self.cannot_resume(format!("it has {key} = {old}, not {new}")))
+            }
             None => Ok(()),
         }
     }
 
     /// Checks that the data with the fingerprint `asked` is that of the run.
     pub fn check_same_data(&self, stored: u32, asked: u32) -> Result<()> {
-        if stored == asked { Ok(()) } else { Err(self.cannot_resume("its training or dev data were different")) }
+        if stored == asked {
+            Ok(())
+        } else {
+            Err(self.cannot_resume("its training or dev data were different"))
+        }
     }
 
-    /// With no checkpoint, resuming starts again. That may replace a model only if the same run, on the same data,
-    /// stopped between saving it and saving its first checkpoint.
+    /// With no checkpoint, resuming starts again. That may replace a model only if the same run, on
+    /// the same data, stopped between saving it and saving its first checkpoint.
     pub fn check_restart(&self, asked: &Settings, data: u32) -> Result<()> {
         let fingerprint = fs::read_to_string(self.starting().join(FINGERPRINT_FILE));
         match fingerprint.ok().and_then(|text| text.parse().ok()) {
@@ -152,18 +189,27 @@ impl Folder {
         stored_settings(&self.path)?.map_or(Ok(()), |stored| self.check_same(&stored, asked))
     }
 
-    /// Clears away what a killed run left, and writes the settings. `data` is the fingerprint of a run that starts
-    /// from its first step.
+    /// Clears away what a killed run left, and writes the settings. `data` is the fingerprint of a
+    /// run that starts from its first step.
     pub fn begin(&self, settings: &Settings, data: Option<u32>) -> Result<()> {
-        self.clear(data.is_some()).map_err(|source| Error::Write { path: self.path.clone(), source })?;
+        self.clear(data.is_some()).map_err(|source| Error::Write {
+            path: self.path.clone(),
+            source,
+        })?;
         self.write(SETTINGS_FILE, &settings.to_toml())?;
-        data.map_or(Ok(()), |data| write_text(self.starting().join(FINGERPRINT_FILE), &data.to_string()))
+        data.map_or(Ok(()), |data| {
+            write_text(self.starting().join(FINGERPRINT_FILE), &data.to_string())
+        })
     }
 
     fn clear(&self, is_new: bool) -> io::Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
-            if entry.file_name().to_string_lossy().starts_with(TEMPORARY_PREFIX) {
+            if entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with(TEMPORARY_PREFIX)
+            {
                 fs::remove_file(entry.path())?;
             } else if is_new && entry.file_name() == STARTING {
                 fs::remove_dir_all(entry.path())?;
@@ -172,6 +218,7 @@ impl Folder {
         if !is_new {
             return Ok(());
         }
+        #[cfg_attr(not(unix), allow(unused_mut))]
         let mut builder = fs::DirBuilder::new();
         // The files that are to be replaced may be private.
         #[cfg(unix)]
@@ -179,12 +226,16 @@ impl Folder {
         builder.create(self.starting())
     }
 
-    /// Once the run has a model, lets it take the place of any that it replaces. Call this after a save, not during one.
+    /// Once the run has a model, lets it take the place of any that it replaces. Call this after a
+    /// save, not during one.
     pub fn settle(&self) -> Result<()> {
         if !self.starting().exists() || !self.path(MODEL_FILE).exists() {
             return Ok(());
         }
-        let failed = |source| Error::Write { path: self.path.clone(), source };
+        let failed = |source| Error::Write {
+            path: self.path.clone(),
+            source,
+        };
         if self.is_replacing.load(Ordering::SeqCst) {
             self.replace_old_run().map_err(failed)?;
             self.is_replacing.store(false, Ordering::SeqCst);
@@ -192,10 +243,13 @@ impl Folder {
         fs::remove_dir_all(self.starting()).map_err(failed)
     }
 
-    /// All that describes the old model goes first. Then one step swaps the models, and the new files follow.
+    /// All that describes the old model goes first. Then one step swaps the models, and the new
+    /// files follow.
     fn replace_old_run(&self) -> io::Result<()> {
         for name in RUN_FILES {
-            let Ok(old) = self.path.join(name).metadata() else { continue };
+            let Ok(old) = self.path.join(name).metadata() else {
+                continue;
+            };
             if self.path(name).exists() {
                 copy_access(&old, &self.path(name))?;
             }
@@ -203,7 +257,9 @@ impl Folder {
                 fs::remove_file(self.path.join(name))?;
             }
         }
-        let mut written = RUN_FILES.into_iter().filter(|name| self.path(name).exists());
+        let mut written = RUN_FILES
+            .into_iter()
+            .filter(|name| self.path(name).exists());
         written.try_for_each(|name| fs::rename(self.path(name), self.path.join(name)))
     }
 
@@ -211,15 +267,23 @@ impl Folder {
         if epochs.is_empty() {
             return Ok(());
         }
-        let lines: String =
-            epochs.iter().map(|epoch| serde_json::to_string(epoch).expect("a record is plain data") + "\n").collect();
+        let lines: String = epochs
+            .iter()
+            .map(|epoch| serde_json::to_string(epoch).expect("a record is plain data") + "\n")
+            .collect();
         self.write(LOG_FILE, &lines)?;
         let panel = |title: &str, measure: fn(&Epoch) -> f64| {
-            let points = epochs.iter().map(|epoch| (epoch.epoch as f64, measure(epoch))).collect();
+            let points = epochs
+                .iter()
+                .map(|epoch| (epoch.epoch as f64, measure(epoch)))
+                .collect();
             Panel {
                 title: title.into(),
                 x: Axis::Counts("Epoch"),
-                series: vec![Series { name: String::new(), points }],
+                series: vec![Series {
+                    name: String::new(),
+                    points,
+                }],
             }
         };
         let panels = [
@@ -236,5 +300,6 @@ impl Folder {
 }
 
 fn write_text(path: PathBuf, text: &str) -> Result<()> {
-    write_atomically(&path, |out| out.write_all(text.as_bytes())).map_err(|source| Error::Write { path, source })
+    write_atomically(&path, |out| out.write_all(text.as_bytes()))
+        .map_err(|source| Error::Write { path, source })
 }

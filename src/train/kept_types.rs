@@ -1,8 +1,8 @@
 //! Fine-tuning on data that labels only some of a model's entity types.
 //!
-//! There `O` means "none of the types that are labelled", so the old model supplies the others. That keeps them only
-//! where the data mentions them often, so otherwise the weights that they depend on are [frozen](super::frozen),
-//! and [decoys](super::decoys) stand in for their mentions.
+//! There `O` means "none of the types that are labelled", so the old model supplies the others.
+//! That keeps them only where the data mentions them often, so otherwise the weights that they
+//! depend on are [frozen](super::frozen), and [decoys](super::decoys) stand in for their mentions.
 
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +36,9 @@ pub struct Completed {
 
 /// `None` unless the job fine-tunes a model that has types to keep.
 pub fn complete(job: &Job) -> Result<Option<Completed>> {
-    let Some(init) = job.init.filter(|_| !job.forget_types) else { return Ok(None) };
+    let Some(init) = job.init.filter(|_| !job.forget_types) else {
+        return Ok(None);
+    };
     let tags = init.tags();
     let labelled = job.train.kinds();
     if labelled.is_empty() {
@@ -52,8 +54,14 @@ pub fn complete(job: &Job) -> Result<Option<Completed>> {
     let mut train = supply(&mut tagger, job.train, &names)?;
     let dev = supply(&mut tagger, job.dev, &never_labelled(tags, &names, job.dev))?;
 
-    let mentions =
-        |name: &str| train.sentences.iter().flat_map(Sentence::spans).filter(|span| span.kind == name).count();
+    let mentions = |name: &str| {
+        train
+            .sentences
+            .iter()
+            .flat_map(Sentence::spans)
+            .filter(|span| span.kind == name)
+            .count()
+    };
     let are_mentioned_often = names.iter().all(|name| mentions(name) >= ENOUGH_MENTIONS);
     let only_adds_types = names.len() == tags.kinds().len();
     // A feature model shares no weights among its types, so freezing costs it nothing.
@@ -61,10 +69,21 @@ pub fn complete(job: &Job) -> Result<Option<Completed>> {
     if is_frozen && job.settings.is_neural() {
         let supplied: usize = names.iter().map(|name| mentions(name)).sum();
         let count = ENOUGH_MENTIONS.saturating_sub(supplied);
-        let decoys = Corpus::from_sentences(decoys(&job.train.sentences, count, job.settings.training.seed));
-        train.sentences.extend(supply(&mut tagger, &decoys, tags.kinds())?.sentences);
+        let decoys = Corpus::from_sentences(decoys(
+            &job.train.sentences,
+            count,
+            job.settings.training.seed,
+        ));
+        train
+            .sentences
+            .extend(supply(&mut tagger, &decoys, tags.kinds())?.sentences);
     }
-    let kept = KeptTypes { names, are_mentioned_often, is_frozen, init: checksum(init)? };
+    let kept = KeptTypes {
+        names,
+        are_mentioned_often,
+        is_frozen,
+        init: checksum(init)?,
+    };
     Ok(Some(Completed { kept, train, dev }))
 }
 
@@ -78,30 +97,47 @@ impl KeptTypes {
         let init = job.init.expect("types are kept from a model to start from");
         let model = init.grown(job.settings, job.train)?;
         model.start_as(init);
-        Ok(if self.is_frozen { model.calibrated(init.calibration()) } else { model })
+        Ok(if self.is_frozen {
+            model.calibrated(init.calibration())
+        } else {
+            model
+        })
     }
 }
 
 fn checksum(model: &Model) -> Result<u32> {
     let bytes = model.to_bytes()?;
     // The file ends with its own checksum.
-    Ok(u32::from_le_bytes(*bytes.last_chunk().expect("a model file is not empty")))
+    Ok(u32::from_le_bytes(
+        *bytes.last_chunk().expect("a model file is not empty"),
+    ))
 }
 
 /// Those of `kinds` that `corpus` has no entity of.
 fn never_labelled(tags: &TagSet, kinds: &[String], corpus: &Corpus) -> Vec<String> {
-    let labelled: Vec<_> = corpus.kinds().into_iter().map(|kind| tags.find_kind(kind)).collect();
-    kinds.iter().filter(|kind| !labelled.contains(&tags.find_kind(kind))).cloned().collect()
+    let labelled: Vec<_> = corpus
+        .kinds()
+        .into_iter()
+        .map(|kind| tags.find_kind(kind))
+        .collect();
+    kinds
+        .iter()
+        .filter(|kind| !labelled.contains(&tags.find_kind(kind)))
+        .cloned()
+        .collect()
 }
 
-/// `corpus` with the entities of `kinds` that the tagger finds among the words that are labelled `O`.
+/// `corpus` with the entities of `kinds` that the tagger finds among the words that are labelled
+/// `O`.
 fn supply(tagger: &mut Tagger, corpus: &Corpus, kinds: &[String]) -> Result<Corpus> {
     let paths = tagger.tag(&corpus.sentences)?;
     let tags = tagger.model().tags();
     let mut corpus = corpus.clone();
     for (sentence, path) in corpus.sentences.iter_mut().zip(&paths) {
         let mut spans = tags.spans(path);
-        spans.retain(|span| kinds.iter().any(|kind| kind == span.kind) && is_outside(sentence, span));
+        spans.retain(|span| {
+            kinds.iter().any(|kind| kind == span.kind) && is_outside(sentence, span)
+        });
         sentence.add_entities(&spans);
     }
     Ok(corpus)

@@ -6,7 +6,8 @@ use crate::model::Model;
 
 /// A way of improving a model's weights.
 pub trait Learner: Send {
-    /// Prepares an epoch, counted from 0, unless that is done already. It uses no device. Returns the number of steps.
+    /// Prepares an epoch, counted from 0, unless that is done already. It uses no device. Returns
+    /// the number of steps.
     fn begin(&mut self, epoch: usize) -> usize;
     /// Takes the step that `progress` has reached.
     fn step(&mut self, progress: &mut Progress) -> Result<()>;

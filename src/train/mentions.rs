@@ -22,8 +22,10 @@ pub struct Mentions<'a> {
 impl<'a> Mentions<'a> {
     pub fn new(model: &Model, examples: &'a [Example<'a>]) -> Mentions<'a> {
         let chance = model.settings().training.swap_mentions;
-        // A new sentence has no other columns, and its contextual embeddings would be computed at each epoch.
-        let swaps = chance > 0.0 && model.settings().input_columns().is_empty() && !model.has_char_lm();
+        // A new sentence has no other columns, and its contextual embeddings would be computed at
+        // each epoch.
+        let swaps =
+            chance > 0.0 && model.settings().input_columns().is_empty() && !model.has_char_lm();
         let mut of_example = vec![Vec::new(); examples.len()];
         let mut of_kind: IndexMap<&str, Vec<_>> = IndexMap::new();
         for (example, own) in examples.iter().zip(&mut of_example) {
@@ -33,11 +35,20 @@ impl<'a> Mentions<'a> {
             }
             for Span { start, end, kind } in example.sentence.spans() {
                 let entry = of_kind.entry(kind);
-                own.push(Span { start, end, kind: entry.index() });
+                own.push(Span {
+                    start,
+                    end,
+                    kind: entry.index(),
+                });
                 entry.or_default().push((&*example.sentence, start..end));
             }
         }
-        Mentions { examples, of_example, of_kind, chance }
+        Mentions {
+            examples,
+            of_example,
+            of_kind,
+            chance,
+        }
     }
 
     /// Each example, with some of its entities swapped unless chance leaves them all.
@@ -48,28 +59,45 @@ impl<'a> Mentions<'a> {
             mentions.clear();
             for span in spans {
                 let others = &self.of_kind[span.kind];
-                mentions.push((random.f64() < self.chance).then(|| others[random.usize(..others.len())].clone()));
+                mentions.push(
+                    (random.f64() < self.chance)
+                        .then(|| others[random.usize(..others.len())].clone()),
+                );
             }
             if mentions.iter().all(Option::is_none) {
                 versions.push(Cow::Borrowed(example));
                 continue;
             }
             let swapped = self.swap(&example.sentence, spans, &mentions);
-            versions.push(Cow::Owned(Example::labelled(model, &swapped, example.number).into_owned()));
+            versions.push(Cow::Owned(
+                Example::labelled(model, &swapped, example.number).into_owned(),
+            ));
         }
         versions
     }
 
     /// `sentence` with each of its `spans` replaced by the mention beside it, if there is one.
-    fn swap(&self, sentence: &Sentence, spans: &[Span<usize>], mentions: &[Option<Mention>]) -> Sentence {
+    fn swap(
+        &self,
+        sentence: &Sentence,
+        spans: &[Span<usize>],
+        mentions: &[Option<Mention>],
+    ) -> Sentence {
         let mut words = Vec::with_capacity(2 * sentence.len());
         let mut new_spans = Vec::with_capacity(spans.len());
         let mut copied = 0;
         for (span, mention) in spans.iter().zip(mentions) {
             let (source, tokens) = mention.clone().unwrap_or((sentence, span.start..span.end));
-            let (&kind, _) = self.of_kind.get_index(span.kind).expect("types are numbered by their places");
+            let (&kind, _) = self
+                .of_kind
+                .get_index(span.kind)
+                .expect("types are numbered by their places");
             words.extend((copied..span.start).map(|token| sentence.word(token)));
-            new_spans.push(Span { start: words.len(), end: words.len() + tokens.len(), kind });
+            new_spans.push(Span {
+                start: words.len(),
+                end: words.len() + tokens.len(),
+                kind,
+            });
             words.extend(tokens.map(|token| source.word(token)));
             copied = span.end;
         }
@@ -88,18 +116,34 @@ mod tests {
 
     #[test]
     fn a_swapped_sentence_has_the_tags_of_its_model_however_labels_are_spelled() {
-        for (begin, inside, suffix) in [("B", "I", ""), ("b_per", "i_per", "-per"), ("PER-B", "PER-I", "-PER")] {
-            let rows = format!("Shah {begin}\nLatif {inside}\nsang O\n\nwe O\nmet O\nAli {begin}\nJan {inside}\n");
-            let corpus = Corpus::from_reader(Reader::from_bytes("rows", Cursor::new(rows), &ReadOptions::default()));
+        for (begin, inside, suffix) in [
+            ("B", "I", ""),
+            ("b_per", "i_per", "-per"),
+            ("PER-B", "PER-I", "-PER"),
+        ] {
+            let rows = format!(
+                "Shah {begin}\nLatif {inside}\nsang O\n\nwe O\nmet O\nAli {begin}\nJan {inside}\n"
+            );
+            let corpus = Corpus::from_reader(Reader::from_bytes(
+                "rows",
+                Cursor::new(rows),
+                &ReadOptions::default(),
+            ));
             let corpus = corpus.unwrap();
             let mut settings = PRESETS[0].settings();
             settings.training.swap_mentions = 1.0;
             let model = Model::new(&settings, &corpus).unwrap();
             let examples = Example::all(&model, &corpus.sentences);
             let mut random = fastrand::Rng::with_seed(1);
-            let swapped = Mentions::new(&model, &examples).versions(&model, &mut random).swap_remove(0);
+            let swapped = Mentions::new(&model, &examples)
+                .versions(&model, &mut random)
+                .swap_remove(0);
             assert!(matches!(swapped, Cow::Owned(_)));
-            let names: Vec<_> = swapped.tags.iter().map(|target| model.tags().name(target.tag().unwrap())).collect();
+            let names: Vec<_> = swapped
+                .tags
+                .iter()
+                .map(|target| model.tags().name(target.tag().unwrap()))
+                .collect();
             assert_eq!(names.join(" "), format!("B{suffix} E{suffix} O"));
         }
     }

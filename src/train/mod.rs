@@ -1,7 +1,7 @@
 //! Training a tagger: epochs, the choice of the best on dev, early stopping, and checkpoints.
 //!
-//! Every random choice is a function of the seed and the step, so a checkpoint needs no generator's state, and a run
-//! that is resumed ends with the same bytes as one that was not.
+//! Every random choice is a function of the seed and the step, so a checkpoint needs no generator's
+//! state, and a run that is resumed ends with the same bytes as one that was not.
 
 mod calibrate;
 mod checkpoint;
@@ -81,55 +81,98 @@ pub enum Event<'a> {
 
 /// Scores a tagger on labelled sentences.
 pub fn evaluate(tagger: &mut Tagger, gold: &[Sentence]) -> Result<Report> {
-    Ok(score::evaluate(gold, &tagger.label(gold)?, score::Mode::default())?)
+    Ok(score::evaluate(
+        gold,
+        &tagger.label(gold)?,
+        score::Mode::default(),
+    )?)
 }
 
 /// Returns the model that was best on dev, on the job's device.
 pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progress)> {
     let folder = Folder::claim(job.out, job.existing)?;
     let data = fingerprint(job.settings, [job.train, job.dev]);
-    let resumed = if job.existing == Existing::Resume { Checkpoint::read(&folder, &job, data)? } else { None };
+    let resumed = if job.existing == Existing::Resume {
+        Checkpoint::read(&folder, &job, data)?
+    } else {
+        None
+    };
     let is_resumed = resumed.is_some();
-    job.dev.sentences.iter().try_for_each(|sentence| limits::check_sentence(job.settings, sentence))?;
-    let keeps_types = resumed.as_ref().is_none_or(|checkpoint| checkpoint.progress.kept_types.is_some());
-    let completed = if keeps_types { kept_types::complete(&job)? } else { None };
+    job.dev
+        .sentences
+        .iter()
+        .try_for_each(|sentence| limits::check_sentence(job.settings, sentence))?;
+    let keeps_types = resumed
+        .as_ref()
+        .is_none_or(|checkpoint| checkpoint.progress.kept_types.is_some());
+    let completed = if keeps_types {
+        kept_types::complete(&job)?
+    } else {
+        None
+    };
     let kept = completed.as_ref().map(|completed| &completed.kept);
     let given_dev = job.dev;
-    let job = completed.as_ref().map_or(job, |completed| Job { train: &completed.train, dev: &completed.dev, ..job });
-    let Checkpoint { model, best, mut progress, renumbering } = resumed.map_or_else(|| start(&job, data, kept), Ok)?;
+    let job = completed.as_ref().map_or(job, |completed| Job {
+        train: &completed.train,
+        dev: &completed.dev,
+        ..job
+    });
+    let Checkpoint {
+        model,
+        best,
+        mut progress,
+        renumbering,
+    } = resumed.map_or_else(|| start(&job, data, kept), Ok)?;
     if progress.kept_types.as_ref() != kept {
-        return Err(folder.cannot_resume("it needs the same --init model, which supplies the old entity types"));
+        return Err(folder
+            .cannot_resume("it needs the same --init model, which supplies the old entity types"));
     }
     dev::check(given_dev, model.tags())?;
     let mut model = match job.device {
         Device::Gpu(gpu) => {
-            let variants = progress.variants.get_or_insert_with(|| gpu.variants().clone());
+            let variants = progress
+                .variants
+                .get_or_insert_with(|| gpu.variants().clone());
             if variants.precision != gpu.variants().precision {
-                return Err(folder.cannot_resume(format!("it has --precision {}", variants.precision.name())));
+                return Err(folder
+                    .cannot_resume(format!("it has --precision {}", variants.precision.name())));
             }
             model.to(&Device::Gpu(gpu.with_variants(variants.clone())?))?
         }
         device => model.to(device)?,
     };
-    model.remember(job.train.sentences.iter().chain(&job.dev.sentences), job.out)?;
+    model.remember(
+        job.train.sentences.iter().chain(&job.dev.sentences),
+        job.out,
+    )?;
     let mut examples = Example::all(&model, &job.train.sentences);
     examples.retain(|example| example.tags.iter().any(|target| target.is_labelled()));
     if examples.is_empty() {
         return Err(model::Error::NoLabels.into());
     }
-    // The penalty on `O` and the temperature bear on the frozen types too, so they stay as they were.
+    // The penalty on `O` and the temperature bear on the frozen types too, so they stay as they
+    // were.
     let mut settings = job.settings.clone();
     settings.decoder.balance &= !progress.is_frozen();
     settings.decoder.calibrate &= !progress.is_frozen();
-    let running = Job { settings: &settings, ..job };
+    let running = Job {
+        settings: &settings,
+        ..job
+    };
     let run = Run::new(&running, &folder, &model, &examples, best, progress)?;
     match &renumbering {
-        Some(renumbering) => format_1::restore(&folder, &model, &examples, renumbering, &run.state())?,
+        Some(renumbering) => {
+            format_1::restore(&folder, &model, &examples, renumbering, &run.state())?
+        }
         None if is_resumed => checkpoint::restore(&folder, &run.state())?,
         None => {}
     }
     folder.begin(job.settings, (!is_resumed).then_some(data))?;
-    observe(Event::Started { job: &job, model: &model, progress: run.progress() });
+    observe(Event::Started {
+        job: &job,
+        model: &model,
+        progress: run.progress(),
+    });
     let outcome = run.finish(observe);
     // Such a run has saved its best model, but perhaps no checkpoint.
     if let Err(Error::NotFinite { .. }) = outcome {
@@ -147,7 +190,12 @@ fn start(job: &Job, data: u32, kept: Option<&KeptTypes>) -> Result<Checkpoint> {
     };
     let mut progress = Progress::new(data);
     progress.kept_types = kept.cloned();
-    Ok(Checkpoint { model, best: None, progress, renumbering: None })
+    Ok(Checkpoint {
+        model,
+        best: None,
+        progress,
+        renumbering: None,
+    })
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -161,7 +209,10 @@ pub enum Error {
     #[error("cannot resume the run in {}: {cause}\nhelp: give the same files and settings as before (only training.epochs and training.patience may change), or start anew with --overwrite", folder.display())]
     CannotResume { folder: PathBuf, cause: String },
     #[error("cannot write {}", path.display())]
-    Write { path: PathBuf, source: std::io::Error },
+    Write {
+        path: PathBuf,
+        source: std::io::Error,
+    },
     #[error("the loss or its gradient stopped being finite in epoch {epoch}; {}\nhelp: lower training.learning_rate or training.clip",
         kept.map_or("there is no model yet".into(), |epoch| format!("the model of epoch {epoch} is kept")))]
     NotFinite { epoch: usize, kept: Option<usize> },
@@ -172,7 +223,11 @@ pub enum Error {
     #[error("{}: {cause}", path.display())]
     Config { path: PathBuf, cause: String },
     #[error("{file} has {found}, but the model is for {wanted}\nhelp: see --label-column")]
-    OtherTask { file: String, found: &'static str, wanted: &'static str },
+    OtherTask {
+        file: String,
+        found: &'static str,
+        wanted: &'static str,
+    },
     #[error(
         "holding out a dev set takes two sentences with the same entity type or tag, one to train on and one to score\nhelp: add more, or give --dev"
     )]

@@ -1,6 +1,7 @@
 //! The epochs of a run: steps, scoring on dev, and saving.
 //!
-//! A GPU goes on to the next epoch while the host still evaluates the last, unless that one could end the run.
+//! A GPU goes on to the next epoch while the host still evaluates the last, unless that one could
+//! end the run.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -58,12 +59,30 @@ impl<'a> Run<'a> {
         let frozen = Frozen::of(job, &progress)?;
         let learner: Box<dyn Learner> = match job.settings.training.optimizer {
             Method::Lbfgs => Box::new(lbfgs::Lbfgs::new(model, examples, frozen.as_ref())?),
-            _ => frozen::around(descent::Descent::new(model, examples, frozen.as_ref())?, model, frozen),
+            _ => frozen::around(
+                descent::Descent::new(model, examples, frozen.as_ref())?,
+                model,
+                frozen,
+            ),
         };
         let validator = Validator::new(job, learner.candidate())?;
-        let tokens = examples.iter().map(|example| job.train.sentences[example.number as usize].len()).sum();
-        let results = Results { best: best.map(|best| Best::new(best, None)), progress };
-        Ok(Run { job, folder, model, learner, validator, results, tokens })
+        let tokens = examples
+            .iter()
+            .map(|example| job.train.sentences[example.number as usize].len())
+            .sum();
+        let results = Results {
+            best: best.map(|best| Best::new(best, None)),
+            progress,
+        };
+        Ok(Run {
+            job,
+            folder,
+            model,
+            learner,
+            validator,
+            results,
+            tokens,
+        })
     }
 
     /// Whatever besides the model's weights a later step depends on.
@@ -80,9 +99,19 @@ impl<'a> Run<'a> {
         let Results { best, progress } = std::thread::scope(|scope| {
             let spawner = Spawner::new(scope, job.device);
             let saver = Saver::new(spawner, self.folder, &job.dev.sentences);
-            Epochs { run: self, spawner, saver, unrecorded: None, is_saved: false, observe }.take_all()
+            Epochs {
+                run: self,
+                spawner,
+                saver,
+                unrecorded: None,
+                is_saved: false,
+                observe,
+            }
+            .take_all()
         })?;
-        let model = best.expect("there is at least one epoch").calibrated(&job.dev.sentences)?;
+        let model = best
+            .expect("there is at least one epoch")
+            .calibrated(&job.dev.sentences)?;
         Ok((model.to(job.device)?, progress))
     }
 }
@@ -90,19 +119,39 @@ impl<'a> Run<'a> {
 impl<Observer: FnMut(Event)> Epochs<'_, '_, Observer> {
     fn take_all(mut self) -> Result<Results> {
         let training = &self.run.job.settings.training;
-        while !self.run.progress().is_over(training.epochs, training.patience) {
+        while !self
+            .run
+            .progress()
+            .is_over(training.epochs, training.patience)
+        {
             let loss = self.take_steps()?;
             if !loss.is_finite() {
                 return Err(self.give_up()?);
             }
-            let Run { learner, validator, results, .. } = &mut self.run;
+            let Run {
+                learner,
+                validator,
+                results,
+                ..
+            } = &mut self.run;
             let next_epoch = results.progress.epochs.len() + 1;
-            let evaluate = self.spawner.prepare_during(|| _ = learner.begin(next_epoch), || validator.start())?;
+            let evaluate = self
+                .spawner
+                .prepare_during(|| _ = learner.begin(next_epoch), || validator.start())?;
             let evaluation = self.spawner.start(evaluate);
             let is_done = evaluation.is_done();
             let seconds = self.run.results.progress.end_steps();
-            self.unrecorded = Some(Unrecorded { loss, seconds, evaluation });
-            if is_done || self.run.progress().may_end_with_next(training.epochs, training.patience) {
+            self.unrecorded = Some(Unrecorded {
+                loss,
+                seconds,
+                evaluation,
+            });
+            if is_done
+                || self
+                    .run
+                    .progress()
+                    .may_end_with_next(training.epochs, training.patience)
+            {
                 self.record()?;
             }
         }
@@ -123,7 +172,10 @@ impl<Observer: FnMut(Event)> Epochs<'_, '_, Observer> {
             let has_steps_left = self.run.progress().steps_in_epoch < steps;
             let must_stop = self.run.job.stop.load(Ordering::Relaxed);
             let must_save = must_stop || self.saver.is_due(CHECKPOINT_INTERVAL)?;
-            let is_evaluated = self.unrecorded.as_ref().is_some_and(|epoch| epoch.evaluation.is_done());
+            let is_evaluated = self
+                .unrecorded
+                .as_ref()
+                .is_some_and(|epoch| epoch.evaluation.is_done());
             if must_save || is_evaluated || !has_steps_left {
                 self.run.results.progress.seconds_in_epoch += clock.elapsed().as_secs_f64();
                 self.record()?;
@@ -145,7 +197,11 @@ impl<Observer: FnMut(Event)> Epochs<'_, '_, Observer> {
             // An observer hears of an epoch before it hears of the next one's steps.
             while self.unrecorded.is_none() && reported < progress.steps_in_epoch {
                 reported += 1;
-                (self.observe)(Event::Step { epoch: epoch + 1, done: reported, steps });
+                (self.observe)(Event::Step {
+                    epoch: epoch + 1,
+                    done: reported,
+                    steps,
+                });
             }
         }
         let loss = self.run.learner.finish()?;
@@ -155,37 +211,67 @@ impl<Observer: FnMut(Event)> Epochs<'_, '_, Observer> {
 
     /// Waits for the unrecorded epoch's evaluation, if there is one, and puts it in the log.
     fn record(&mut self) -> Result<()> {
-        let Some(Unrecorded { loss, seconds, evaluation }) = self.unrecorded.take() else { return Ok(()) };
-        let Evaluation { dev, train_accuracy, model, scored } = evaluation.wait()?;
+        let Some(Unrecorded {
+            loss,
+            seconds,
+            evaluation,
+        }) = self.unrecorded.take()
+        else {
+            return Ok(());
+        };
+        let Evaluation {
+            dev,
+            train_accuracy,
+            model,
+            scored,
+        } = evaluation.wait()?;
         let results = &mut self.run.results;
-        let is_best = results.progress.record(loss, &dev, train_accuracy, self.run.tokens, seconds);
+        let is_best = results
+            .progress
+            .record(loss, &dev, train_accuracy, self.run.tokens, seconds);
         if is_best {
             // The old one goes first, so that both are never held at once.
             results.best = None;
             let scored = self.run.job.settings.decoder.calibrate.then_some(scored);
             let is_shared = matches!(self.run.job.device, Device::Cpu(_));
-            let model = if is_shared { model.copy_to(&Device::Cpu(Cpu::default()))? } else { model };
+            let model = if is_shared {
+                model.copy_to(&Device::Cpu(Cpu::default()))?
+            } else {
+                model
+            };
             results.best = Some(Best::new(model, scored));
         }
         self.is_saved = false;
         if self.saver.is_due(Duration::ZERO)? {
             self.save()?;
         }
-        let record = self.run.results.progress.epochs.last().expect("one was just recorded");
+        let record = self
+            .run
+            .results
+            .progress
+            .epochs
+            .last()
+            .expect("one was just recorded");
         (self.observe)(Event::Epoch { record, is_best });
         Ok(())
     }
 
     fn save(&mut self) -> Result<()> {
         self.is_saved = true;
-        self.saver.save(&self.run.results, self.run.model, &self.run.learner.state())
+        self.saver
+            .save(&self.run.results, self.run.model, &self.run.learner.state())
     }
 
     /// Keeps the best model of a run whose weights are spoilt.
     fn give_up(mut self) -> Result<Error> {
         self.saver.wait()?;
-        self.run.results.write(self.run.folder, &self.run.job.dev.sentences)?;
+        self.run
+            .results
+            .write(self.run.folder, &self.run.job.dev.sentences)?;
         let progress = self.run.progress();
-        Ok(Error::NotFinite { epoch: progress.epochs.len() + 1, kept: progress.best().map(|best| best.epoch) })
+        Ok(Error::NotFinite {
+            epoch: progress.epochs.len() + 1,
+            kept: progress.best().map(|best| best.epoch),
+        })
     }
 }

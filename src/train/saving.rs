@@ -1,4 +1,5 @@
-//! Saving a run's best model, its log and its checkpoint, which on a GPU goes on beside the next steps.
+//! Saving a run's best model, its log and its checkpoint, which on a GPU goes on beside the next
+//! steps.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -15,7 +16,8 @@ use crate::tag::Scored;
 /// Saving is put off until training has run this many times as long as the last save took.
 const WORK_PER_SAVE: u32 = 10;
 
-/// The model of the best epoch so far, on the host. Its temperature is chosen only if it comes to be saved.
+/// The model of the best epoch so far, on the host. Its temperature is chosen only if it comes to
+/// be saved.
 pub struct Best {
     model: Model,
     /// What it says of the dev set, unless its temperature is settled.
@@ -26,7 +28,12 @@ pub struct Best {
 
 impl Best {
     pub fn new(model: Model, scored: Option<Vec<Scored>>) -> Arc<Best> {
-        Arc::new(Best { model, scored, temperature: OnceLock::new(), is_saved: false.into() })
+        Arc::new(Best {
+            model,
+            scored,
+            temperature: OnceLock::new(),
+            is_saved: false.into(),
+        })
     }
 
     pub fn is_saved(&self) -> bool {
@@ -34,13 +41,18 @@ impl Best {
     }
 
     pub fn calibrated(&self, dev: &[Sentence]) -> Result<Model> {
-        let Some(scored) = &self.scored else { return Ok(self.model.clone()) };
+        let Some(scored) = &self.scored else {
+            return Ok(self.model.clone());
+        };
         let temperature = match self.temperature.get() {
             Some(&chosen) => chosen,
             None => calibrate::temperature(&self.model, dev, scored)?,
         };
         self.temperature.get_or_init(|| temperature);
-        Ok(self.model.calibrated(Calibration { temperature, ..self.model.calibration() }))
+        Ok(self.model.calibrated(Calibration {
+            temperature,
+            ..self.model.calibration()
+        }))
     }
 }
 
@@ -51,7 +63,8 @@ pub struct Results {
 }
 
 impl Results {
-    /// The best model comes first, so that the log never speaks of one that is not there. Returns that model.
+    /// The best model comes first, so that the log never speaks of one that is not there. Returns
+    /// that model.
     pub fn write(&self, folder: &Folder, dev: &[Sentence]) -> Result<Option<Model>> {
         let mut calibrated = None;
         if let Some(best) = &self.best {
@@ -82,13 +95,31 @@ pub struct Saver<'scope, 'env> {
 }
 
 impl<'scope, 'env> Saver<'scope, 'env> {
-    pub fn new(spawner: Spawner<'scope, 'env>, folder: &'env Folder, dev: &'env [Sentence]) -> Saver<'scope, 'env> {
-        Saver { spawner, folder, dev, writing: None, last: Timing { end: Instant::now(), length: Duration::ZERO } }
+    pub fn new(
+        spawner: Spawner<'scope, 'env>,
+        folder: &'env Folder,
+        dev: &'env [Sentence],
+    ) -> Saver<'scope, 'env> {
+        Saver {
+            spawner,
+            folder,
+            dev,
+            writing: None,
+            last: Timing {
+                end: Instant::now(),
+                length: Duration::ZERO,
+            },
+        }
     }
 
-    /// Whether the last save ended at least `interval` ago, and long enough ago for what it cost. Fails if it did.
+    /// Whether the last save ended at least `interval` ago, and long enough ago for what it cost.
+    /// Fails if it did.
     pub fn is_due(&mut self, interval: Duration) -> Result<bool> {
-        if self.writing.as_ref().is_some_and(|writing| !writing.is_done()) {
+        if self
+            .writing
+            .as_ref()
+            .is_some_and(|writing| !writing.is_done())
+        {
             return Ok(false);
         }
         self.wait()?;
@@ -101,14 +132,25 @@ impl<'scope, 'env> Saver<'scope, 'env> {
         let start = Instant::now();
         let host = Device::Cpu(Cpu::default());
         let model = model.to(&host)?;
-        let state = state.iter().map(|tensor| tensor.to(&host)).collect::<std::result::Result<Vec<_>, _>>()?;
-        let mut results = Results { best: results.best.clone(), progress: results.progress.clone() };
-        let (folder, dev) = (self.folder, self.dev);
+        let state = state
+            .iter()
+            .map(|tensor| tensor.to(&host))
+            .collect::<std::result::Result<Vec<_>, _>>()?;
+        let mut results = Results {
+            best: results.best.clone(),
+            progress: results.progress.clone(),
+        };
+        let folder = self.folder;
+        let dev = self.dev;
         let writing = self.spawner.start(move || {
             let best = results.write(folder, dev)?;
-            results.progress.calibration = best.as_ref().map(Model::calibration).unwrap_or_default();
+            results.progress.calibration =
+                best.as_ref().map(Model::calibration).unwrap_or_default();
             checkpoint::write(folder, &model, best.as_ref(), &results.progress, &state)?;
-            Ok(Timing { end: Instant::now(), length: start.elapsed() })
+            Ok(Timing {
+                end: Instant::now(),
+                length: start.elapsed(),
+            })
         });
         let is_done = writing.is_done();
         self.writing = Some(writing);

@@ -1,5 +1,5 @@
-//! Each epoch's batches: sentences of like length, in an order that depends only on the seed and the epoch;
-//! and each step's learning rate.
+//! Each epoch's batches: sentences of like length, in an order that depends only on the seed and
+//! the epoch; and each step's learning rate.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -18,7 +18,10 @@ pub struct Schedule<'a> {
 
 impl<'a> Schedule<'a> {
     pub fn new(model: &Model, examples: &'a [Example<'a>]) -> Schedule<'a> {
-        Schedule { model: model.clone(), mentions: Mentions::new(model, examples) }
+        Schedule {
+            model: model.clone(),
+            mentions: Mentions::new(model, examples),
+        }
     }
 
     pub fn batches(&self, epoch: usize) -> Vec<Versions<'a>> {
@@ -28,13 +31,19 @@ impl<'a> Schedule<'a> {
         random.shuffle(&mut examples);
         examples.sort_by_cached_key(|example| Reverse(example.sentence.len()));
 
-        let most_sentences = training.batch_sentences.min(examples.len().div_ceil(training.least_batches));
-        let sizes: Vec<usize> = Example::batches(&borrowed(&examples), most_sentences, training.batch_tokens)
-            .iter()
-            .map(|batch| batch.len())
-            .collect();
+        let most_sentences = training
+            .batch_sentences
+            .min(examples.len().div_ceil(training.least_batches));
+        let sizes: Vec<usize> =
+            Example::batches(&borrowed(&examples), most_sentences, training.batch_tokens)
+                .iter()
+                .map(|batch| batch.len())
+                .collect();
         let mut examples = examples.into_iter();
-        let mut batches: Vec<Versions> = sizes.into_iter().map(|size| examples.by_ref().take(size).collect()).collect();
+        let mut batches: Vec<Versions> = sizes
+            .into_iter()
+            .map(|size| examples.by_ref().take(size).collect())
+            .collect();
         random.shuffle(&mut batches);
         batches
     }
@@ -49,7 +58,9 @@ pub fn learning_rate(training: &Training, epoch: usize, step: usize, steps: usiz
     let epochs_after = |steps_taken: usize| epoch as f64 + steps_taken as f64 / steps as f64;
     let warmed = (epochs_after(step + 1) / training.warmup).min(1.0);
     let decayed = match training.schedule {
-        settings::Schedule::Inverse => training.learning_rate / (1.0 + training.decay * epoch as f64),
+        settings::Schedule::Inverse => {
+            training.learning_rate / (1.0 + training.decay * epoch as f64)
+        }
         settings::Schedule::Linear => {
             let epochs = training.epochs as f64;
             let left = (epochs - epochs_after(step)) / (epochs - training.warmup).max(0.0);
@@ -64,16 +75,40 @@ mod tests {
     use super::*;
 
     fn rates(schedule: settings::Schedule, warmup: f64) -> Vec<f64> {
-        let training = Training { learning_rate: 12.0, decay: 1.0, epochs: 3, schedule, warmup, ..Training::default() };
-        (0..6).map(|step| learning_rate(&training, step / 2, step % 2, 2).round()).collect()
+        let training = Training {
+            learning_rate: 12.0,
+            decay: 1.0,
+            epochs: 3,
+            schedule,
+            warmup,
+            ..Training::default()
+        };
+        (0..6)
+            .map(|step| learning_rate(&training, step / 2, step % 2, 2).round())
+            .collect()
     }
 
     #[test]
     fn the_rate_warms_up_and_decays() {
-        assert_eq!(rates(settings::Schedule::Inverse, 0.0), [12.0, 12.0, 6.0, 6.0, 4.0, 4.0]);
-        assert_eq!(rates(settings::Schedule::Inverse, 1.0), [6.0, 12.0, 6.0, 6.0, 4.0, 4.0]);
-        assert_eq!(rates(settings::Schedule::Linear, 0.0), [12.0, 10.0, 8.0, 6.0, 4.0, 2.0]);
-        assert_eq!(rates(settings::Schedule::Linear, 1.0), [6.0, 12.0, 12.0, 9.0, 6.0, 3.0]);
-        assert_eq!(rates(settings::Schedule::Linear, 6.0), [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
+        assert_eq!(
+            rates(settings::Schedule::Inverse, 0.0),
+            [12.0, 12.0, 6.0, 6.0, 4.0, 4.0]
+        );
+        assert_eq!(
+            rates(settings::Schedule::Inverse, 1.0),
+            [6.0, 12.0, 6.0, 6.0, 4.0, 4.0]
+        );
+        assert_eq!(
+            rates(settings::Schedule::Linear, 0.0),
+            [12.0, 10.0, 8.0, 6.0, 4.0, 2.0]
+        );
+        assert_eq!(
+            rates(settings::Schedule::Linear, 1.0),
+            [6.0, 12.0, 12.0, 9.0, 6.0, 3.0]
+        );
+        assert_eq!(
+            rates(settings::Schedule::Linear, 6.0),
+            [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Scoring an epoch: the device tags the dev set, and the host then works out what those tags are worth.
+//! Scoring an epoch: the device tags the dev set, and the host then works out what those tags are
+//! worth.
 
 use std::sync::Arc;
 
@@ -42,7 +43,13 @@ impl<'a> Validator<'a> {
     /// `candidate` shares the weights that training changes.
     pub fn new(job: &Job<'a>, candidate: &Model) -> Result<Validator<'a>> {
         let stride = job.train.tokens().div_ceil(SAMPLE_TOKENS);
-        let sample = job.train.sentences.iter().step_by(stride).cloned().collect();
+        let sample = job
+            .train
+            .sentences
+            .iter()
+            .step_by(stride)
+            .cloned()
+            .collect();
         Ok(Validator {
             tagger: Tagger::new(candidate)?,
             decoder: &job.settings.decoder,
@@ -59,28 +66,58 @@ impl<'a> Validator<'a> {
         let sentences: Vec<&Sentence> = self.dev.iter().chain(self.sample.iter()).collect();
         let mut dev = self.tagger.run(&sentences, needs_scores)?;
         let sample = dev.split_off(self.dev.len());
-        let predictions = Predictions { model: self.tagger.model().to(&Device::Cpu(Cpu::default()))?, dev, sample };
-        let (dev_gold, sample_gold) = (self.dev, self.sample.clone());
+        let predictions = Predictions {
+            model: self.tagger.model().to(&Device::Cpu(Cpu::default()))?,
+            dev,
+            sample,
+        };
+        let dev_gold = self.dev;
+        let sample_gold = self.sample.clone();
         Ok(move || predictions.evaluate(dev_gold, &sample_gold, is_balanced))
     }
 }
 
 impl Predictions {
-    fn evaluate(self, dev_gold: &[Sentence], sample_gold: &[Sentence], is_balanced: bool) -> Result<Evaluation> {
-        let Predictions { model, dev: scored, sample } = self;
+    fn evaluate(
+        self,
+        dev_gold: &[Sentence],
+        sample_gold: &[Sentence],
+        is_balanced: bool,
+    ) -> Result<Evaluation> {
+        let Predictions {
+            model,
+            dev: scored,
+            sample,
+        } = self;
         let (outside_penalty, dev) = if is_balanced {
             calibrate::balance(&model, dev_gold, &scored)?
         } else {
-            (model.calibration().outside_penalty, report(&model, dev_gold, &scored)?)
+            (
+                model.calibration().outside_penalty,
+                report(&model, dev_gold, &scored)?,
+            )
         };
         let train_accuracy = report(&model, sample_gold, &sample)?.accuracy;
-        let model = model.calibrated(Calibration { outside_penalty, ..model.calibration() });
-        Ok(Evaluation { dev, train_accuracy, model, scored })
+        let model = model.calibrated(Calibration {
+            outside_penalty,
+            ..model.calibration()
+        });
+        Ok(Evaluation {
+            dev,
+            train_accuracy,
+            model,
+            scored,
+        })
     }
 }
 
 fn report(model: &Model, gold: &[Sentence], scored: &[Scored]) -> Result<Report> {
-    let labels = model.tags().in_scheme(gold.first().and_then(Sentence::scheme));
-    let predicted: Vec<Vec<&str>> = scored.iter().map(|scored| labels.decode(&scored.tags)).collect();
+    let labels = model
+        .tags()
+        .in_scheme(gold.first().and_then(Sentence::scheme));
+    let predicted: Vec<Vec<&str>> = scored
+        .iter()
+        .map(|scored| labels.decode(&scored.tags))
+        .collect();
     Ok(score::evaluate(gold, &predicted, Mode::default())?)
 }

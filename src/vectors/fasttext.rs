@@ -57,7 +57,9 @@ fn counts<const N: usize>(input: &mut impl Read) -> Result<[usize; N], Problem> 
     let mut counts = [0; N];
     for count in &mut counts {
         let value = i32::from_le_bytes(bytes(input)?);
-        *count = value.try_into().map_err(|_| Problem::Damaged("its header has a negative count"))?;
+        *count = value
+            .try_into()
+            .map_err(|_| Problem::Damaged("its header has a negative count"))?;
     }
     Ok(counts)
 }
@@ -67,7 +69,20 @@ pub fn read(input: &mut impl BufRead) -> Result<Vectors, Problem> {
     if !(11..=VERSION as usize).contains(&version) {
         return Err(Problem::Version(version));
     }
-    let [dimensions, _, _, _, _, _, _, model, buckets, shortest, longest, _] = counts(input)?;
+    let [
+        dimensions,
+        _,
+        _,
+        _,
+        _,
+        _,
+        _,
+        model,
+        buckets,
+        shortest,
+        longest,
+        _,
+    ] = counts(input)?;
     let _subsample: [u8; 8] = bytes(input)?;
     let [entries, words, _labels] = counts(input)?;
     let _tokens: [u8; 8] = bytes(input)?;
@@ -82,9 +97,12 @@ pub fn read(input: &mut impl BufRead) -> Result<Vectors, Problem> {
         return Err(Problem::Damaged("its header has an impossible count"));
     }
 
-    // N-grams are hashed from a word as the file spells it, so that is kept until they have been mixed in.
+    // N-grams are hashed from a word as the file spells it, so that is kept until they have been
+    // mixed in.
     let mut rows = Rows::new(dimensions);
-    let (mut spellings, mut admitted, mut word) = (Vec::<Box<[u8]>>::new(), Vec::new(), Vec::new());
+    let mut spellings = Vec::<Box<[u8]>>::new();
+    let mut admitted = Vec::new();
+    let mut word = Vec::new();
     for entry in 0..entries {
         read_word(input, 0, &mut word)?;
         let _count_and_kind: [u8; 9] = bytes(input)?;
@@ -99,7 +117,9 @@ pub fn read(input: &mut impl BufRead) -> Result<Vectors, Problem> {
     }
     let shape = [bytes(input)?, bytes(input)?].map(u64::from_le_bytes);
     if shape != [(words + buckets) as u64, dimensions as u64] {
-        return Err(Problem::Damaged("its matrix is not the size that its header announces"));
+        return Err(Problem::Damaged(
+            "its matrix is not the size that its header announces",
+        ));
     }
     let mut values = vec![0.0; dimensions];
     for is_new in admitted {
@@ -112,7 +132,8 @@ pub fn read(input: &mut impl BufRead) -> Result<Vectors, Problem> {
     if buckets == 0 || longest == 0 || version == 11 && model == SUPERVISED {
         return Ok(rows.finish(None)?);
     }
-    let (mut kept, mut ngram_rows) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut ngram_rows = Vec::new();
     for bucket in 0..buckets as u32 {
         read_floats(input, &mut values)?;
         if values.iter().fold(0, |bits, value| bits | value.to_bits()) != 0 {
@@ -121,22 +142,73 @@ pub fn read(input: &mut impl BufRead) -> Result<Vectors, Problem> {
         }
     }
     ngram_rows.shrink_to_fit();
-    let ngrams = NGrams::new(NGramHashing { shortest, longest, buckets }, dimensions, kept, ngram_rows)?;
+    let ngrams = NGrams::new(
+        NGramHashing {
+            shortest,
+            longest,
+            buckets,
+        },
+        dimensions,
+        kept,
+        ngram_rows,
+    )?;
     ngrams.mix_into(&mut rows.matrix, |row| &spellings[row]);
     Ok(rows.finish(Some(ngrams))?)
 }
 
 pub fn write(vectors: &Vectors, training: &Training, out: &mut impl Write) -> io::Result<()> {
-    let (words, dimensions) = (vectors.words.len(), vectors.dimensions);
-    let none = NGramHashing { shortest: 0, longest: 0, buckets: 0 };
-    let NGramHashing { shortest, longest, buckets } = vectors.ngrams().map_or(none, NGrams::hashing);
-    let least_count = training.counts.iter().min().map_or(1, |&count| count.min(i32::MAX as u64) as usize);
-    let Training { window, epochs, negatives, .. } = *training;
-    let put = |out: &mut dyn Write, fields: &[usize]| {
-        fields.iter().try_for_each(|&field| out.write_all(&(field as i32).to_le_bytes()))
+    let words = vectors.words.len();
+    let dimensions = vectors.dimensions;
+    let none = NGramHashing {
+        shortest: 0,
+        longest: 0,
+        buckets: 0,
     };
-    put(out, &[MAGIC as usize, VERSION as usize, dimensions, window, epochs, least_count, negatives, 1])?;
-    put(out, &[NEGATIVE_SAMPLING, training.architecture as usize, buckets, shortest, longest, 100])?;
+    let NGramHashing {
+        shortest,
+        longest,
+        buckets,
+    } = vectors.ngrams().map_or(none, NGrams::hashing);
+    let least_count = training
+        .counts
+        .iter()
+        .min()
+        .map_or(1, |&count| count.min(i32::MAX as u64) as usize);
+    let Training {
+        window,
+        epochs,
+        negatives,
+        ..
+    } = *training;
+    let put = |out: &mut dyn Write, fields: &[usize]| {
+        fields
+            .iter()
+            .try_for_each(|&field| out.write_all(&(field as i32).to_le_bytes()))
+    };
+    put(
+        out,
+        &[
+            MAGIC as usize,
+            VERSION as usize,
+            dimensions,
+            window,
+            epochs,
+            least_count,
+            negatives,
+            1,
+        ],
+    )?;
+    put(
+        out,
+        &[
+            NEGATIVE_SAMPLING,
+            training.architecture as usize,
+            buckets,
+            shortest,
+            longest,
+            100,
+        ],
+    )?;
     out.write_all(&training.subsample.to_le_bytes())?;
     put(out, &[words, words, 0])?;
     out.write_all(&[training.tokens.to_le_bytes(), (-1_i64).to_le_bytes()].concat())?;
@@ -144,7 +216,14 @@ pub fn write(vectors: &Vectors, training: &Training, out: &mut impl Write) -> io
         out.write_all(&[word.as_bytes(), &[0], &count.to_le_bytes(), &[0]].concat())?;
     }
 
-    let shape = |rows: usize| [&[0][..], &(rows as u64).to_le_bytes(), &(dimensions as u64).to_le_bytes()].concat();
+    let shape = |rows: usize| {
+        [
+            &[0][..],
+            &(rows as u64).to_le_bytes(),
+            &(dimensions as u64).to_le_bytes(),
+        ]
+        .concat()
+    };
     out.write_all(&shape(words + buckets))?;
     for (index, word) in vectors.words.iter().enumerate() {
         let mut own_row = vectors.row(index).to_vec();

@@ -6,12 +6,18 @@ use rayon::prelude::*;
 use super::Vectors;
 
 impl Vectors {
-    /// Up to `count` other words with their cosine similarity to `word`, nearest first. `None` if it has no vector.
+    /// Up to `count` other words with their cosine similarity to `word`, nearest first. `None` if
+    /// it has no vector.
     pub fn neighbours(&self, word: &str, count: usize) -> Option<Vec<(&str, f32)>> {
         let vector = self.vector(word)?;
         let query = ArrayView1::from(&*vector);
-        let (own, length) = (self.index_of(word), query.dot(&query).sqrt());
-        let rows = self.matrix.par_chunks_exact(self.dimensions).map(ArrayView1::from).enumerate();
+        let own = self.index_of(word);
+        let length = query.dot(&query).sqrt();
+        let rows = self
+            .matrix
+            .par_chunks_exact(self.dimensions)
+            .map(ArrayView1::from)
+            .enumerate();
         let mut scored: Vec<_> = rows
             .map(|(index, row)| (index, query.dot(&row) / length / row.dot(&row).sqrt()))
             .filter(|&(index, cosine)| Some(index) != own && cosine.is_finite())
@@ -22,6 +28,11 @@ impl Vectors {
             scored.truncate(count);
         }
         scored.sort_unstable_by(nearer);
-        Some(scored.into_iter().map(|(index, cosine)| (&*self.words[index], cosine)).collect())
+        Some(
+            scored
+                .into_iter()
+                .map(|(index, cosine)| (&*self.words[index], cosine))
+                .collect(),
+        )
     }
 }

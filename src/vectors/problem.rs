@@ -23,16 +23,22 @@ pub(super) enum Problem {
         "this is version {0} of fastText's format, but only 11 and 12 can be read\nhelp: use the model's .vec file"
     )]
     Version(usize),
-    #[error("this fastText model is quantised\nhelp: use the .bin or .vec file that it was made from")]
+    #[error(
+        "this fastText model is quantised\nhelp: use the .bin or .vec file that it was made from"
+    )]
     Quantised,
     #[error(
         "this is neither text nor word2vec's or fastText's binary format\nhelp: unpack it if it is an archive; \
          from gensim, save with `save_word2vec_format` or `save_facebook_model`"
     )]
     Unknown,
-    #[error("vectors may have 1 to {MAX_DIMENSIONS} numbers, not {0}\nhelp: is this a file of word vectors?")]
+    #[error(
+        "vectors may have 1 to {MAX_DIMENSIONS} numbers, not {0}\nhelp: is this a file of word vectors?"
+    )]
     Dimensions(usize),
-    #[error("this line is longer than 1 MiB\nhelp: each word and its numbers belong on a line of their own")]
+    #[error(
+        "this line is longer than 1 MiB\nhelp: each word and its numbers belong on a line of their own"
+    )]
     LongLine,
     #[error(
         "this line does not end in numbers\nhelp: each line is a word and its numbers, with spaces or tabs between \
@@ -44,7 +50,9 @@ pub(super) enum Problem {
          help: mend or remove the row; if a word ends in a number, join its parts with _"
     )]
     Width { expected: usize, found: usize },
-    #[error("found `{0}` where a number belongs\nhelp: is the row short of numbers? Decimals take a point, as in 0.25")]
+    #[error(
+        "found `{0}` where a number belongs\nhelp: is the row short of numbers? Decimals take a point, as in 0.25"
+    )]
     NotNumber(String),
     #[error(
         "this row holds NaN or infinity\nhelp: the run that made it diverged; train again with a lower learning rate"

@@ -14,10 +14,16 @@ pub struct Header {
 impl Header {
     /// `None` unless `line` is two whole numbers.
     pub fn parse(line: &[u8]) -> Result<Option<Self>, Problem> {
-        let fields: Vec<_> = String::from_utf8_lossy(line).split_ascii_whitespace().take(3).map(str::parse).collect();
+        let fields: Vec<_> = String::from_utf8_lossy(line)
+            .split_ascii_whitespace()
+            .take(3)
+            .map(str::parse)
+            .collect();
         match fields[..] {
             [Ok(0), Ok(_)] => Err(Problem::Empty),
-            [Ok(words), Ok(dimensions @ 1..=MAX_DIMENSIONS)] => Ok(Some(Self { words, dimensions })),
+            [Ok(words), Ok(dimensions @ 1..=MAX_DIMENSIONS)] => {
+                Ok(Some(Self { words, dimensions }))
+            }
             [Ok(_), Ok(dimensions)] => Err(Problem::Dimensions(dimensions)),
             _ => Ok(None),
         }
@@ -29,7 +35,8 @@ pub fn decode_word(word: &[u8]) -> Box<str> {
     normalize(&String::from_utf8_lossy(word)).into()
 }
 
-/// Rows as a file gives them. Memory follows the rows really read, never a count that a header claims.
+/// Rows as a file gives them. Memory follows the rows really read, never a count that a header
+/// claims.
 pub struct Rows {
     pub words: Words,
     pub dimensions: usize,
@@ -38,7 +45,11 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(dimensions: usize) -> Self {
-        Self { words: Words::default(), dimensions, matrix: Vec::new() }
+        Self {
+            words: Words::default(),
+            dimensions,
+            matrix: Vec::new(),
+        }
     }
 
     /// Of two spellings of one word the first stays, since files list the more frequent first.

@@ -23,10 +23,25 @@ pub struct Vectors {
 
 impl Vectors {
     /// `words` must have been through [`normalize`].
-    pub fn new(words: Words, dimensions: usize, matrix: Vec<f32>, ngrams: Option<NGrams>) -> Result<Self, Invalid> {
+    pub fn new(
+        words: Words,
+        dimensions: usize,
+        matrix: Vec<f32>,
+        ngrams: Option<NGrams>,
+    ) -> Result<Self, Invalid> {
         check_matrix(&matrix, words.len(), dimensions)?;
-        require(ngrams.as_ref().is_none_or(|ngrams| ngrams.dimensions() == dimensions), "n-grams differ in size")?;
-        Ok(Self { words, dimensions, matrix, ngrams })
+        require(
+            ngrams
+                .as_ref()
+                .is_none_or(|ngrams| ngrams.dimensions() == dimensions),
+            "n-grams differ in size",
+        )?;
+        Ok(Self {
+            words,
+            dimensions,
+            matrix,
+            ngrams,
+        })
     }
 
     /// These vectors under other spellings of their words. Of two that become one, the first stays.
@@ -37,7 +52,8 @@ impl Vectors {
         let size = self.dimensions;
         for (row, word) in std::mem::take(&mut self.words).iter().enumerate() {
             if let (kept, true) = self.words.insert_full(respell(word).into()) {
-                self.matrix.copy_within(row * size..(row + 1) * size, kept * size);
+                self.matrix
+                    .copy_within(row * size..(row + 1) * size, kept * size);
             }
         }
         self.matrix.truncate(self.words.len() * size);
@@ -46,7 +62,9 @@ impl Vectors {
 
     /// See [`NGrams::keep_used_by`].
     pub fn drop_unused_ngrams(&mut self) {
-        self.ngrams.iter_mut().for_each(|ngrams| ngrams.keep_used_by(self.words.iter().map(|word| &**word)));
+        self.ngrams
+            .iter_mut()
+            .for_each(|ngrams| ngrams.keep_used_by(self.words.iter().map(|word| &**word)));
     }
 
     /// The words, their matrix and the n-grams.
@@ -86,6 +104,9 @@ impl Vectors {
             return Some(self.row(index).into());
         }
         let mut vector = vec![0.0; self.dimensions];
-        self.ngrams.as_ref()?.compose(&normalize(word), &mut vector).then_some(vector.into())
+        self.ngrams
+            .as_ref()?
+            .compose(&normalize(word), &mut vector)
+            .then_some(vector.into())
     }
 }

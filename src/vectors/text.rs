@@ -1,5 +1,5 @@
-//! Vectors as text: a line a word, followed by its numbers. word2vec and fastText put a line of counts first, and
-//! GloVe does not.
+//! Vectors as text: a line a word, followed by its numbers. word2vec and fastText put a line of
+//! counts first, and GloVe does not.
 
 use std::io::{self, Read, Write};
 use std::mem::swap;
@@ -17,22 +17,30 @@ pub const MAX_LINE_BYTES: usize = 1 << 20;
 
 /// Reading one block, parsing the one before it and storing the one before that all go on at once.
 pub fn read(input: &mut (impl Read + Send)) -> Result<Vectors, Problem> {
-    let mut source = Source { input, lines_read: 0, unfinished: Vec::new() };
-    let (mut block, mut next) = (Block::default(), Block::default());
+    let mut source = Source {
+        input,
+        lines_read: 0,
+        unfinished: Vec::new(),
+    };
+    let mut block = Block::default();
+    let mut next = Block::default();
     if !source.fill(&mut block)? {
         return Err(Problem::Empty);
     }
     let (number, first) = block.line(0);
     let header = Header::parse(first).map_err(|problem| problem.at(number))?;
-    let dimensions = match header.map_or_else(|| trailing_numbers(first), |header| header.dimensions) {
-        0 => return Err(Problem::NoNumbers.at(number)),
-        dimensions @ 1..=MAX_DIMENSIONS => dimensions,
-        dimensions => return Err(Problem::Dimensions(dimensions).at(number)),
-    };
+    let dimensions =
+        match header.map_or_else(|| trailing_numbers(first), |header| header.dimensions) {
+            0 => return Err(Problem::NoNumbers.at(number)),
+            dimensions @ 1..=MAX_DIMENSIONS => dimensions,
+            dimensions => return Err(Problem::Dimensions(dimensions).at(number)),
+        };
     block.lines.drain(..usize::from(header.is_some()));
 
-    let (mut rows, mut found) = (Rows::new(dimensions), 0);
-    let (mut parsed, mut previous) = (Parsed::default(), Parsed::default());
+    let mut rows = Rows::new(dimensions);
+    let mut found = 0;
+    let mut parsed = Parsed::default();
+    let mut previous = Parsed::default();
     loop {
         let ((more, ()), outcome) = rayon::join(
             || rayon::join(|| source.fill(&mut next), || previous.store(&mut rows)),
@@ -48,7 +56,10 @@ pub fn read(input: &mut (impl Read + Send)) -> Result<Vectors, Problem> {
         swap(&mut parsed, &mut previous);
     }
     match header {
-        Some(header) if header.words != found => Err(Problem::Count { announced: header.words, found }),
+        Some(header) if header.words != found => Err(Problem::Count {
+            announced: header.words,
+            found,
+        }),
         _ => Ok(rows.finish(None)?),
     }
 }
@@ -89,7 +100,9 @@ impl<R: Read> Source<R> {
             }
             let mut start = 0;
             // A CR that ends the block may be half of a CRLF, so it waits for the next.
-            let ends_line = |&at: &usize| bytes[at] == b'\n' || bytes.get(at + 1).is_some_and(|&next| next != b'\n');
+            let ends_line = |&at: &usize| {
+                bytes[at] == b'\n' || bytes.get(at + 1).is_some_and(|&next| next != b'\n')
+            };
             for end in memchr::memchr2_iter(b'\n', b'\r', bytes).filter(ends_line) {
                 if end - start > MAX_LINE_BYTES {
                     break;
@@ -117,20 +130,38 @@ struct Parsed {
 
 impl Parsed {
     fn fill(&mut self, block: &Block, dimensions: usize) -> Result<(), Problem> {
-        // Parsing stops at a line too short for its numbers, as many such would take memory out of all proportion.
-        let short = block.lines.iter().position(|(_, place)| place.len() < 2 * dimensions);
-        self.values.resize(short.map_or(block.lines.len(), |short| short + 1) * dimensions, 0.0);
+        // Parsing stops at a line too short for its numbers, as many such would take memory out of
+        // all proportion.
+        let short = block
+            .lines
+            .iter()
+            .position(|(_, place)| place.len() < 2 * dimensions);
+        self.values.resize(
+            short.map_or(block.lines.len(), |short| short + 1) * dimensions,
+            0.0,
+        );
         let parse = |(index, values)| {
             let (number, line) = block.line(index);
-            parse_row(line, values).map(decode_word).map_err(|problem| problem.at(number))
+            parse_row(line, values)
+                .map(decode_word)
+                .map_err(|problem| problem.at(number))
         };
-        let words: Vec<_> = self.values.par_chunks_exact_mut(dimensions).enumerate().map(parse).collect();
+        let words: Vec<_> = self
+            .values
+            .par_chunks_exact_mut(dimensions)
+            .enumerate()
+            .map(parse)
+            .collect();
         self.words = words.into_iter().collect::<Result<_, _>>()?;
         Ok(())
     }
 
     fn store(&mut self, rows: &mut Rows) {
-        for (word, values) in self.words.drain(..).zip(self.values.chunks_exact(rows.dimensions)) {
+        for (word, values) in self
+            .words
+            .drain(..)
+            .zip(self.values.chunks_exact(rows.dimensions))
+        {
             rows.push(word, values);
         }
     }
@@ -146,8 +177,14 @@ fn number(field: &[u8]) -> Option<f32> {
 
 /// How many numbers end `line`, given that its first field is the word.
 pub fn trailing_numbers(line: &[u8]) -> usize {
-    let Some(gap) = line.iter().position(is_gap) else { return 0 };
-    line[gap..].rsplit(is_gap).filter(|field| !field.is_empty()).map_while(number).count()
+    let Some(gap) = line.iter().position(is_gap) else {
+        return 0;
+    };
+    line[gap..]
+        .rsplit(is_gap)
+        .filter(|field| !field.is_empty())
+        .map_while(number)
+        .count()
 }
 
 /// Fills `values` from the end of `line`, and returns the word before them.
@@ -156,7 +193,10 @@ fn parse_row<'a>(line: &'a [u8], values: &mut [f32]) -> Result<&'a [u8], Problem
         Some(word) => word,
         None => parse_row_backwards(line, values)?,
     };
-    if values.iter().fold(true, |finite, value| finite & value.is_finite()) {
+    if values
+        .iter()
+        .fold(true, |finite, value| finite & value.is_finite())
+    {
         Ok(word)
     } else {
         Err(Problem::NotFinite)
@@ -177,14 +217,18 @@ fn parse_plain_row<'a>(line: &'a [u8], values: &mut [f32]) -> Option<&'a [u8]> {
 
 fn parse_row_backwards<'a>(line: &'a [u8], values: &mut [f32]) -> Result<&'a [u8], Problem> {
     let expected = values.len();
-    let wrong_width = || Problem::Width { expected, found: trailing_numbers(line) };
+    let wrong_width = || Problem::Width {
+        expected,
+        found: trailing_numbers(line),
+    };
     let mut word = line;
     for value in values.iter_mut().rev() {
         word = word.trim_ascii_end();
         let gap = word.iter().rposition(is_gap).ok_or_else(wrong_width)?;
         let field = &word[gap + 1..];
-        *value = number(field)
-            .ok_or_else(|| Problem::NotNumber(String::from_utf8_lossy(field).chars().take(40).collect()))?;
+        *value = number(field).ok_or_else(|| {
+            Problem::NotNumber(String::from_utf8_lossy(field).chars().take(40).collect())
+        })?;
         word = &word[..gap];
     }
     // In a table of characters, the word may itself be a space.
@@ -204,12 +248,18 @@ pub fn write(vectors: &Vectors, out: &mut impl Write) -> io::Result<()> {
     for first in (0..vectors.words.len()).step_by(rows_per_block) {
         let format = |index: usize| {
             let mut line = vectors.words[index].as_bytes().to_vec();
-            vectors.row(index).iter().try_for_each(|value| write!(line, " {value}"))?;
+            vectors
+                .row(index)
+                .iter()
+                .try_for_each(|value| write!(line, " {value}"))?;
             line.push(b'\n');
             Ok(line)
         };
         let block = first..vectors.words.len().min(first + rows_per_block);
-        let lines = block.into_par_iter().map(format).collect::<io::Result<Vec<_>>>()?;
+        let lines = block
+            .into_par_iter()
+            .map(format)
+            .collect::<io::Result<Vec<_>>>()?;
         lines.iter().try_for_each(|line| out.write_all(line))?;
     }
     Ok(())

@@ -20,7 +20,11 @@ impl Read for Endless {
 
 fn refusal_of_endless(start: &'static str, repeated: &[u8]) -> String {
     let endless = Endless(Cursor::new(repeated.repeat(1 + 10_000 / repeated.len())));
-    let mut reader = Reader::from_bytes("file", start.as_bytes().chain(endless), &ReadOptions::default());
+    let mut reader = Reader::from_bytes(
+        "file",
+        start.as_bytes().chain(endless),
+        &ReadOptions::default(),
+    );
     let error = reader.find_map(Result::err).unwrap().to_string();
     assert!(reader.next().is_none());
     error
@@ -33,8 +37,16 @@ fn endless_input_is_refused() {
         ("", "\r", "file:1: this line is over the limit"),
         ("", "a\tO\n", "file:100001: this sentence is over the limit"),
         ("", "\n", "the first megabyte has no tokens"),
-        ("a\tO\n", "# comment = one more\n", "this sentence is over the limit"),
-        ("{\"tokens\":[\"a\"],\"tags\":[\"O\"]}\n", "{\"tokens\":[],\"tags\":[]}\n", "this sentence is over the limit"),
+        (
+            "a\tO\n",
+            "# comment = one more\n",
+            "this sentence is over the limit",
+        ),
+        (
+            "{\"tokens\":[\"a\"],\"tags\":[\"O\"]}\n",
+            "{\"tokens\":[],\"tags\":[]}\n",
+            "this sentence is over the limit",
+        ),
     ] {
         let message = refusal_of_endless(start, repeated.as_bytes());
         assert!(message.contains(expected), "{repeated:?}: {message}");
@@ -43,33 +55,62 @@ fn endless_input_is_refused() {
 
 #[test]
 fn a_gzip_bomb_is_refused() {
-    let member = gzip(format!("{}\tO\n\n", "a".repeat(500)).repeat(2_000).as_bytes());
+    let member = gzip(
+        format!("{}\tO\n\n", "a".repeat(500))
+            .repeat(2_000)
+            .as_bytes(),
+    );
     assert!(refusal_of_endless("", &member).contains("unpacks to over 100 times its size"));
 }
 
 #[test]
 fn the_limits_are_exact() {
     let token = |bytes: usize| format!("{}\tO\n", "x".repeat(bytes));
-    assert_eq!(read(token(limits::TOKEN_BYTES)).sentences[0].word(0).len(), limits::TOKEN_BYTES);
+    assert_eq!(
+        read(token(limits::TOKEN_BYTES)).sentences[0].word(0).len(),
+        limits::TOKEN_BYTES
+    );
     assert!(refusal(token(limits::TOKEN_BYTES + 1)).starts_with("file:1: this token is over"));
 
     let sentence = |tokens: usize| format!("a\tO\n\nb\tO\n\n{}", "a\tO\n".repeat(tokens));
-    assert_eq!(read(sentence(limits::SENTENCE_TOKENS)).sentences[2].len(), limits::SENTENCE_TOKENS);
+    assert_eq!(
+        read(sentence(limits::SENTENCE_TOKENS)).sentences[2].len(),
+        limits::SENTENCE_TOKENS
+    );
     assert!(refusal(sentence(limits::SENTENCE_TOKENS + 1)).contains("this sentence is over"));
 
-    let tags = |count: usize| (0..count).map(|tag| format!("a\tT{tag}\n")).collect::<String>();
+    let tags = |count: usize| {
+        (0..count)
+            .map(|tag| format!("a\tT{tag}\n"))
+            .collect::<String>()
+    };
     assert_eq!(read(tags(limits::LABELS)).kinds().len(), limits::LABELS);
-    assert!(refusal(tags(limits::LABELS + 1)).starts_with("file:5001: there are more different labels"));
+    assert!(
+        refusal(tags(limits::LABELS + 1)).starts_with("file:5001: there are more different labels")
+    );
 
     let row = |columns: usize| "a\t".repeat(columns - 1) + "O\n";
-    assert_eq!(read(row(limits::COLUMNS)).files[0].label_column, Some(limits::COLUMNS));
+    assert_eq!(
+        read(row(limits::COLUMNS)).files[0].label_column,
+        Some(limits::COLUMNS)
+    );
     assert!(refusal(row(limits::COLUMNS + 1)).contains("over the limit of 1000 columns"));
 
-    assert!(refusal(format!("a\t{}\n", "T".repeat(limits::LABEL_BYTES + 1))).contains("this label is over"));
+    assert!(
+        refusal(format!("a\t{}\n", "T".repeat(limits::LABEL_BYTES + 1)))
+            .contains("this label is over")
+    );
 }
 
 #[test]
 fn a_long_sentence_stays_whole_whatever_its_punctuation() {
     let corpus = read(format!("{}\nlast\tO\n", "word\tO\n.\tO\n".repeat(2_500)));
-    assert_eq!(corpus.sentences.iter().map(|sentence| sentence.len()).collect::<Vec<_>>(), [5_000, 1]);
+    assert_eq!(
+        corpus
+            .sentences
+            .iter()
+            .map(|sentence| sentence.len())
+            .collect::<Vec<_>>(),
+        [5_000, 1]
+    );
 }

@@ -20,7 +20,11 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
 fn try_read(bytes: impl Into<Vec<u8>>, options: &ReadOptions) -> Result<Corpus, Error> {
-    Corpus::from_reader(Reader::from_bytes("file", Cursor::new(bytes.into()), options))
+    Corpus::from_reader(Reader::from_bytes(
+        "file",
+        Cursor::new(bytes.into()),
+        options,
+    ))
 }
 
 #[track_caller]
@@ -31,20 +35,37 @@ fn read(bytes: impl Into<Vec<u8>>) -> Corpus {
 /// The message with which reading fails.
 #[track_caller]
 fn refusal(bytes: impl Into<Vec<u8>>) -> String {
-    try_read(bytes, &ReadOptions::default()).map(|corpus| shown(&corpus)).expect_err("a refusal").to_string()
+    try_read(bytes, &ReadOptions::default())
+        .map(|corpus| shown(&corpus))
+        .expect_err("a refusal")
+        .to_string()
 }
 
 /// A corpus as `word/label word/label | word/label`.
 fn shown(corpus: &Corpus) -> String {
     let token = |(word, label): (&str, Option<&str>)| format!("{word}/{}", label.unwrap_or("_"));
-    let sentence =
-        |sentence: &Sentence| sentence.words().zip(sentence.labels()).map(token).collect::<Vec<_>>().join(" ");
-    corpus.sentences.iter().map(sentence).collect::<Vec<_>>().join(" | ")
+    let sentence = |sentence: &Sentence| {
+        sentence
+            .words()
+            .zip(sentence.labels())
+            .map(token)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    corpus
+        .sentences
+        .iter()
+        .map(sentence)
+        .collect::<Vec<_>>()
+        .join(" | ")
 }
 
 /// A sentence with these labels, separated by spaces, on the words `w0`, `w1` and on.
 fn sentence(labels: &str) -> Sentence {
-    Sentence::labelled((0..labels.split(' ').count()).map(|i| format!("w{i}")), labels.split(' '))
+    Sentence::labelled(
+        (0..labels.split(' ').count()).map(|i| format!("w{i}")),
+        labels.split(' '),
+    )
 }
 
 /// Runs the binary in `folder`, with arguments separated by spaces.
@@ -71,11 +92,20 @@ fn json(run: Assert) -> Value {
 }
 
 fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(3),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
-    std::io::copy(&mut flate2::read::GzEncoder::new(bytes, flate2::Compression::default()), &mut packed).unwrap();
+    std::io::copy(
+        &mut flate2::read::GzEncoder::new(bytes, flate2::Compression::default()),
+        &mut packed,
+    )
+    .unwrap();
     packed
 }

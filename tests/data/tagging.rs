@@ -20,7 +20,10 @@ fn tagged(file: &str, input_columns: &[usize], label: &str) -> String {
 #[test]
 fn rows_are_echoed_with_the_label_appended() {
     for (file, expected) in [
-        ("a\nbắt chuyện\n\n#tag\n", "a\tX\nbắt chuyện\tX\n\n#tag\tX\n"),
+        (
+            "a\nbắt chuyện\n\n#tag\n",
+            "a\tX\nbắt chuyện\tX\n\n#tag\tX\n",
+        ),
         (
             "-DOCSTART- O\n\ne\u{301}  O\n\n\nb b-x \n# end = 1\n",
             "-DOCSTART- O\n\ne\u{301}  O X\n\n\nb b-x X\n# end = 1\n",
@@ -30,13 +33,22 @@ fn rows_are_echoed_with_the_label_appended() {
             "Title;;\nword;tag;note\n\"a;\";O;\n;;\nb;O;n\n",
             "Title;;\nword;tag;note;predicted\n\"a;\";O;;X\n;;\nb;O;n;X\n",
         ),
-        ("{\"id\": 1, \"tokens\": [\"a\"]}\n", "{\"id\": 1, \"tokens\": [\"a\"],\"predicted\":[\"X\"]}\n"),
-        ("{\"text\":\"a b\"}\n", "{\"text\":\"a b\",\"predicted\":[\"X\",\"X\"]}\n"),
+        (
+            "{\"id\": 1, \"tokens\": [\"a\"]}\n",
+            "{\"id\": 1, \"tokens\": [\"a\"],\"predicted\":[\"X\"]}\n",
+        ),
+        (
+            "{\"text\":\"a b\"}\n",
+            "{\"text\":\"a b\",\"predicted\":[\"X\",\"X\"]}\n",
+        ),
         ("", ""),
     ] {
         assert_eq!(tagged(file, &[], "X"), expected);
     }
-    assert_eq!(tagged("word,pos\na,N\n", &[2], "-LRB-"), "word,pos,predicted\na,N,'-LRB-\n");
+    assert_eq!(
+        tagged("word,pos\na,N\n", &[2], "-LRB-"),
+        "word,pos,predicted\na,N,'-LRB-\n"
+    );
     let mut out = Vec::new();
     write_tagged(&mut out, &Sentence::from_words(["a"]), &["O"]).unwrap();
     assert_eq!(out, b"a\tO\n\n");
@@ -45,9 +57,18 @@ fn rows_are_echoed_with_the_label_appended() {
 #[test]
 fn a_column_that_the_model_reads_is_input_and_must_be_there() {
     let corpus = try_read("a\tN\nb\tV\n", &ReadOptions::default().for_tagging(&[2])).unwrap();
-    assert_eq!((corpus.sentences[0].column(1, 2), corpus.sentences[0].label(1)), (Some("V"), None));
+    assert_eq!(
+        (
+            corpus.sentences[0].column(1, 2),
+            corpus.sentences[0].label(1)
+        ),
+        (Some("V"), None)
+    );
     let error = try_read("a\nb\n", &ReadOptions::default().for_tagging(&[2])).unwrap_err();
-    assert!(error.to_string().contains("there is no column 2"), "{error}");
+    assert!(
+        error.to_string().contains("there is no column 2"),
+        "{error}"
+    );
 }
 
 #[test]
@@ -58,20 +79,36 @@ fn scoring_finds_the_appended_labels_and_not_the_echoed_gold() {
         ("a PERSON\nb O\nc O\n", "CITY"),
         ("a\tN\tB-NP\tB-X\tO\nb\tN\tI-NP\tI-X\tB-Y\n", "O"),
         ("1\ta\tB-X\tB-X#O\tme\n2\tb\tO\tO#O\tme\n", "B-Y"),
-        ("1-2\tab\t_\t_\t_\t_\t_\t_\t_\t_\n1\ta\ta\tNOUN\tN\t_\t0\troot\t_\t_\n", "ADJ"),
+        (
+            "1-2\tab\t_\t_\t_\t_\t_\t_\t_\t_\n1\ta\ta\tNOUN\tN\t_\t0\troot\t_\t_\n",
+            "ADJ",
+        ),
         ("tag,word\nB-X,a\nO,b\n", "O"),
-        ("{\"tokens\":[\"a\",\"b\"],\"tags\":[\"B-X\",\"O\"]}\n", "B-Y"),
+        (
+            "{\"tokens\":[\"a\",\"b\"],\"tags\":[\"B-X\",\"O\"]}\n",
+            "B-Y",
+        ),
         ("{\"text\":\"a b\",\"label\":[[0,1,\"X\"]]}\n", "O"),
     ] {
-        let (corpus, once) = (read(gold), tagged(gold, &[], label));
-        for (file, beside) in [(&once, false), (&once, true), (&tagged(&tagged(gold, &[], "B-OLD"), &[], label), false)]
-        {
-            let options = ReadOptions { labels: corpus.predicted_labels(beside), ..ReadOptions::default() };
-            let predictions = try_read(file.clone(), &options).unwrap_or_else(|error| panic!("{error}\n{file}"));
-            let is_predicted =
-                |found: Option<&str>| found.is_some_and(|found| found == label || found == format!("I-{label}"));
+        let corpus = read(gold);
+        let once = tagged(gold, &[], label);
+        for (file, beside) in [
+            (&once, false),
+            (&once, true),
+            (&tagged(&tagged(gold, &[], "B-OLD"), &[], label), false),
+        ] {
+            let options = ReadOptions {
+                labels: corpus.predicted_labels(beside),
+                ..ReadOptions::default()
+            };
+            let predictions =
+                try_read(file.clone(), &options).unwrap_or_else(|error| panic!("{error}\n{file}"));
+            let is_predicted = |found: Option<&str>| {
+                found.is_some_and(|found| found == label || found == format!("I-{label}"))
+            };
             assert!(
-                predictions.tokens() == corpus.tokens() && predictions.sentences[0].labels().all(is_predicted),
+                predictions.tokens() == corpus.tokens()
+                    && predictions.sentences[0].labels().all(is_predicted),
                 "{file}"
             );
         }
@@ -89,10 +126,19 @@ impl Read for Waiting {
 
 #[test]
 fn standard_input_hands_over_each_sentence_without_waiting_for_the_next() {
-    let pipe = "Hello\nthere\n\n".as_bytes().chain("Dr\n.\nWho\n\n".as_bytes()).chain(Waiting);
-    let reader = Reader::from_bytes("standard input", pipe, &ReadOptions::default().for_tagging(&[]));
+    let pipe = "Hello\nthere\n\n"
+        .as_bytes()
+        .chain("Dr\n.\nWho\n\n".as_bytes())
+        .chain(Waiting);
+    let reader = Reader::from_bytes(
+        "standard input",
+        pipe,
+        &ReadOptions::default().for_tagging(&[]),
+    );
     assert_eq!(
-        reader.map(|text| text.ok().map(|text| text.token_count())).collect::<Vec<_>>(),
+        reader
+            .map(|text| text.ok().map(|text| text.token_count()))
+            .collect::<Vec<_>>(),
         [Some(2), Some(3), None]
     );
 }

@@ -11,9 +11,12 @@ use libloading::Library;
 use nishan::device::{Cpu, Device, Gpu, Image, KERNELS};
 use parking_lot::{Mutex, MutexGuard};
 
-/// Whether the compiled kernels have a driver to run on. Otherwise their sources run in the host harness.
+/// Whether the compiled kernels have a driver to run on. Otherwise their sources run in the host
+/// harness.
 pub fn has_card() -> bool {
-    let has_driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+    let has_driver = ["/dev/nvidiactl", "/dev/dxg"]
+        .iter()
+        .any(|node| Path::new(node).exists());
     !KERNELS.is_empty() && (has_driver || std::env::var_os("PTXSIM").is_some())
 }
 
@@ -24,16 +27,28 @@ pub static HARNESS: LazyLock<PathBuf> = LazyLock::new(|| {
     let lock = File::create(out.join("lock")).unwrap();
     lock.lock().unwrap();
     let mut make = Command::new("make");
-    make.args(["-sj2", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/tools/host-cuda")])
-        .arg(format!("OUT={}", out.display()));
-    assert!(make.status().expect("the kernel tests need make and a C++ compiler").success());
+    make.args([
+        "-sj2",
+        "-C",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tools/host-cuda"),
+    ])
+    .arg(format!("OUT={}", out.display()));
+    assert!(
+        make.status()
+            .expect("the kernel tests need make and a C++ compiler")
+            .success()
+    );
     out
 });
 
-pub const HARNESS_IMAGE: Image = Image { bytes: b"the harness has the kernels built in", toolkit: 12_090 };
+pub const HARNESS_IMAGE: Image = Image {
+    bytes: b"the harness has the kernels built in",
+    toolkit: 12_090,
+};
 
 // SAFETY: the library is our own. Once it is loaded, cudarc finds it by name.
-static LIBRARY: LazyLock<Library> = LazyLock::new(|| unsafe { Library::new(HARNESS.join("libcuda.so")) }.unwrap());
+static LIBRARY: LazyLock<Library> =
+    LazyLock::new(|| unsafe { Library::new(HARNESS.join("libcuda.so")) }.unwrap());
 
 static GPU: LazyLock<Mutex<Device>> = LazyLock::new(|| {
     if has_card() {
@@ -64,7 +79,8 @@ impl<T: Copy> Override<T> {
     pub fn new(name: &str, value: T) -> Override<T> {
         let variable = harness_variable::<T>(name);
         // SAFETY: whoever reads it holds the GPU too.
-        Override { variable, usual: unsafe { variable.replace(value) } }
+        let usual = unsafe { variable.replace(value) };
+        Override { variable, usual }
     }
 }
 
@@ -86,6 +102,7 @@ pub fn cpu(threads: usize) -> Device {
 
 /// Runs `test` on each vector width of this CPU, on several threads, and on the GPU.
 pub fn on_every_device(test: impl Fn(&Device)) {
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_mut))]
     let mut levels = vec![Level::baseline()];
     #[cfg(target_arch = "x86_64")]
     levels.extend(Level::new().as_avx2().map(Level::Avx2));
@@ -99,13 +116,20 @@ pub fn on_every_device(test: impl Fn(&Device)) {
     }
 }
 
-/// Fails on NaN, and on a difference above `tolerance` times the largest expected magnitude (at least 0.01).
+/// Fails on NaN, and on a difference above `tolerance` times the largest expected magnitude (at
+/// least 0.01).
 #[track_caller]
 pub fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: &str) {
     assert_eq!(actual.len(), expected.len(), "{what}: lengths");
-    let allowed = tolerance * expected.iter().fold(0.01, |largest: f32, x| largest.max(x.abs()));
+    let allowed = tolerance
+        * expected
+            .iter()
+            .fold(0.01, |largest: f32, x| largest.max(x.abs()));
     for (i, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
-        assert!(approx::abs_diff_eq!(actual, expected, epsilon = allowed), "{what}[{i}] is {actual}, not {expected}");
+        assert!(
+            approx::abs_diff_eq!(actual, expected, epsilon = allowed),
+            "{what}[{i}] is {actual}, not {expected}"
+        );
     }
 }
 

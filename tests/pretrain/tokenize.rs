@@ -3,7 +3,13 @@ use proptest::prelude::*;
 
 /// Each sentence, with `|` between its words.
 fn split(text: &str, splitting: Splitting) -> Vec<String> {
-    let join = |words: Vec<_>| words.into_iter().map(|word| &text[word]).collect::<Vec<&str>>().join("|");
+    let join = |words: Vec<_>| {
+        words
+            .into_iter()
+            .map(|word| &text[word])
+            .collect::<Vec<&str>>()
+            .join("|")
+    };
     tokenize(text, splitting).map(join).collect()
 }
 
@@ -14,8 +20,14 @@ fn assert_splits(text: &str, expected: &[&str]) {
 
 #[test]
 fn sindhi_and_urdu_punctuation() {
-    assert_splits("هو سنڌ ۾ آهي، ۽ تون؟ ها.", &["هو|سنڌ|۾|آهي|،|۽|تون|؟", "ها|."]);
-    assert_splits("یہ آب_و_ہوا ہے۔وہ ۱۲٪ تھا؛ ٹھیک۔۔۔", &["یہ|آب_و_ہوا|ہے|۔", "وہ|۱۲٪|تھا|؛|ٹھیک|۔۔۔"]);
+    assert_splits(
+        "هو سنڌ ۾ آهي، ۽ تون؟ ها.",
+        &["هو|سنڌ|۾|آهي|،|۽|تون|؟", "ها|."],
+    );
+    assert_splits(
+        "یہ آب_و_ہوا ہے۔وہ ۱۲٪ تھا؛ ٹھیک۔۔۔",
+        &["یہ|آب_و_ہوا|ہے|۔", "وہ|۱۲٪|تھا|؛|ٹھیک|۔۔۔"],
+    );
 }
 
 #[test]
@@ -48,13 +60,19 @@ fn addresses_hashtags_and_emoji_stay_whole() {
 
 #[test]
 fn invisible_marks_are_kept_only_inside_words() {
-    assert_splits("\u{FEFF}a \u{200F} \u{202B}می\u{200C}رود\u{200F}\u{A0}b\u{200B}c", &["a|می\u{200C}رود|b|c"]);
+    assert_splits(
+        "\u{FEFF}a \u{200F} \u{202B}می\u{200C}رود\u{200F}\u{A0}b\u{200B}c",
+        &["a|می\u{200C}رود|b|c"],
+    );
     assert_splits("Vie\u{323}\u{302}t.", &["Vie\u{323}\u{302}t|."]);
 }
 
 #[test]
 fn tokenized_text_is_split_only_at_spaces_and_lines() {
-    assert_eq!(split(" a, b.\tC \u{A0} d\r\n\r\ne\rf", Splitting::Spaces), ["a,|b.|C|\u{A0}|d", "e", "f"]);
+    assert_eq!(
+        split(" a, b.\tC \u{A0} d\r\n\r\ne\rf", Splitting::Spaces),
+        ["a,|b.|C|\u{A0}|d", "e", "f"]
+    );
 }
 
 proptest! {
@@ -63,7 +81,8 @@ proptest! {
     #[test]
     fn words_are_in_order_and_lose_nothing_visible(text in "[a-cA-C0-2ếسن۽۔؟ \n_.,:/%#@\"()!\u{301}😀-]{0,60}") {
         for splitting in [Splitting::Raw, Splitting::Spaces] {
-            let (mut end, mut joined) = (0, String::new());
+            let mut end = 0;
+            let mut joined = String::new();
             for sentence in tokenize(&text, splitting) {
                 prop_assert!(!sentence.is_empty());
                 for word in sentence {

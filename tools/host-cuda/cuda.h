@@ -1,4 +1,5 @@
-// The part of CUDA C++ that the kernels use, for the system's C++ compiler. Threads are fibers (see fibers.cpp).
+// The part of CUDA C++ that the kernels use, for the system's C++ compiler. Threads are fibers (see
+// fibers.cpp).
 #pragma once
 #include <math.h>
 
@@ -75,7 +76,8 @@ float* shared_floats();
 inline float4 load_volatile(const float* from) { return *reinterpret_cast<const float4*>(from); }
 inline void store_volatile(float* to, float value) { *to = value; }
 void let_others_run();
-// No card is like this, but so the tests take both ways of copying: products in f32 one, and tensor cores the other.
+// No card is like this, but so the tests take both ways of copying: products in f32 one, and tensor
+// cores the other.
 #define HAS_TENSOR_CORES 1
 #define HAS_ASYNC_COPIES 0
 template <int WIDTH>
@@ -92,10 +94,13 @@ void wait_for_copies() {}
 float4 load_matrices(const float* row);
 unsigned pack_bfloat16(float low, float high);
 unsigned round_to_tf32(float value);
-void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]);
-void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]);
+void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4],
+                   const unsigned (&r)[2]);
+void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4],
+                       const unsigned (&r)[2]);
 
-// The twins of kernels/hopper.cuh. Copies and products are done at once, so there is nothing to wait for.
+// The twins of kernels/hopper.cuh. Copies and products are done at once, so there is nothing to
+// wait for.
 #define IS_HOPPER 1
 inline float* shared_panels() { return shared_floats(); }
 inline void start_barriers(float*, int) {}
@@ -130,4 +135,5 @@ using Binder = std::function<void()> (*)(const void* argument);
     static void name##_body(const Args& a)
 #define KERNEL_FOR(blocks, name, threads, Args) KERNEL(name, threads, Args)
 
-void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes, bool cooperative);
+void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads,
+              size_t shared_bytes, bool cooperative);

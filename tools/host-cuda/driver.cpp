@@ -1,6 +1,6 @@
-// Stands in for libcuda, so that the tests drive the real .cu sources through the real launch code with no GPU.
-// Work runs at once and in order, unless this thread is capturing a graph. Memory starts as NaN and ends at a guard
-// page.
+// Stands in for libcuda, so that the tests drive the real .cu sources through the real launch code
+// with no GPU. Work runs at once and in order, unless this thread is capturing a graph. Memory
+// starts as NaN and ends at a guard page.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -20,7 +20,8 @@ int harness_driver_version = 13000;
 int harness_has_tensor_kernels = 1;
 int harness_failure;                // what every wait returns, as after a fault in a kernel
 const char* harness_broken_kernel;  // the name of one that does nothing
-long harness_allocations, harness_captures, harness_graph_launches, harness_uploaded_bytes, harness_downloaded_bytes;
+long harness_allocations, harness_captures, harness_graph_launches, harness_uploaded_bytes,
+    harness_downloaded_bytes;
 }
 
 namespace {
@@ -40,10 +41,12 @@ constexpr size_t MEMORY_BYTES = size_t(1) << 30;
 using Graph = std::vector<std::function<void()>>;
 thread_local Graph* capture;
 std::mutex card;
-std::map<Binder*, unsigned> shared_limits;  // in bytes, of the kernels that asked for more than usual
-int handle;                                 // its address serves as every context, stream, event and module
+std::map<Binder*, unsigned>
+    shared_limits;  // in bytes, of the kernels that asked for more than usual
+int handle;         // its address serves as every context, stream, event and module
 
-// With HOST_CUDA_GRAPHS=N, the card does no work after N graphs. What then takes time is the host's share of a run.
+// With HOST_CUDA_GRAPHS=N, the card does no work after N graphs. What then takes time is the host's
+// share of a run.
 const char* const graph_limit = getenv("HOST_CUDA_GRAPHS");
 bool is_idle() { return graph_limit && harness_graph_launches >= atol(graph_limit); }
 
@@ -57,15 +60,21 @@ Result submit(std::function<void()> work) {
     return SUCCESS;
 }
 
-void* find_kernel(const char* name) { return dlsym(dlopen("libcuda.so", RTLD_NOW | RTLD_NOLOAD), name); }
+void* find_kernel(const char* name) {
+    return dlsym(dlopen("libcuda.so", RTLD_NOW | RTLD_NOLOAD), name);
+}
 
-Result launch(Binder* kernel, Index grid, Index block, unsigned shared, void** arguments, bool cooperative) {
+Result launch(Binder* kernel, Index grid, Index block, unsigned shared, void** arguments,
+              bool cooperative) {
     if (block.x % 32 || block.x > 1024 || block.y * block.z != 1) return INVALID_VALUE;
-    if (shared > (shared_limits.count(kernel) ? shared_limits[kernel] : 48 * 1024)) return INVALID_VALUE;
+    if (shared > (shared_limits.count(kernel) ? shared_limits[kernel] : 48 * 1024))
+        return INVALID_VALUE;
     if (!grid.x || !grid.y || !grid.z || grid.y > 65535 || grid.z > 65535) return INVALID_VALUE;
     if (cooperative && grid.x * grid.y * grid.z > MULTIPROCESSORS * BLOCKS_EACH) return TOO_LARGE;
     if (harness_broken_kernel && kernel == find_kernel(harness_broken_kernel)) return SUCCESS;
-    return submit([=, body = (*kernel)(arguments[0])] { run_grid(body, grid, block.x, shared, cooperative); });
+    return submit([=, body = (*kernel)(arguments[0])] {
+        run_grid(body, grid, block.x, shared, cooperative);
+    });
 }
 
 template <class T, class U>
@@ -87,10 +96,10 @@ size_t page() { return sysconf(_SC_PAGESIZE); }
         counter += bytes;                                   \
         return submit([=] { memcpy(to, from, bytes); });    \
     }
-#define LAUNCHES(name, cooperative)                                                                        \
-    Result name(Binder* kernel, unsigned x, unsigned y, unsigned z, unsigned bx, unsigned by, unsigned bz, \
-                unsigned shared, void*, void** arguments) {                                                \
-        return launch(kernel, {x, y, z}, {bx, by, bz}, shared, arguments, cooperative);                    \
+#define LAUNCHES(name, cooperative)                                                           \
+    Result name(Binder* kernel, unsigned x, unsigned y, unsigned z, unsigned bx, unsigned by, \
+                unsigned bz, unsigned shared, void*, void** arguments) {                      \
+        return launch(kernel, {x, y, z}, {bx, by, bz}, shared, arguments, cooperative);       \
     }
 
 extern "C" {
@@ -119,8 +128,12 @@ Result cuDriverGetVersion(int* version) { return give(version, harness_driver_ve
 Result cuDeviceGetCount(int* count) { return give(count, 1); }
 Result cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
 Result cuDeviceTotalMem_v2(size_t* bytes) { return give(bytes, MEMORY_BYTES); }
-Result cuGetErrorString(int, const char** text) { return give(text, "refused by the host harness"); }
-Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) { return give(blocks, BLOCKS_EACH); }
+Result cuGetErrorString(int, const char** text) {
+    return give(text, "refused by the host harness");
+}
+Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) {
+    return give(blocks, BLOCKS_EACH);
+}
 Result cuStreamSynchronize() { return capture ? NOT_WHILE_CAPTURING : Result(harness_failure); }
 
 Result cuDeviceGetName(char* name, int length) {
@@ -143,7 +156,8 @@ Result cuFuncSetAttribute(Binder* kernel, int attribute, int value) {
 // A driver that loads lazily loads the kernel here, which is no work for the middle of a capture.
 Result cuModuleGetFunction(void** function, void*, const char* name) {
     if (capture) return NOT_WHILE_CAPTURING;
-    if (!harness_has_tensor_kernels && (strstr(name, "bf16") || strstr(name, "tf32"))) return NOT_FOUND;
+    if (!harness_has_tensor_kernels && (strstr(name, "bf16") || strstr(name, "tf32")))
+        return NOT_FOUND;
     *function = find_kernel(name);
     return *function ? SUCCESS : NOT_FOUND;
 }
@@ -155,8 +169,8 @@ Result cuMemAlloc_v2(char** address, size_t bytes) {
     harness_allocations++;
     bytes = (bytes + 15) / 16 * 16;
     size_t usable = (bytes + 16 + page() - 1) / page() * page();
-    char* start =
-        static_cast<char*>(mmap(nullptr, usable + page(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char* start = static_cast<char*>(
+        mmap(nullptr, usable + page(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     if (start == MAP_FAILED) return OUT_OF_MEMORY;
     mprotect(start + usable, page(), PROT_NONE);
     if (!is_idle()) memset(start, 0xff, usable);
@@ -191,7 +205,9 @@ Result cuStreamEndCapture(void*, Graph** graph) {
     return give(&capture, nullptr);
 }
 
-Result cuGraphInstantiateWithFlags(Graph** executable, Graph* graph) { return give(executable, new Graph(*graph)); }
+Result cuGraphInstantiateWithFlags(Graph** executable, Graph* graph) {
+    return give(executable, new Graph(*graph));
+}
 
 Result cuGraphLaunch(Graph* graph) {
     if (!is_idle()) {

@@ -1,4 +1,5 @@
-// Runs a grid on one host thread. Each CUDA thread is a fiber that runs until it has to wait for others.
+// Runs a grid on one host thread. Each CUDA thread is a fiber that runs until it has to wait for
+// others.
 #undef _FORTIFY_SOURCE  // it forbids jumps between stacks
 #include <setjmp.h>
 #include <ucontext.h>
@@ -65,7 +66,8 @@ void fiber_main() {
     }
 }
 
-// Makes a fiber, and runs it to its first suspension. Later switches use _longjmp, which makes no system call.
+// Makes a fiber, and runs it to its first suspension. Later switches use _longjmp, which makes no
+// system call.
 void add_fiber() {
     current = fibers.emplace_back(new Fiber).get();
     ucontext_t context;
@@ -112,7 +114,8 @@ Words* exchange_words(const void* words, size_t count) {
 
 // Both shapes of mma are 8 words deep, and lay those out alike. `dot` multiplies two words.
 template <class Dot>
-void multiply_fragments(std::array<float*, 4> sums, const unsigned (&l)[4], const unsigned (&r)[2], Dot dot) {
+void multiply_fragments(std::array<float*, 4> sums, const unsigned (&l)[4], const unsigned (&r)[2],
+                        Dot dot) {
     unsigned lane = threadIdx.x % 32;
     Words own = {l[0], l[1], l[2], l[3], r[0], r[1]};
     Words* lanes = exchange_words(own, 6);
@@ -120,14 +123,17 @@ void multiply_fragments(std::array<float*, 4> sums, const unsigned (&l)[4], cons
         int row = lane / 4;
         int column = lane % 4 * 2 + i % 2;
         for (int k = 0; k < 8; k++) {
-            *sums[i] += dot(lanes[4 * row + k % 4][i / 2 + k / 4 * 2], lanes[4 * column + k % 4][4 + k / 4]);
+            *sums[i] += dot(lanes[4 * row + k % 4][i / 2 + k / 4 * 2],
+                            lanes[4 * column + k % 4][4 + k / 4]);
         }
     }
 }
 
 }  // namespace
 
-int __syncthreads_count(int predicate) { return arrive(current->block->barrier, blockDim.x, predicate); }
+int __syncthreads_count(int predicate) {
+    return arrive(current->block->barrier, blockDim.x, predicate);
+}
 
 void __syncwarp() { arrive(current->block->warps[threadIdx.x / 32], 32, 0); }
 
@@ -141,7 +147,9 @@ float __shfl_xor_sync(unsigned, float value, int distance) {
 float4 load_matrices(const float* row) {
     unsigned lane = threadIdx.x % 32;
     Words* lanes = exchange_words(row, 4);
-    auto element = [&](int matrix) { return __uint_as_float(lanes[8 * matrix + lane / 4][lane % 4]); };
+    auto element = [&](int matrix) {
+        return __uint_as_float(lanes[8 * matrix + lane / 4][lane % 4]);
+    };
     return {element(0), element(1), element(2), element(3)};
 }
 
@@ -157,16 +165,19 @@ unsigned round_to_tf32(float value) {
     return isnan(value) ? 0x7fffe000u : (__float_as_uint(value) + 0x1000) & ~0x1fffu;
 }
 
-void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
+void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4],
+                       const unsigned (&r)[2]) {
     multiply_fragments({&c0, &c1, &c2, &c3}, l, r, [](unsigned left, unsigned right) {
         return __uint_as_float(left << 16) * __uint_as_float(right << 16) +
                __uint_as_float(left >> 16 << 16) * __uint_as_float(right >> 16 << 16);
     });
 }
 
-void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4], const unsigned (&r)[2]) {
-    multiply_fragments({&c0, &c1, &c2, &c3}, l, r,
-                       [](unsigned left, unsigned right) { return __uint_as_float(left) * __uint_as_float(right); });
+void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4],
+                   const unsigned (&r)[2]) {
+    multiply_fragments({&c0, &c1, &c2, &c3}, l, r, [](unsigned left, unsigned right) {
+        return __uint_as_float(left) * __uint_as_float(right);
+    });
 }
 
 float* shared_floats() { return reinterpret_cast<float*>(current->block->shared.data()); }
@@ -174,7 +185,8 @@ float* shared_floats() { return reinterpret_cast<float*>(current->block->shared.
 // The card finds an element's address from a descriptor, and then swizzles that.
 float panel_element(const float* start, int i, int k, bool is_bf16, bool is_across) {
     size_t address = 4 * (start - shared_floats());
-    address += is_across ? i / 64 * 4 * PANEL_FLOATS + k * 128 + i % 64 * 2 : i * 128 + k * (is_bf16 ? 2 : 4);
+    address += is_across ? i / 64 * 4 * PANEL_FLOATS + k * 128 + i % 64 * 2
+                         : i * 128 + k * (is_bf16 ? 2 : 4);
     address ^= address >> 3 & 0x70;
     unsigned word = __float_as_uint(shared_floats()[address / 4]);
     return __uint_as_float(is_bf16 ? word >> address % 4 * 8 << 16 : word);
@@ -186,8 +198,8 @@ void let_others_run() {
     suspend();
 }
 
-void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads, size_t shared_bytes,
-              bool cooperative) {
+void run_grid(const std::function<void()>& kernel, Index grid, unsigned threads,
+              size_t shared_bytes, bool cooperative) {
     body = &kernel, gridDim = grid, blockDim = {threads, 1, 1};
     unsigned count = grid.x * grid.y * grid.z;
     std::vector<Block> blocks(cooperative ? count : 1);

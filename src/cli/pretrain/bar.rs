@@ -25,7 +25,8 @@ impl Progress for Bar {
             Stage::Reading => "reading {bytes} ({bytes_per_sec})",
             _ => "{msg} {wide_bar} {percent:>3}%, {eta} left",
         };
-        self.0.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
+        self.0
+            .set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
         self.0.reset();
         self.0.set_length(steps);
         self.0.set_message(format!("{stage:?}").to_lowercase());

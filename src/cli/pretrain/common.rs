@@ -64,7 +64,8 @@ enum LevelName {
 }
 
 pub fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+    path.extension()
+        .is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
 impl Common {
@@ -83,20 +84,30 @@ impl Common {
         (self.memory as usize) << 20
     }
 
-    /// Finds out before the work, rather than after it, whether `--out` can be written. Returns its folder.
+    /// Finds out before the work, rather than after it, whether `--out` can be written. Returns its
+    /// folder.
     fn check_out(&self) -> anyhow::Result<PathBuf> {
-        let (out, target) = (self.out.display(), self.target());
+        let out = self.out.display();
+        let target = self.target();
         if self.out == Path::new("-") {
             return Ok(std::env::temp_dir());
         }
         crate::cli::usage::require_free(&self.out, &self.inputs(), self.force)?;
         let folder = std::path::absolute(target)?.with_file_name("");
         let writable = match tempfile::tempfile_in(&folder) {
-            Ok(_) if self.out.to_string_lossy().ends_with(std::path::is_separator) => Err(io::ErrorKind::IsADirectory),
+            Ok(_)
+                if self
+                    .out
+                    .to_string_lossy()
+                    .ends_with(std::path::is_separator) =>
+            {
+                Err(io::ErrorKind::IsADirectory)
+            }
             outcome => outcome.map(|_| folder).map_err(|cause| cause.kind()),
         };
-        writable
-            .map_err(|cause| anyhow!("{out}: cannot write here: {cause}\nhelp: name a file in a folder that exists"))
+        writable.map_err(|cause| {
+            anyhow!("{out}: cannot write here: {cause}\nhelp: name a file in a folder that exists")
+        })
     }
 
     /// The file that `--out` leads to, if it is a link.
@@ -104,16 +115,28 @@ impl Common {
         self.out.canonicalize().unwrap_or_else(|_| self.out.clone())
     }
 
-    pub fn read(&self, level: Level, recipe_min_count: Option<u64>, bar: &Bar) -> anyhow::Result<Text> {
+    pub fn read(
+        &self,
+        level: Level,
+        recipe_min_count: Option<u64>,
+        bar: &Bar,
+    ) -> anyhow::Result<Text> {
         let folder = self.check_out()?;
         let usual = Reading::default();
         let mut reading = Reading {
             kind: self.kind,
             encoding: self.encoding,
-            splitting: if self.tokenized { Splitting::Spaces } else { Splitting::Raw },
+            splitting: if self.tokenized {
+                Splitting::Spaces
+            } else {
+                Splitting::Raw
+            },
             level,
             arabic: self.arabic,
-            min_count: self.min_count.or(recipe_min_count).unwrap_or(usual.min_count),
+            min_count: self
+                .min_count
+                .or(recipe_min_count)
+                .unwrap_or(usual.min_count),
             memory: self.memory(),
             // The system's temporary folder is often held in memory.
             scratch: self.scratch.clone().unwrap_or(folder),
@@ -123,14 +146,21 @@ impl Common {
             reading.read_stop_words(list)?;
         }
         let text = Text::read(&self.text, &reading, bar)?;
-        bar.say(format_args!("read {} tokens; the vocabulary has {}", text.tokens(), text.words().len()));
+        bar.say(format_args!(
+            "read {} tokens; the vocabulary has {}",
+            text.tokens(),
+            text.words().len()
+        ));
         if text.overflowed() {
             bar.say("warning: too many different words to count them all, so some rare ones are lost; raise --memory");
         }
         Ok(text)
     }
 
-    pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    pub fn write(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
         if self.out == Path::new("-") {
             let mut out = io::BufWriter::new(io::stdout().lock());
             write(&mut out)?;

@@ -57,7 +57,8 @@ struct VectorArgs {
     /// With --threads 1, the same seed gives the same file
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// [default: word2vec-text; for a name that ends in .bin, fasttext from fasttext and word2vec-binary from glove]
+    /// [default: word2vec-text; for a name that ends in .bin, fasttext from fasttext and
+    /// word2vec-binary from glove]
     #[arg(long, value_enum)]
     format: Option<FormatName>,
 }
@@ -99,7 +100,8 @@ struct FastTextArgs {
     /// Wrong words drawn for each right one [default: 5]
     #[arg(long, value_name = "N")]
     negatives: Option<usize>,
-    /// Thin out words above this share of the text; 0 keeps all [default: 0.0001 for words, 0.001 for characters]
+    /// Thin out words above this share of the text; 0 keeps all [default: 0.0001 for words, 0.001
+    /// for characters]
     #[arg(long, value_name = "SHARE")]
     subsample: Option<f64>,
     /// Characters in the shortest n-gram [default: 3]
@@ -157,7 +159,9 @@ struct CharLmArgs {
 impl Args {
     /// The arguments of the command that has `options` and writes `out`.
     fn parse(options: &[String], out: PathBuf) -> anyhow::Result<Args> {
-        let words = ["pretrain".into()].into_iter().chain(options.iter().map(OsString::from));
+        let words = ["pretrain".into()]
+            .into_iter()
+            .chain(options.iter().map(OsString::from));
         let command = <Args as clap::Args>::augment_args(clap::Command::new("pretrain"));
         let matches = command.try_get_matches_from(words.chain(["--out".into(), out.into()]))?;
         Ok(clap::FromArgMatches::from_arg_matches(&matches)?)
@@ -177,7 +181,8 @@ pub fn inputs_of(options: &[String]) -> anyhow::Result<Vec<PathBuf>> {
     Ok(Args::parse(options, "-".into())?.common().inputs())
 }
 
-/// Runs the command with `options` as its arguments. A language model goes on from its checkpoint, if it has one.
+/// Runs the command with `options` as its arguments. A language model goes on from its checkpoint,
+/// if it has one.
 pub fn run_with(options: &[String], out: PathBuf) -> anyhow::Result<()> {
     let mut args = Args::parse(options, out)?;
     if let Method::CharLm(args) = &mut *args.method {
@@ -188,22 +193,33 @@ pub fn run_with(options: &[String], out: PathBuf) -> anyhow::Result<()> {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let common = args.common();
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(common.threads.map_or(0, usize::from)).build()?;
-    let (started, bar) = (Instant::now(), Bar::new());
+    let threads = rayon::ThreadPoolBuilder::new()
+        .num_threads(common.threads.map_or(0, usize::from))
+        .build()?;
+    let started = Instant::now();
+    let bar = Bar::new();
     threads.install(|| match &*args.method {
         Method::Glove(args) => args.run(&bar),
         Method::Fasttext(args) => args.run(&bar),
         Method::Brown(args) => args.run(&bar),
         Method::CharLm(args) => args.run(&bar),
     })?;
-    bar.say(format_args!("wrote {} in {:.1} s", common.out.display(), started.elapsed().as_secs_f64()));
+    bar.say(format_args!(
+        "wrote {} in {:.1} s",
+        common.out.display(),
+        started.elapsed().as_secs_f64()
+    ));
     Ok(())
 }
 
 impl GloveArgs {
     fn run(&self, bar: &Bar) -> anyhow::Result<()> {
         let level = self.common.level();
-        let recipe = if self.recipe.is_some() { glove::Settings::sindhi(level) } else { glove::Settings::new(level) };
+        let recipe = if self.recipe.is_some() {
+            glove::Settings::sindhi(level)
+        } else {
+            glove::Settings::new(level)
+        };
         let settings = glove::Settings {
             descent: self.vectors.over(recipe.descent),
             x_max: self.x_max.unwrap_or(recipe.x_max),
@@ -211,23 +227,32 @@ impl GloveArgs {
         };
         settings.check().unwrap_or_else(|error| bad_usage(error));
         if self.vectors.format == Some(FormatName::Fasttext) {
-            bad_usage("GloVe vectors have no fastText format\nhelp: word2vec-text is the same as fastText's .vec");
+            bad_usage(
+                "GloVe vectors have no fastText format\nhelp: word2vec-text is the same as fastText's .vec",
+            );
         }
         if self.recipe.is_some() && self.common.stop_words.is_none() {
             bar.say("warning: SdGloVe was trained without stop words; give a list of them with --stop-words");
         }
         let text = self.common.read(self.common.level(), None, bar)?;
-        self.vectors.write(&self.common, &glove::train(&text, &settings, bar)?, None)
+        self.vectors
+            .write(&self.common, &glove::train(&text, &settings, bar)?, None)
     }
 }
 
 impl FastTextArgs {
     fn run(&self, bar: &Bar) -> anyhow::Result<()> {
         let (recipe, min_count) = match self.recipe {
-            Some(_) => (fasttext::Settings::sindhi(self.common.level()), Some(fasttext::Settings::SINDHI_MIN_COUNT)),
+            Some(_) => (
+                fasttext::Settings::sindhi(self.common.level()),
+                Some(fasttext::Settings::SINDHI_MIN_COUNT),
+            ),
             None => (fasttext::Settings::new(self.common.level()), None),
         };
-        let hashing = recipe.ngrams.unwrap_or(NGramHashing { longest: 0, ..NGramHashing::default() });
+        let hashing = recipe.ngrams.unwrap_or(NGramHashing {
+            longest: 0,
+            ..NGramHashing::default()
+        });
         let hashing = NGramHashing {
             shortest: self.min_ngram.unwrap_or(hashing.shortest),
             longest: self.max_ngram.unwrap_or(hashing.longest),
@@ -235,7 +260,11 @@ impl FastTextArgs {
         };
         let mut settings = fasttext::Settings {
             descent: self.vectors.over(recipe.descent),
-            architecture: if self.cbow { Architecture::Cbow } else { recipe.architecture },
+            architecture: if self.cbow {
+                Architecture::Cbow
+            } else {
+                recipe.architecture
+            },
             negatives: self.negatives.unwrap_or(recipe.negatives),
             subsample: self.subsample.unwrap_or(recipe.subsample),
             ngrams: (hashing.longest > 0).then_some(hashing),
@@ -243,7 +272,9 @@ impl FastTextArgs {
         settings.check().unwrap_or_else(|error| bad_usage(error));
         let text = self.common.read(self.common.level(), min_count, bar)?;
         if self.buckets.is_none() {
-            settings.ngrams = settings.ngrams.map(|hashing| hashing.fitted_to(text.words().iter().map(|word| &**word)));
+            settings.ngrams = settings
+                .ngrams
+                .map(|hashing| hashing.fitted_to(text.words().iter().map(|word| &**word)));
         }
         let (vectors, training) = fasttext::train(&text, &settings, bar)?;
         self.vectors.write(&self.common, &vectors, Some(&training))
@@ -252,38 +283,69 @@ impl FastTextArgs {
 
 impl BrownArgs {
     fn run(&self, bar: &Bar) -> anyhow::Result<()> {
-        let settings = brown::Settings { clusters: self.clusters, memory: self.common.memory() };
+        let settings = brown::Settings {
+            clusters: self.clusters,
+            memory: self.common.memory(),
+        };
         settings.check().unwrap_or_else(|error| bad_usage(error));
         let text = self.common.read(self.common.level(), None, bar)?;
         if text.words().len() < self.clusters {
             bar.say("warning: there are fewer words than clusters, so each word has a cluster to itself");
         }
         let clusters = brown::train(&text, &settings, bar)?;
-        self.common.write(|mut out| brown::write_paths(&clusters, &text, &mut out))
+        self.common
+            .write(|mut out| brown::write_paths(&clusters, &text, &mut out))
     }
 }
 
 impl CharLmArgs {
     fn run(&self, bar: &Bar) -> anyhow::Result<()> {
-        let (usual, &CharLmArgs { hidden, epochs, batch, seed, resume, gpu, .. }) =
-            (char_lm::Settings::default(), self);
-        let learning_rate =
-            self.learning_rate.unwrap_or(usual.learning_rate * (usual.sizes.hidden as f32 / hidden as f32).min(1.0));
-        let settings =
-            char_lm::Settings { sizes: Sizes { size: self.dimensions, hidden }, epochs, learning_rate, batch, seed };
+        let usual = char_lm::Settings::default();
+        let &CharLmArgs {
+            hidden,
+            epochs,
+            batch,
+            seed,
+            resume,
+            gpu,
+            ..
+        } = self;
+        let learning_rate = self
+            .learning_rate
+            .unwrap_or(usual.learning_rate * (usual.sizes.hidden as f32 / hidden as f32).min(1.0));
+        let settings = char_lm::Settings {
+            sizes: Sizes {
+                size: self.dimensions,
+                hidden,
+            },
+            epochs,
+            learning_rate,
+            batch,
+            seed,
+        };
         settings.check().unwrap_or_else(|error| bad_usage(error));
-        let (out, device) = (
-            &self.common.out,
-            DeviceArgs { gpu, precision: self.precision, threads: self.common.threads, gpu_memory: None }.open()?,
-        );
+        let out = &self.common.out;
+        let device = DeviceArgs {
+            gpu,
+            precision: self.precision,
+            threads: self.common.threads,
+            gpu_memory: None,
+        }
+        .open()?;
         if out == Path::new("-") || has_extension(out, "gz") {
             bad_usage("a language model is written to a plain file");
         }
-        let (text, checkpoint) =
-            (self.common.read(Level::Spelling, None, bar)?, out.with_added_extension("checkpoint"));
+        let text = self.common.read(Level::Spelling, None, bar)?;
+        let checkpoint = out.with_added_extension("checkpoint");
         super::interrupt::on_interrupt(|| {})?;
-        let run =
-            char_lm::Run { text: &text, settings, device: &device, checkpoint, resume, stop: &super::interrupt::STOP };
+        let run = char_lm::Run {
+            text: &text,
+            settings,
+            device: &device,
+            checkpoint,
+            resume,
+            stop: &super::interrupt::STOP,
+        };
         run.train(bar)?.0.save(out)?;
         if run.checkpoint.exists() {
             std::fs::remove_file(&run.checkpoint)?;
@@ -303,9 +365,22 @@ impl VectorArgs {
         }
     }
 
-    fn write(&self, common: &Common, vectors: &Vectors, training: Option<&Training>) -> anyhow::Result<()> {
-        let name = if has_extension(&common.out, "gz") { common.out.with_extension("") } else { common.out.clone() };
-        let by_name = if has_extension(&name, "bin") { FormatName::Fasttext } else { FormatName::Word2vecText };
+    fn write(
+        &self,
+        common: &Common,
+        vectors: &Vectors,
+        training: Option<&Training>,
+    ) -> anyhow::Result<()> {
+        let name = if has_extension(&common.out, "gz") {
+            common.out.with_extension("")
+        } else {
+            common.out.clone()
+        };
+        let by_name = if has_extension(&name, "bin") {
+            FormatName::Fasttext
+        } else {
+            FormatName::Word2vecText
+        };
         let format = match self.format.unwrap_or(by_name) {
             FormatName::Word2vecText => Format::Word2vecText,
             FormatName::Word2vecBinary => Format::Word2vecBinary,

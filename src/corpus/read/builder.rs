@@ -29,7 +29,12 @@ impl TextBuilder {
     pub fn new(file: &str, columns: &Columns, syntax: Option<Syntax>) -> Self {
         let schema = Schema {
             file: file.to_owned(),
-            layer: columns.label.map(|column| columns.label_name.clone().unwrap_or_else(|| (column + 1).to_string())),
+            layer: columns.label.map(|column| {
+                columns
+                    .label_name
+                    .clone()
+                    .unwrap_or_else(|| (column + 1).to_string())
+            }),
             spelling: columns.spelling.clone().unwrap_or_default(),
             extras: columns.extras.clone(),
         };
@@ -39,7 +44,8 @@ impl TextBuilder {
             line: 0,
             id: String::new(),
             schema: Arc::new(schema),
-            scheme: (columns.label.is_some() && columns.spelling.is_none()).then_some(Scheme::Plain),
+            scheme: (columns.label.is_some() && columns.spelling.is_none())
+                .then_some(Scheme::Plain),
             source: syntax.map(|syntax| SourceLines {
                 text: String::new(),
                 rows: Vec::new(),
@@ -59,7 +65,9 @@ impl TextBuilder {
             return Err(Problem::EmptyWord);
         } else if word.len() > limits::TOKEN_BYTES {
             return Err(Problem::LongToken);
-        } else if self.tokens == limits::SENTENCE_TOKENS || self.cells.bytes() > 4 * limits::SENTENCE_BYTES {
+        } else if self.tokens == limits::SENTENCE_TOKENS
+            || self.cells.bytes() > 4 * limits::SENTENCE_BYTES
+        {
             return Err(Problem::LongSentence);
         }
         self.cells.push(&normalize(word));
@@ -93,7 +101,11 @@ impl TextBuilder {
         if let Some(SourceLines { text, rows, .. }) = &mut self.source {
             let start = text.len() as u32;
             let shift = |range: std::ops::Range<u32>| start + range.start..start + range.end;
-            rows.extend(row.map(|row| RowOffsets { label: shift(row.label), tail: shift(row.tail), ..row }));
+            rows.extend(row.map(|row| RowOffsets {
+                label: shift(row.label),
+                tail: shift(row.tail),
+                ..row
+            }));
             text.push_str(line);
             text.push('\n');
         }
@@ -104,7 +116,11 @@ impl TextBuilder {
     #[inline]
     pub fn count_bytes(&mut self, line: &str) -> Result<(), Problem> {
         self.bytes += line.len() + 1;
-        if self.bytes > limits::SENTENCE_BYTES { Err(Problem::LongSentence) } else { Ok(()) }
+        if self.bytes > limits::SENTENCE_BYTES {
+            Err(Problem::LongSentence)
+        } else {
+            Ok(())
+        }
     }
 
     /// Makes the lines so far part of this sentence.

@@ -10,19 +10,42 @@ use crate::corpus::{Kind, Problem, ReadOptions};
 const FORMATS: [&FileFormat; 3] = [&records::FORMAT, &table::FORMAT, &raw::FORMAT];
 
 /// A file's lines, and its format if that had to be known to cut them.
-pub fn open(name: &str, bytes: Bytes, options: &ReadOptions) -> Result<(Lines, Option<&'static FileFormat>), Problem> {
+pub fn open(
+    name: &str,
+    bytes: Bytes,
+    options: &ReadOptions,
+) -> Result<(Lines, Option<&'static FileFormat>), Problem> {
     let (format, bytes) = match options.kind {
         Some(Kind::Columns) => (None, bytes),
-        Some(kind) => (FORMATS.into_iter().find(|format| format.kind == kind), bytes),
+        Some(kind) => (
+            FORMATS.into_iter().find(|format| format.kind == kind),
+            bytes,
+        ),
         None => {
-            // A live pipe may be waiting for its answer, so more is asked of it only while its one line could be a row.
+            // A live pipe may be waiting for its answer, so more is asked of it only while its one
+            // line could be a row.
             let needs_more = |sample: &str| {
-                let twice = || recognise(&Head { name: "", sample: &sample.repeat(2), options, may_be_raw: true });
+                let twice = || {
+                    recognise(&Head {
+                        name: "",
+                        sample: &sample.repeat(2),
+                        options,
+                        may_be_raw: true,
+                    })
+                };
                 let lines = sample.trim().lines().count();
                 lines == 0 || (lines == 1 && twice().kind == Kind::Columns)
             };
             let (sample, bytes) = peek(bytes, options.encoding, needs_more).map_err(Problem::Io)?;
-            (Some(recognise(&Head { name, sample: &sample, options, may_be_raw: true })), bytes)
+            (
+                Some(recognise(&Head {
+                    name,
+                    sample: &sample,
+                    options,
+                    may_be_raw: true,
+                })),
+                bytes,
+            )
         }
     };
     let lines = match format {
@@ -38,5 +61,8 @@ pub fn recognise(head: &Head) -> &'static FileFormat {
         Some(name) => format.names.contains(&name),
         None => (format.recognises)(head),
     };
-    FORMATS.into_iter().find(fits).expect("every name has a format, and a file is a table or raw text at the least")
+    FORMATS
+        .into_iter()
+        .find(fits)
+        .expect("every name has a format, and a file is a table or raw text at the least")
 }

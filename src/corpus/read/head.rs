@@ -15,7 +15,8 @@ pub struct Head<'a> {
     /// The first lines, each with `\n` after it. The last may be cut short.
     pub sample: &'a str,
     pub options: &'a ReadOptions,
-    /// The caller takes raw text too, which can look like anything, so another format needs firmer evidence.
+    /// The caller takes raw text too, which can look like anything, so another format needs firmer
+    /// evidence.
     pub may_be_raw: bool,
 }
 
@@ -26,7 +27,8 @@ impl Head<'_> {
     }
 }
 
-/// A sample of `bytes`, and all of them again. It has what one read gives, and more while it `needs_more`.
+/// A sample of `bytes`, and all of them again. It has what one read gives, and more while it
+/// `needs_more`.
 pub fn peek(
     mut bytes: Bytes,
     encoding: Option<&'static Encoding>,
@@ -45,15 +47,23 @@ pub fn peek(
 /// Appends what one read gives, up to the size of a sample. Returns how many bytes that was.
 fn read_some(bytes: &mut Bytes, start: &mut Vec<u8>) -> io::Result<usize> {
     let mut block = vec![0; PEEK_BYTES - start.len()];
-    let count = if block.is_empty() { 0 } else { bytes.read(&mut block)? };
+    let count = if block.is_empty() {
+        0
+    } else {
+        bytes.read(&mut block)?
+    };
     start.extend(&block[..count]);
     Ok(count)
 }
 
-/// The text of `start`, with `\n` after each line. It may stop anywhere; real faults are reported when the input is read.
+/// The text of `start`, with `\n` after each line. It may stop anywhere; real faults are reported
+/// when the input is read.
 fn lines_of(start: &[u8], encoding: Option<&'static Encoding>) -> String {
     let mut text = Vec::new();
     let unpacked = unpack(Box::new(Cursor::new(start.to_vec())), encoding);
     let _ = unpacked.map(|bytes| bytes.take(PEEK_BYTES as u64).read_to_end(&mut text));
-    String::from_utf8_lossy(&text).replace("\r\n", "\n").replace('\r', "\n") + "\n"
+    String::from_utf8_lossy(&text)
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        + "\n"
 }

@@ -1,4 +1,5 @@
-//! JSON values that borrow their text from the line. `serde_json::Value` would allocate for every token and tag.
+//! JSON values that borrow their text from the line. `serde_json::Value` would allocate for every
+//! token and tag.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -17,17 +18,27 @@ pub enum Json<'a> {
 
 impl<'a> Json<'a> {
     pub fn text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn list(&self) -> Option<&[Self]> {
-        if let Self::List(items) = self { Some(items) } else { None }
+        if let Self::List(items) = self {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     /// A whole number that is not negative, also where it is written as `12.0` or `"12"`.
     pub fn offset(&self) -> Option<usize> {
         match self {
-            Self::Number(number) if number.fract() == 0.0 && *number >= 0.0 => Some(*number as usize),
+            Self::Number(number) if number.fract() == 0.0 && *number >= 0.0 => {
+                Some(*number as usize)
+            }
             other => other.text()?.trim().parse().ok(),
         }
     }
@@ -43,14 +54,23 @@ impl<'a> Json<'a> {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Self)> {
-        let entries = if let Self::Object(entries) = self { &entries[..] } else { &[] };
-        entries.iter().filter_map(|(key, value)| Some((key.text()?, value)))
+        let entries = if let Self::Object(entries) = self {
+            &entries[..]
+        } else {
+            &[]
+        };
+        entries
+            .iter()
+            .filter_map(|(key, value)| Some((key.text()?, value)))
     }
 
-    /// The values of those of `keys` that the object has, in any letter case, in the order of `keys`.
+    /// The values of those of `keys` that the object has, in any letter case, in the order of
+    /// `keys`.
     pub fn all<'s>(&'s self, keys: &[&str]) -> impl Iterator<Item = &'s Self> {
         keys.iter().filter_map(|wanted| {
-            self.entries().find(|(key, _)| key.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+            self.entries()
+                .find(|(key, _)| key.eq_ignore_ascii_case(wanted))
+                .map(|(_, value)| value)
         })
     }
 
@@ -106,7 +126,10 @@ impl<'de> Visitor<'de> for Any {
         let mut list = Vec::new();
         while let Some(item) = items.next_element()? {
             if list.len() == limits::SENTENCE_TOKENS {
-                return Err(A::Error::custom(format!("a list is over the limit of {} items", list.len())));
+                return Err(A::Error::custom(format!(
+                    "a list is over the limit of {} items",
+                    list.len()
+                )));
             }
             list.push(item);
         }
@@ -114,6 +137,8 @@ impl<'de> Visitor<'de> for Any {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Json<'de>, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Json::Object)
+        std::iter::from_fn(|| entries.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Json::Object)
     }
 }

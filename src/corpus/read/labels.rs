@@ -8,7 +8,9 @@ use unicode_normalization::UnicodeNormalization;
 use super::columns::Columns;
 use crate::corpus::label::is_sure_label;
 use crate::corpus::names::fold;
-use crate::corpus::{Label, Labels, Place, Problem, ReadOptions, Spelling, UNLABELLED, Warning, limits, normalize};
+use crate::corpus::{
+    Label, Labels, Place, Problem, ReadOptions, Spelling, UNLABELLED, Warning, limits, normalize,
+};
 
 /// How many broken labels are shown.
 const SHOWN: usize = 5;
@@ -19,9 +21,11 @@ pub struct LabelInventory {
     lenient: bool,
     file: String,
     spelling: Option<Spelling>,
-    /// The spelling of the files so far (none for plain tags), and whether they surely have entities.
+    /// The spelling of the files so far (none for plain tags), and whether they surely have
+    /// entities.
     task: Option<(Option<Spelling>, bool)>,
-    /// For each label as files have it, its place in `entries`. The outside label has place 0 without a look-up.
+    /// For each label as files have it, its place in `entries`. The outside label has place 0
+    /// without a look-up.
     known: HashMap<Box<str>, usize>,
     /// A canonical label (empty for none), and how often it came.
     entries: Vec<(Box<str>, usize)>,
@@ -50,14 +54,17 @@ impl LabelInventory {
         self.lenient
     }
 
-    /// Turns to a file, and brings the spelling of its `columns` into line with that of the files before it.
+    /// Turns to a file, and brings the spelling of its `columns` into line with that of the files
+    /// before it.
     pub fn start_file(&mut self, file: &str, columns: &mut Columns) -> Result<(), Problem> {
         let has_entities = columns.has_entities && columns.spelling.is_some();
         match &self.task {
             _ if self.lenient => {}
             Some((None, _)) if has_entities => return Err(Problem::MixedTasks),
             // A short file may have too few labels to tell their spelling by.
-            Some((spelling, sure)) if !has_entities && (*sure || spelling.is_none() || columns.spelling.is_none()) => {
+            Some((spelling, sure))
+                if !has_entities && (*sure || spelling.is_none() || columns.spelling.is_none()) =>
+            {
                 columns.spelling.clone_from(spelling);
             }
             _ => self.task = Some((columns.spelling.clone(), has_entities)),
@@ -89,7 +96,11 @@ impl LabelInventory {
     /// The canonical form of `label`, which is empty for an unlabelled token.
     #[inline(always)]
     pub fn read(&mut self, label: &str, line: u64) -> Result<&str, Problem> {
-        let known = if label == "O" { Some(0) } else { self.known.get(label).copied() };
+        let known = if label == "O" {
+            Some(0)
+        } else {
+            self.known.get(label).copied()
+        };
         let entry = match known {
             Some(entry) => entry,
             None => match self.learn(label, line)? {
@@ -110,32 +121,51 @@ impl LabelInventory {
     #[cold]
     fn learn(&mut self, label: &str, line: u64) -> Result<Option<usize>, Problem> {
         let refuse = |problem| if self.lenient { Ok(None) } else { Err(problem) };
-        let mut pieces = label.split([' ', ',', '[', ']', '\'', '"']).filter(|piece| !piece.is_empty());
+        let mut pieces = label
+            .split([' ', ',', '[', ']', '\'', '"'])
+            .filter(|piece| !piece.is_empty());
         if pieces.clone().nth(2).is_some() && pieces.all(is_sure_label) {
             return refuse(Problem::SentenceInRow);
         } else if label.len() > limits::LABEL_BYTES {
             return refuse(Problem::LongLabel);
         }
         let is_fullwidth = |character| ('\u{ff01}'..='\u{ff5e}').contains(&character);
-        let is_typed_wide = label.contains(|character: char| is_fullwidth(character) && character.is_alphabetic());
-        let clean = if is_typed_wide { label.trim().nfkc().collect() } else { normalize(label.trim()) };
+        let is_typed_wide =
+            label.contains(|character: char| is_fullwidth(character) && character.is_alphabetic());
+        let clean = if is_typed_wide {
+            label.trim().nfkc().collect()
+        } else {
+            normalize(label.trim())
+        };
         let canonical = match (&self.spelling, &*clean) {
             (_, UNLABELLED) | (Some(_), "?") => Some(String::new()),
             (Some(spelling), clean) => spelling.canonical(clean),
-            (None, clean) => Some(clean.to_owned()).filter(|tag| !tag.is_empty() && !tag.contains(char::is_control)),
+            (None, clean) => Some(clean.to_owned())
+                .filter(|tag| !tag.is_empty() && !tag.contains(char::is_control)),
         };
-        let Some(canonical) = canonical.filter(|canonical| canonical.len() <= limits::LABEL_BYTES) else {
+        let Some(canonical) = canonical.filter(|canonical| canonical.len() <= limits::LABEL_BYTES)
+        else {
             if self.strict {
                 return Err(Problem::BrokenLabel(label.to_owned()));
             }
             self.broken += 1;
             label.clone_into(&mut self.last_broken);
             if self.first_broken.len() < SHOWN {
-                self.first_broken.push((Place { file: self.file.clone(), line }, label.to_owned()));
+                self.first_broken.push((
+                    Place {
+                        file: self.file.clone(),
+                        line,
+                    },
+                    label.to_owned(),
+                ));
             }
             return Ok(None);
         };
-        let entry = self.entries.iter().position(|(old, _)| **old == canonical).unwrap_or(self.entries.len());
+        let entry = self
+            .entries
+            .iter()
+            .position(|(old, _)| **old == canonical)
+            .unwrap_or(self.entries.len());
         if entry > limits::LABELS || self.known.len() > 2 * limits::LABELS {
             return refuse(Problem::ManyLabels);
         }
@@ -147,35 +177,60 @@ impl LabelInventory {
     }
 
     pub fn warning(&self) -> Option<Warning> {
-        (self.broken > 0 && !self.lenient)
-            .then(|| Warning::BrokenLabels { count: self.broken, first: self.first_broken.clone() })
+        (self.broken > 0 && !self.lenient).then(|| Warning::BrokenLabels {
+            count: self.broken,
+            first: self.first_broken.clone(),
+        })
     }
 
-    /// For each label whose type has a commoner spelling in another letter case, the label in that spelling.
+    /// For each label whose type has a commoner spelling in another letter case, the label in that
+    /// spelling.
     pub fn respellings(&self, warnings: &mut Vec<Warning>) -> HashMap<Box<str>, String> {
         let is_plain = self.spelling.is_none();
-        let kind = |label| if is_plain { label } else { Label::of(label).kind };
+        let kind = |label| {
+            if is_plain {
+                label
+            } else {
+                Label::of(label).kind
+            }
+        };
         let mut groups = BTreeMap::<_, BTreeMap<&str, usize>>::new();
         for (label, count) in self.entries.iter().filter(|(_, count)| *count > 0) {
-            *groups.entry(fold(kind(label))).or_default().entry(kind(label)).or_default() += count;
+            *groups
+                .entry(fold(kind(label)))
+                .or_default()
+                .entry(kind(label))
+                .or_default() += count;
         }
         let mut renamed = HashMap::new();
         for spellings in groups.values() {
-            let (&usual, &most) =
-                spellings.iter().rev().max_by_key(|(_, count)| **count).expect("a group has a member");
+            let (&usual, &most) = spellings
+                .iter()
+                .rev()
+                .max_by_key(|(_, count)| **count)
+                .expect("a group has a member");
             for (&other, &count) in spellings.iter().filter(|(other, _)| **other != usual) {
                 // Some sets of plain tags do tell `Np` from `NP`.
                 if is_plain && count >= 20 && count * 20 >= most {
-                    warnings.push(Warning::KeptApart { one: usual.to_owned(), other: other.to_owned() });
+                    warnings.push(Warning::KeptApart {
+                        one: usual.to_owned(),
+                        other: other.to_owned(),
+                    });
                 } else {
-                    warnings.push(Warning::Respelled { from: other.to_owned(), to: usual.to_owned() });
+                    warnings.push(Warning::Respelled {
+                        from: other.to_owned(),
+                        to: usual.to_owned(),
+                    });
                     renamed.insert(other, usual);
                 }
             }
         }
         let respelled = self.entries.iter().filter_map(|(label, _)| {
             let prefix = label.strip_suffix(kind(label))?;
-            Some((label.clone(), format!("{prefix}{}", renamed.get(kind(label))?)))
+            Some((
+                label.clone(),
+                format!("{prefix}{}", renamed.get(kind(label))?),
+            ))
         });
         respelled.collect()
     }

@@ -15,19 +15,34 @@ const BLOCK: usize = 64 << 10;
 /// How much of a file is looked at to recognise its layout.
 const SAMPLE: usize = 1 << 20;
 
-/// Undoes gzip, and turns text in `encoding` or with a byte-order mark into UTF-8. Other bytes pass unchanged.
+/// Undoes gzip, and turns text in `encoding` or with a byte-order mark into UTF-8. Other bytes pass
+/// unchanged.
 pub fn unpack(source: Bytes, encoding: Option<&'static Encoding>) -> Result<Bytes, Problem> {
     decode(source, encoding, true)
 }
 
-fn decode(source: Bytes, encoding: Option<&'static Encoding>, strips_mark: bool) -> Result<Bytes, Problem> {
+fn decode(
+    source: Bytes,
+    encoding: Option<&'static Encoding>,
+    strips_mark: bool,
+) -> Result<Bytes, Problem> {
     let mut source = BufReader::with_capacity(BLOCK, source);
     let source: Bytes = match source.fill_buf().map_err(Problem::Io)? {
-        [0x1f, 0x8b, ..] => Box::new(Unpacker { decoder: MultiGzDecoder::new(source.take(u64::MAX)), unpacked: 0 }),
+        [0x1f, 0x8b, ..] => Box::new(Unpacker {
+            decoder: MultiGzDecoder::new(source.take(u64::MAX)),
+            unpacked: 0,
+        }),
         _ => Box::new(source),
     };
     let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(strips_mark).build(source)))
+    Ok(Box::new(
+        decoder
+            .encoding(encoding)
+            .bom_override(true)
+            .utf8_passthru(true)
+            .strip_bom(strips_mark)
+            .build(source),
+    ))
 }
 
 /// Checked UTF-8 lines, whatever their line ends.
@@ -50,23 +65,40 @@ impl Lines {
         Self::open(source, encoding, false)
     }
 
-    /// For [`next_block`](Self::next_block): line ends and a UTF-8 byte-order mark stay as they are.
+    /// For [`next_block`](Self::next_block): line ends and a UTF-8 byte-order mark stay as they
+    /// are.
     pub fn verbatim(source: Bytes, encoding: Option<&'static Encoding>) -> Result<Self, Problem> {
         Self::open(source, encoding, true)
     }
 
-    fn open(source: Bytes, encoding: Option<&'static Encoding>, is_verbatim: bool) -> Result<Self, Problem> {
+    fn open(
+        source: Bytes,
+        encoding: Option<&'static Encoding>,
+        is_verbatim: bool,
+    ) -> Result<Self, Problem> {
         let encoding = encoding.filter(|&encoding| encoding != UTF_8);
-        let (source, text) = (decode(source, encoding, !is_verbatim)?, String::new());
-        Ok(Self { source, encoding, text, at: 0, partial: Vec::new(), ended: false, is_verbatim, number: 0 })
+        let source = decode(source, encoding, !is_verbatim)?;
+        let text = String::new();
+        Ok(Self {
+            source,
+            encoding,
+            text,
+            at: 0,
+            partial: Vec::new(),
+            ended: false,
+            is_verbatim,
+            number: 0,
+        })
     }
 
-    /// The first lines, which [`next`](Self::next) will still hand out. A `live` source may be waiting for an answer,
-    /// so the sample stops where a read ends with a whole sentence.
+    /// The first lines, which [`next`](Self::next) will still hand out. A `live` source may be
+    /// waiting for an answer, so the sample stops where a read ends with a whole sentence.
     pub fn sample(&mut self, live: bool) -> Result<&str, Problem> {
         let whole_sentence = |text: &str| {
             (text.ends_with("\n\n")
-                && text.lines().any(|line| !line.trim().is_empty() && !line.starts_with(['#', '-', '<'])))
+                && text
+                    .lines()
+                    .any(|line| !line.trim().is_empty() && !line.starts_with(['#', '-', '<'])))
                 || (text.starts_with("{\"") && text.ends_with("}\n"))
         };
         while !self.ended
@@ -80,7 +112,10 @@ impl Lines {
 
     /// The next line, without its line end.
     #[inline]
-    #[allow(clippy::should_implement_trait, reason = "an iterator cannot lend its own buffer")]
+    #[allow(
+        clippy::should_implement_trait,
+        reason = "an iterator cannot lend its own buffer"
+    )]
     pub fn next(&mut self) -> Result<Option<&str>, Problem> {
         if !self.refill()? {
             return Ok(None);
@@ -131,7 +166,9 @@ impl Lines {
         let read = loop {
             match self.source.read(&mut self.partial[old..]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                result => break result.map_err(|error| error.downcast().unwrap_or_else(Problem::Io))?,
+                result => {
+                    break result.map_err(|error| error.downcast().unwrap_or_else(Problem::Io))?;
+                }
             }
         };
         self.partial.truncate(old + read);
@@ -141,12 +178,17 @@ impl Lines {
         }
         // A carriage return at the end of a block may be the first half of a line end.
         let fresh = &self.partial[old..];
-        let settled = fresh.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1);
+        let settled = fresh
+            .iter()
+            .rposition(|&byte| byte != b'\r')
+            .map_or(0, |last| last + 1);
         let first_end = memchr::memchr2(b'\n', b'\r', &fresh[..settled]).unwrap_or(fresh.len());
         if old + first_end > limits::LINE_BYTES {
             return Err(self.fault_after("", Problem::LongLine));
         }
-        let Some(last_end) = memrchr2(b'\n', b'\r', &fresh[..settled]) else { return Ok(()) };
+        let Some(last_end) = memrchr2(b'\n', b'\r', &fresh[..settled]) else {
+            return Ok(());
+        };
         let mut bytes = std::mem::take(&mut self.partial);
         self.append(&bytes[..=old + last_end])?;
         bytes.drain(..=old + last_end);
@@ -159,21 +201,28 @@ impl Lines {
         let text = match simdutf8::compat::from_utf8(bytes) {
             Ok(text) => text,
             Err(error) => {
-                return Err(self.fault_after(&String::from_utf8_lossy(&bytes[..error.valid_up_to()]), bad_bytes));
+                return Err(self.fault_after(
+                    &String::from_utf8_lossy(&bytes[..error.valid_up_to()]),
+                    bad_bytes,
+                ));
             }
         };
         if let Some(at) = memchr(0, bytes) {
             return Err(self.fault_after(&text[..at], Problem::Nul));
         }
         // The decoder puts a replacement character for bytes that the named encoding does not have.
-        if let Some(at) = self.encoding.and_then(|_| text.find(char::REPLACEMENT_CHARACTER)) {
+        if let Some(at) = self
+            .encoding
+            .and_then(|_| text.find(char::REPLACEMENT_CHARACTER))
+        {
             return Err(self.fault_after(&text[..at], bad_bytes));
         }
         self.push(text);
         Ok(())
     }
 
-    /// Appends `text`, with LF for CRLF, for CR, and for the CR CR LF of Python's csv module on Windows.
+    /// Appends `text`, with LF for CRLF, for CR, and for the CR CR LF of Python's csv module on
+    /// Windows.
     fn push(&mut self, mut text: &str) {
         while let Some(at) = memchr(b'\r', text.as_bytes()).filter(|_| !self.is_verbatim) {
             self.text.push_str(&text[..at]);
@@ -200,7 +249,10 @@ struct Unpacker {
 
 impl Read for Unpacker {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.decoder.read(buffer).map_err(|error| io::Error::new(error.kind(), Problem::Gzip(error)))?;
+        let read = self
+            .decoder
+            .read(buffer)
+            .map_err(|error| io::Error::new(error.kind(), Problem::Gzip(error)))?;
         self.unpacked += read as u64;
         let packed = u64::MAX - self.decoder.get_ref().limit();
         if self.unpacked > limits::GZIP_ALLOWANCE.max(packed.saturating_mul(limits::GZIP_RATIO)) {
@@ -210,8 +262,11 @@ impl Read for Unpacker {
     }
 }
 
-/// `line` without the byte-order mark that joining files leaves inside one. A token that is only that mark stays.
+/// `line` without the byte-order mark that joining files leaves inside one. A token that is only
+/// that mark stays.
 #[inline]
 pub fn without_stray_mark(line: &str) -> &str {
-    line.strip_prefix('\u{feff}').filter(|rest| !rest.starts_with([' ', '\t', ',', ';'])).unwrap_or(line)
+    line.strip_prefix('\u{feff}')
+        .filter(|rest| !rest.starts_with([' ', '\t', ',', ';']))
+        .unwrap_or(line)
 }

@@ -1,7 +1,7 @@
 //! Reading files of any format a text at a time, in constant memory.
 //!
-//! A format is a file with a [`parser::FileFormat`], and a line in [`formats`]. The first megabyte of a labelled file
-//! settles its layout ([`layout`], [`columns`]); the rest is held to it.
+//! A format is a file with a [`parser::FileFormat`], and a line in [`formats`]. The first megabyte
+//! of a labelled file settles its layout ([`layout`], [`columns`]); the rest is held to it.
 
 mod annotated;
 mod builder;

@@ -10,9 +10,11 @@ pub struct FileFormat {
     /// The values of `--format` that name it.
     pub names: &'static [Format],
     pub kind: Kind,
-    /// Its offsets count line ends and a byte-order mark, so those must reach the parser as they are.
+    /// Its offsets count line ends and a byte-order mark, so those must reach the parser as they
+    /// are.
     pub is_verbatim: bool,
-    /// Whether a file that starts like this is in this format, given that it is in none of the earlier ones.
+    /// Whether a file that starts like this is in this format, given that it is in none of the
+    /// earlier ones.
     pub recognises: fn(&Head) -> bool,
     /// Returns `None` for a file that has no tokens.
     pub open: fn(NewFile) -> Result<Option<Opened>, Problem>,
@@ -37,8 +39,13 @@ pub struct Opened {
 }
 
 pub trait Parser: Send {
-    /// The next text, or `None` at the end. An error is taken to be on the line that `lines` has reached.
-    fn next(&mut self, lines: &mut Lines, labels: &mut LabelInventory) -> Result<Option<LabelledText>, Problem>;
+    /// The next text, or `None` at the end. An error is taken to be on the line that `lines` has
+    /// reached.
+    fn next(
+        &mut self,
+        lines: &mut Lines,
+        labels: &mut LabelInventory,
+    ) -> Result<Option<LabelledText>, Problem>;
 
     /// What there is to say of the whole file, once it has ended.
     fn warning(&self) -> Option<Warning> {

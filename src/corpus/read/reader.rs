@@ -45,19 +45,40 @@ struct OpenFile {
 impl Reader {
     /// Reads files, folders and `-` (standard input).
     pub fn open(paths: &[PathBuf], options: &ReadOptions) -> Result<Self, Error> {
-        let request = paths.iter().map(|path| name_of(path)).collect::<Vec<_>>().join(", ");
-        Ok(Self::new(request, list_files(paths)?.into_iter().map(Input::Path).collect(), options))
+        let request = paths
+            .iter()
+            .map(|path| name_of(path))
+            .collect::<Vec<_>>()
+            .join(", ");
+        Ok(Self::new(
+            request,
+            list_files(paths)?.into_iter().map(Input::Path).collect(),
+            options,
+        ))
     }
 
     /// Reads `bytes` as a file called `name`.
-    pub fn from_bytes(name: &str, bytes: impl Read + Send + 'static, options: &ReadOptions) -> Self {
-        Self::new(name.to_owned(), [Input::Stream(name.to_owned(), Box::new(bytes))].into(), options)
+    pub fn from_bytes(
+        name: &str,
+        bytes: impl Read + Send + 'static,
+        options: &ReadOptions,
+    ) -> Self {
+        Self::new(
+            name.to_owned(),
+            [Input::Stream(name.to_owned(), Box::new(bytes))].into(),
+            options,
+        )
     }
 
     fn new(request: String, waiting: VecDeque<Input>, options: &ReadOptions) -> Self {
-        let kind = options.kind.or(options.describes_rows().then_some(Kind::Columns));
+        let kind = options
+            .kind
+            .or(options.describes_rows().then_some(Kind::Columns));
         Self {
-            options: ReadOptions { kind, ..options.clone() },
+            options: ReadOptions {
+                kind,
+                ..options.clone()
+            },
             request,
             waiting,
             current: None,
@@ -87,10 +108,17 @@ impl Reader {
 
     /// The warnings so far.
     pub fn warnings(&self) -> Vec<Warning> {
-        self.warnings.iter().cloned().chain(self.labels.warning()).collect()
+        self.warnings
+            .iter()
+            .cloned()
+            .chain(self.labels.warning())
+            .collect()
     }
 
-    pub(in crate::corpus) fn respellings(&self, warnings: &mut Vec<Warning>) -> HashMap<Box<str>, String> {
+    pub(in crate::corpus) fn respellings(
+        &self,
+        warnings: &mut Vec<Warning>,
+    ) -> HashMap<Box<str>, String> {
         self.labels.respellings(warnings)
     }
 
@@ -125,7 +153,8 @@ impl Reader {
         }
     }
 
-    /// Opens the next file and recognises its format. One that has no tokens does not become the current one.
+    /// Opens the next file and recognises its format. One that has no tokens does not become the
+    /// current one.
     fn open_next(&mut self) -> Result<(), Error> {
         let (name, bytes) = match self.waiting.pop_front() {
             Some(Input::Stream(name, bytes)) => (name, Ok(bytes)),
@@ -133,9 +162,12 @@ impl Reader {
             None => return Ok(()),
         };
         let options = &self.options;
-        let opened = bytes.map_err(Problem::Io).and_then(|bytes| formats::open(&name, bytes, options));
+        let opened = bytes
+            .map_err(Problem::Io)
+            .and_then(|bytes| formats::open(&name, bytes, options));
         let (mut lines, format) = opened.map_err(|problem| Error::at(&name, 0, problem))?;
-        self.first_kind.get_or_insert(format.map_or(Kind::Columns, |format| format.kind));
+        self.first_kind
+            .get_or_insert(format.map_or(Kind::Columns, |format| format.kind));
         let is_live = name == STANDARD_INPUT && options.labels == Labels::Optional;
         let is_followed = !self.waiting.is_empty();
         let mut start = || {
@@ -143,11 +175,23 @@ impl Reader {
                 Some(format) => format,
                 None => {
                     let sample = lines.sample(is_live)?;
-                    formats::recognise(&Head { name: &name, sample, options, may_be_raw: false })
+                    formats::recognise(&Head {
+                        name: &name,
+                        sample,
+                        options,
+                        may_be_raw: false,
+                    })
                 }
             };
             let labels = &mut self.labels;
-            (format.open)(NewFile { name: &name, options, lines: &mut lines, labels, is_live, is_followed })
+            (format.open)(NewFile {
+                name: &name,
+                options,
+                lines: &mut lines,
+                labels,
+                is_live,
+                is_followed,
+            })
         };
         let opened = start().map_err(|problem| Error::at(&name, lines.number, problem))?;
         let Some(Opened { parser, summary }) = opened else {
@@ -156,7 +200,13 @@ impl Reader {
         };
         let has_summary = summary.is_some();
         self.files.extend(summary);
-        self.current = Some(OpenFile { name, lines, parser, has_summary, broken_before: self.labels.broken_count() });
+        self.current = Some(OpenFile {
+            name,
+            lines,
+            parser,
+            has_summary,
+            broken_before: self.labels.broken_count(),
+        });
         Ok(())
     }
 }

@@ -39,7 +39,11 @@ impl FileSummary {
             word_column: columns.word + 1,
             label_column: columns.label.map(|column| column + 1),
             label_name: columns.label_name.clone(),
-            other_label_columns: columns.alternatives.iter().map(|column| column + 1).collect(),
+            other_label_columns: columns
+                .alternatives
+                .iter()
+                .map(|column| column + 1)
+                .collect(),
             boundary: Boundary::Lines,
             sentences: 0,
             tokens: 0,
@@ -48,7 +52,8 @@ impl FileSummary {
 
     /// Whether the rows of the two files could be in one file.
     pub fn has_columns_of(&self, other: &Self) -> bool {
-        (self.width, self.word_column, self.label_column) == (other.width, other.word_column, other.label_column)
+        (self.width, self.word_column, self.label_column)
+            == (other.width, other.word_column, other.label_column)
     }
 }
 
@@ -60,7 +65,12 @@ impl fmt::Display for FileSummary {
             (Format::Spans, _) => f.write_str("JSON Lines of text")?,
             (Format::Conllu, _) => f.write_str("CoNLL-U")?,
             (_, None | Some(Separator::None)) => f.write_str("a word on each line")?,
-            (_, Some(separator)) => write!(f, "{} columns separated by {}", self.width, separator.plural())?,
+            (_, Some(separator)) => write!(
+                f,
+                "{} columns separated by {}",
+                self.width,
+                separator.plural()
+            )?,
         }
         if let Some(line) = self.header_line {
             write!(f, ", header on line {line}")?;

@@ -1,8 +1,9 @@
 //! The CPU's matrix product: `out[m, n] = start + Σ_k left[m, k] × right[k, n]`.
 //!
-//! `right` is copied into panels a few vectors wide, which stay in cache while tiles of rows pass over them. Weights
-//! are packed once and reused, which general libraries do not offer, and which the thin products of a recurrence need.
-//! Each element is summed in order of `k` whatever the other sizes, so a row's result does not depend on other rows.
+//! `right` is copied into panels a few vectors wide, which stay in cache while tiles of rows pass
+//! over them. Weights are packed once and reused, which general libraries do not offer, and which
+//! the thin products of a recurrence need. Each element is summed in order of `k` whatever the
+//! other sizes, so a row's result does not depend on other rows.
 
 mod integers;
 mod pack;
@@ -28,7 +29,8 @@ const SMALLEST_SHARED: usize = 1 << 21;
 
 thread_local! {
     static PANELS: Cell<Floats> = Cell::default();
-    /// Changes at each product. Going back over the panels, a recurrence starts with those that are still in cache.
+    /// Changes at each product. Going back over the panels, a recurrence starts with those that are
+    /// still in cache.
     static GOES_BACK: Cell<bool> = Cell::default();
     static TILES: Cell<[Floats; 2]> = Cell::default();
 }
@@ -51,19 +53,25 @@ pub enum Start<'a> {
 
 impl Start<'_> {
     pub fn existing_if(accumulate: bool) -> Self {
-        if accumulate { Start::Existing } else { Start::Zero }
+        if accumulate {
+            Start::Existing
+        } else {
+            Start::Zero
+        }
     }
 }
 
 /// A row-major view of `floats`.
 #[inline]
 pub fn matrix(floats: &[f32], columns: usize) -> ArrayView2<'_, f32> {
-    ArrayView2::from_shape((floats.len() / columns, columns), floats).expect("the slice holds whole rows")
+    ArrayView2::from_shape((floats.len() / columns, columns), floats)
+        .expect("the slice holds whole rows")
 }
 
 #[inline]
 pub fn matrix_mut(floats: &mut [f32], columns: usize) -> ArrayViewMut2<'_, f32> {
-    ArrayViewMut2::from_shape((floats.len() / columns, columns), floats).expect("the slice holds whole rows")
+    ArrayViewMut2::from_shape((floats.len() / columns, columns), floats)
+        .expect("the slice holds whole rows")
 }
 
 /// A product whose shapes have been checked.
@@ -79,7 +87,8 @@ struct Product<'a, 'b> {
     scales: Option<[&'a [f32]; 2]>,
 }
 
-// SAFETY: a `Product` lives within `Cpu::matmul`, which borrows all that it points to. Tasks write disjoint blocks.
+// SAFETY: a `Product` lives within `Cpu::matmul`, which borrows all that it points to. Tasks write
+// disjoint blocks.
 unsafe impl Sync for Product<'_, '_> {}
 
 impl Cpu {
@@ -87,13 +96,25 @@ impl Cpu {
         self.lanes() * panel_vectors(self.lanes())
     }
 
-    pub fn matmul(&self, mut out: ArrayViewMut2<f32>, start: Start, left: ArrayView2<f32>, right: Right) {
-        let (rows, depth, columns) = (out.nrows(), left.ncols(), out.ncols());
+    pub fn matmul(
+        &self,
+        mut out: ArrayViewMut2<f32>,
+        start: Start,
+        left: ArrayView2<f32>,
+        right: Right,
+    ) {
+        let rows = out.nrows();
+        let depth = left.ncols();
+        let columns = out.ncols();
         let right_shape = match right {
             Right::Plain(view) => view.dim(),
             Right::Packed(packed) => packed.shape(self),
         };
-        assert_eq!((left.nrows(), right_shape), (rows, (depth, columns)), "matmul: left rows and right shape");
+        assert_eq!(
+            (left.nrows(), right_shape),
+            (rows, (depth, columns)),
+            "matmul: left rows and right shape"
+        );
         if rows * depth * columns == 0 {
             match start {
                 Start::Zero => out.fill(0.0),
@@ -102,19 +123,48 @@ impl Cpu {
             }
             return;
         }
-        assert!(columns == 1 || out.strides()[1] == 1, "matmul: the rows of the output must be contiguous");
-        let cpu = if rows * depth * columns < SMALLEST_SHARED { &self.alone() } else { self };
-        let out_stride = usize::try_from(out.strides()[0]).expect("matmul: the rows of the output must ascend");
-        let (out, operand) = (out.as_mut_ptr(), Left::of(left));
-        let mut product = Product { out, out_stride, start, left: operand, right, depth, scales: None };
+        assert!(
+            columns == 1 || out.strides()[1] == 1,
+            "matmul: the rows of the output must be contiguous"
+        );
+        let cpu = if rows * depth * columns < SMALLEST_SHARED {
+            &self.alone()
+        } else {
+            self
+        };
+        let out_stride =
+            usize::try_from(out.strides()[0]).expect("matmul: the rows of the output must ascend");
+        let out = out.as_mut_ptr();
+        let operand = Left::of(left);
+        let mut product = Product {
+            out,
+            out_stride,
+            start,
+            left: operand,
+            right,
+            depth,
+            scales: None,
+        };
 
-        let ([mut tiles, mut row_scales], width) = (TILES.take(), cpu.panel_width());
-        if let Right::Packed(Packed { scales: Some(scales), .. }) = right {
+        let [mut tiles, mut row_scales] = TILES.take();
+        let width = cpu.panel_width();
+        if let Right::Packed(Packed {
+            scales: Some(scales),
+            ..
+        }) = right
+        {
             product.depth = depth.div_ceil(2);
-            integers::round_rows(cpu, left, tiles.reuse(rows * product.depth), row_scales.reuse(rows));
-            (product.left, product.scales) = (Left::of(matrix(&tiles, product.depth)), Some([&row_scales[..], scales]));
+            integers::round_rows(
+                cpu,
+                left,
+                tiles.reuse(rows * product.depth),
+                row_scales.reuse(rows),
+            );
+            product.left = Left::of(matrix(&tiles, product.depth));
+            product.scales = Some([&row_scales[..], scales]);
         } else if left.strides()[1] != 1 && columns > 4 * width {
-            // Walking down a column touches a new cache line at each step, and would do so for every panel.
+            // Walking down a column touches a new cache line at each step, and would do so for
+            // every panel.
             cpu.pack_tiles(left, tiles.reuse(rows.next_multiple_of(TILE_ROWS) * depth));
             product.left = Left::of_tiles(&tiles, depth);
         }
@@ -123,13 +173,20 @@ impl Cpu {
             // SAFETY: that is the whole output, which this call has borrowed.
             unsafe { product.multiply(cpu, 0..rows, 0..columns) };
         } else {
-            let (panels, wanted) = (columns.div_ceil(width), 4 * cpu.threads());
+            let panels = columns.div_ceil(width);
+            let wanted = 4 * cpu.threads();
             let task_columns = panels.div_ceil(wanted) * width;
-            let task_rows = rows.div_ceil(wanted.div_ceil(panels)).max(48).next_multiple_of(TILE_ROWS);
-            let tasks = pieces(0..columns, task_columns)
-                .flat_map(|columns| pieces(0..rows, task_rows).map(move |rows| (rows, columns.clone())));
+            let task_rows = rows
+                .div_ceil(wanted.div_ceil(panels))
+                .max(48)
+                .next_multiple_of(TILE_ROWS);
+            let tasks = pieces(0..columns, task_columns).flat_map(|columns| {
+                pieces(0..rows, task_rows).map(move |rows| (rows, columns.clone()))
+            });
             // SAFETY: the tasks are pieces of the output that do not overlap.
-            cpu.each(tasks, |(rows, columns)| unsafe { product.multiply(cpu, rows, columns) });
+            cpu.each(tasks, |(rows, columns)| unsafe {
+                product.multiply(cpu, rows, columns)
+            });
         }
         TILES.set([tiles, row_scales]);
     }
@@ -139,8 +196,9 @@ type Range = std::ops::Range<usize>;
 
 #[inline(always)]
 fn pieces(whole: Range, length: usize) -> impl DoubleEndedIterator<Item = Range> + Clone {
-    (0..whole.len().div_ceil(length))
-        .map(move |piece| whole.start + piece * length..whole.end.min(whole.start + (piece + 1) * length))
+    (0..whole.len().div_ceil(length)).map(move |piece| {
+        whole.start + piece * length..whole.end.min(whole.start + (piece + 1) * length)
+    })
 }
 
 impl Product<'_, '_> {
@@ -150,33 +208,61 @@ impl Product<'_, '_> {
     ///
     /// They must lie within the output, and no other task may have them.
     unsafe fn multiply(&self, cpu: &Cpu, rows: Range, columns: Range) {
-        let (width, lanes, mut scratch) = (cpu.panel_width(), cpu.lanes(), PANELS.take());
+        let width = cpu.panel_width();
+        let lanes = cpu.lanes();
+        let mut scratch = PANELS.take();
         let depth = self.depth.div_ceil(self.depth.div_ceil(DEPTH));
         let block_rows = (LEFT_BLOCK / depth).next_multiple_of(TILE_ROWS);
-        // With one block of rows, each panel is used once, best while it is still in the first-level cache.
-        let is_row = rows.len() == 1 && depth == self.depth && matches!(self.right, Right::Packed(_));
+        // With one block of rows, each panel is used once, best while it is still in the
+        // first-level cache.
+        let is_row =
+            rows.len() == 1 && depth == self.depth && matches!(self.right, Right::Packed(_));
         let group = match rows.len() {
             _ if is_row => ROW_PANELS * width,
             few if few <= block_rows => width,
             _ => 512usize.next_multiple_of(width),
         };
-        let (mut groups, goes_back) = (pieces(columns, group), GOES_BACK.replace(!GOES_BACK.get()));
-        let groups = std::iter::from_fn(|| if goes_back { groups.next_back() } else { groups.next() });
-        for (columns, depths) in
-            groups.flat_map(|columns| pieces(0..self.depth, depth).map(move |depths| (columns.clone(), depths)))
-        {
+        let mut groups = pieces(columns, group);
+        let goes_back = GOES_BACK.replace(!GOES_BACK.get());
+        let groups = std::iter::from_fn(|| {
+            if goes_back {
+                groups.next_back()
+            } else {
+                groups.next()
+            }
+        });
+        for (columns, depths) in groups.flat_map(|columns| {
+            pieces(0..self.depth, depth).map(move |depths| (columns.clone(), depths))
+        }) {
             let is_wide = is_row && columns.len() == group;
             if let Right::Plain(view) = self.right {
                 let panels = scratch.reuse(depths.len() * columns.len().next_multiple_of(lanes));
-                // Contiguous rows are taken a few at a time across all panels, so that memory is read in order.
-                for part in
-                    pieces(0..depths.len(), if view.strides()[1] == 1 && columns.len() > width { 16 } else { DEPTH })
-                {
-                    for (columns, panel) in pieces(columns.clone(), width).zip(panels.chunks_mut(depths.len() * width))
+                // Contiguous rows are taken a few at a time across all panels, so that memory is
+                // read in order.
+                for part in pieces(
+                    0..depths.len(),
+                    if view.strides()[1] == 1 && columns.len() > width {
+                        16
+                    } else {
+                        DEPTH
+                    },
+                ) {
+                    for (columns, panel) in
+                        pieces(columns.clone(), width).zip(panels.chunks_mut(depths.len() * width))
                     {
                         let padded = panel.len() / depths.len();
-                        let source = Source::new(view, depths.start + part.start..depths.start + part.end, columns);
-                        dispatch!(cpu.level(), simd => pack_panel(simd, source, &mut panel[part.start * padded..part.end * padded]));
+                        let source = Source::new(
+                            view,
+                            depths.start + part.start..depths.start + part.end,
+                            columns,
+                        );
+                        dispatch!(cpu.level(), simd => {
+                            pack_panel(
+                                simd,
+                                source,
+                                &mut panel[part.start * padded..part.end * padded],
+                            )
+                        });
                     }
                 }
             }
@@ -184,11 +270,15 @@ impl Product<'_, '_> {
                 for own in pieces(columns.clone(), if is_wide { group } else { width }) {
                     let padded = own.len().next_multiple_of(lanes);
                     let panel = match self.right {
-                        Right::Packed(packed) => &packed.floats[own.start * self.depth + depths.start * padded..],
+                        Right::Packed(packed) => {
+                            &packed.floats[own.start * self.depth + depths.start * padded..]
+                        }
                         Right::Plain(_) => &scratch[(own.start - columns.start) * depths.len()..],
                     };
                     let block = Block {
-                        out: self.out.wrapping_add(rows.start * self.out_stride + own.start),
+                        out: self
+                            .out
+                            .wrapping_add(rows.start * self.out_stride + own.start),
                         out_stride: self.out_stride,
                         rows: rows.len(),
                         columns: own.len(),
@@ -199,9 +289,12 @@ impl Product<'_, '_> {
                         },
                         left: self.left.from(rows.start, depths.start),
                         panel: &panel[..depths.len() * padded],
-                        scales: self.scales.map(|[left, right]| [&left[rows.clone()], &right[own]]),
+                        scales: self
+                            .scales
+                            .map(|[left, right]| [&left[rows.clone()], &right[own]]),
                     };
-                    // SAFETY: the block lies within the caller's rows and columns, and `matmul` checked the shapes.
+                    // SAFETY: the block lies within the caller's rows and columns, and `matmul`
+                    // checked the shapes.
                     unsafe {
                         match is_wide {
                             true => dispatch!(cpu.level(), simd => multiply_row(simd, block)),

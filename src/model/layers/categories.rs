@@ -44,9 +44,20 @@ pub struct ColumnEmbedder {
 }
 
 impl ColumnEmbedder {
-    pub fn new(parameters: &mut Parameters, settings: &Settings, lexicon: &Lexicon, number: usize) -> ColumnEmbedder {
+    pub fn new(
+        parameters: &mut Parameters,
+        settings: &Settings,
+        lexicon: &Lexicon,
+        number: usize,
+    ) -> ColumnEmbedder {
         let rows = Axis::Names(Names::Column(number), lexicon.columns[number].len() + 1);
-        let embedding = Embedding::new(parameters, &format!("column.{number}"), rows, settings.columns.size, 0.3);
+        let embedding = Embedding::new(
+            parameters,
+            &format!("column.{number}"),
+            rows,
+            settings.columns.size,
+            0.3,
+        );
         ColumnEmbedder { embedding, number }
     }
 }
@@ -65,7 +76,8 @@ impl Embedder for ColumnEmbedder {
         let index = recorder.index(rows, move |reading, batch, index| {
             let column = reading.settings.columns.numbers[number];
             let row = |(example, token): (&Example, usize)| {
-                reading.lexicon.columns[number].row(example.sentence.column(token, column).unwrap_or_default())
+                reading.lexicon.columns[number]
+                    .row(example.sentence.column(token, column).unwrap_or_default())
             };
             batch.set_index(index, tokens(reading.examples).map(row));
         });

@@ -1,4 +1,5 @@
-//! Each token's contextual string embedding, from a character language model that is not trained further.
+//! Each token's contextual string embedding, from a character language model that is not trained
+//! further.
 
 use std::sync::Arc;
 
@@ -32,17 +33,34 @@ impl Embedder for ContextualEmbedder {
         recorder.try_feed(move |reading, batch| {
             let mut rest = batch.floats_mut(field, batch.size(rows) * model.width());
             let take = |halves: &[f16]| {
-                halves.convert_to_f32_slice(rest.split_off_mut(..halves.len()).expect("each token has one embedding"));
+                halves.convert_to_f32_slice(
+                    rest.split_off_mut(..halves.len())
+                        .expect("each token has one embedding"),
+                );
                 Ok(())
             };
-            let sentences: Vec<&Sentence> = reading.examples.iter().map(|example| &*example.sentence).collect();
-            let remembered = sentences.iter().map(|sentence| reading.remembered?.find(sentence));
+            let sentences: Vec<&Sentence> = reading
+                .examples
+                .iter()
+                .map(|example| &*example.sentence)
+                .collect();
+            let remembered = sentences
+                .iter()
+                .map(|sentence| reading.remembered?.find(sentence));
             match (remembered.collect::<Option<Vec<_>>>(), &mut runner) {
                 (Some(remembered), _) => remembered.into_iter().try_for_each(take),
                 (None, Some(runner)) => runner.embed(&model, &sentences, take),
-                (None, unmade) => unmade.insert(CharLmRunner::new(&model, &device)?).embed(&model, &sentences, take),
+                (None, unmade) => unmade
+                    .insert(CharLmRunner::new(&model, &device)?)
+                    .embed(&model, &sentences, take),
             }
         });
-        Ok(Part::whole(&ops::given(recorder.tape, field, (rows, self.width()), None)?).into())
+        Ok(Part::whole(&ops::given(
+            recorder.tape,
+            field,
+            (rows, self.width()),
+            None,
+        )?)
+        .into())
     }
 }

@@ -22,14 +22,18 @@ pub struct Embedded {
 
 impl From<Part> for Embedded {
     fn from(part: Part) -> Embedded {
-        Embedded { parts: vec![part], states: None }
+        Embedded {
+            parts: vec![part],
+            states: None,
+        }
     }
 }
 
 pub trait Embedder: Send + Sync {
     fn width(&self) -> usize;
 
-    /// Whether a token's vector depends on more than its word. If none does, tagging caches the vectors.
+    /// Whether a token's vector depends on more than its word. If none does, tagging caches the
+    /// vectors.
     fn sees_context(&self) -> bool;
 
     fn forward(&self, recorder: &mut Recorder, tokens: Tokens) -> Result<Embedded>;

@@ -1,8 +1,9 @@
 //! From the word LSTM's states to scores: the dense layer, attention and the scoring layers.
 //!
-//! No nonlinearity lies between most of these, so they can be *folded*: multiplied together once for a batch, or once
-//! for good when tagging, rather than applied in turn to every token. Attention's value and output layers fold into
-//! the scoring layer, so that each head mixes `K` scores in place of its values.
+//! No nonlinearity lies between most of these, so they can be *folded*: multiplied together once
+//! for a batch, or once for good when tagging, rather than applied in turn to every token.
+//! Attention's value and output layers fold into the scoring layer, so that each head mixes `K`
+//! scores in place of its values.
 
 use crate::device::{Result, Segments, Tensor};
 use crate::model::settings::{Settings, TransitionKind};
@@ -40,7 +41,12 @@ pub struct HeadVars {
 }
 
 impl Head {
-    pub fn new(parameters: &mut Parameters, settings: &Settings, inputs: usize, tags: usize) -> Head {
+    pub fn new(
+        parameters: &mut Parameters,
+        settings: &Settings,
+        inputs: usize,
+        tags: usize,
+    ) -> Head {
         let own = &settings.attention;
         let dense = (own.dense > 0).then(|| Linear::new(parameters, "dense", inputs, own.dense));
         let width = dense.as_ref().map_or(inputs, Linear::outputs);
@@ -57,22 +63,47 @@ impl Head {
         });
         let emissions = Linear::new(parameters, "emissions", width, Axis::Tags(tags));
         let has_tables = settings.decoder.transitions == TransitionKind::Token;
-        let tables = has_tables.then(|| Linear::new(parameters, "tables", width, Axis::TagPairs(tags)));
-        Head { dense, attention, emissions, tables }
+        let tables =
+            has_tables.then(|| Linear::new(parameters, "tables", width, Axis::TagPairs(tags)));
+        Head {
+            dense,
+            attention,
+            emissions,
+            tables,
+        }
     }
 
     pub fn vars(&self, tape: &mut Tape, is_folded: bool) -> Result<HeadVars> {
         let mut head = HeadVars {
-            dense: self.dense.as_ref().map(|dense| dense.vars(tape)).transpose()?,
+            dense: self
+                .dense
+                .as_ref()
+                .map(|dense| dense.vars(tape))
+                .transpose()?,
             emissions: self.emissions.vars(tape)?,
-            tables: self.tables.as_ref().map(|tables| tables.vars(tape)).transpose()?,
+            tables: self
+                .tables
+                .as_ref()
+                .map(|tables| tables.vars(tape))
+                .transpose()?,
             attention: None,
             is_attention_folded: false,
         };
-        if let Some(SelfAttention { heads, input, output, has_residual }) = &self.attention {
+        if let Some(SelfAttention {
+            heads,
+            input,
+            output,
+            has_residual,
+        }) = &self.attention
+        {
             let input = input.vars(tape)?;
             let output = output.vars(tape)?;
-            head.attention = Some(SelfAttention { heads: *heads, input, output, has_residual: *has_residual });
+            head.attention = Some(SelfAttention {
+                heads: *heads,
+                input,
+                output,
+                has_residual: *has_residual,
+            });
         }
         if is_folded && head.tables.is_none() {
             head.fold(tape)?;
@@ -84,9 +115,26 @@ impl Head {
 /// `matrix`, whose last columns are those of the values, with them multiplied by `by`.
 fn fold_values(tape: &mut Tape, matrix: &Var, by: &Var) -> Result<Var> {
     let first = matrix.columns() - by.value.height();
-    let values = ops::join(tape, vec![Part { columns: first..matrix.columns(), ..Part::whole(matrix) }], None)?;
+    let values = ops::join(
+        tape,
+        vec![Part {
+            columns: first..matrix.columns(),
+            ..Part::whole(matrix)
+        }],
+        None,
+    )?;
     let folded = ops::linear(tape, &values, by, None, None)?;
-    ops::join(tape, vec![Part { columns: 0..first, ..Part::whole(matrix) }, Part::whole(&folded)], None)
+    ops::join(
+        tape,
+        vec![
+            Part {
+                columns: 0..first,
+                ..Part::whole(matrix)
+            },
+            Part::whole(&folded),
+        ],
+        None,
+    )
 }
 
 impl SelfAttention<LinearVars> {
@@ -98,8 +146,9 @@ impl SelfAttention<LinearVars> {
             self.input.weight = fold_values(tape, &self.input.weight, &by_head)?;
             self.input.bias = fold_values(tape, &self.input.bias, &by_head)?;
             // All that is left to do is to add up the heads.
-            let sums: Vec<f32> =
-                (0..self.heads.count * tags * tags).map(|at| f32::from(at / tags % tags == at % tags)).collect();
+            let sums: Vec<f32> = (0..self.heads.count * tags * tags)
+                .map(|at| f32::from(at / tags % tags == at % tags))
+                .collect();
             self.output.weight = Var::constant(Tensor::from_floats(tape.device(), tags, &sums)?);
             self.heads.value_size = tags;
         }
@@ -115,8 +164,12 @@ impl HeadVars {
             let bias = &self.emissions.bias;
             self.emissions.bias = Var::constant(tape.tensor(bias.rows(), bias.columns())?);
         }
-        // In training, folding the dense layer into attention's input would cost more than a batch saves by it.
-        if let Some(dense) = self.dense.take_if(|_| self.attention.is_none() || !tape.is_training()) {
+        // In training, folding the dense layer into attention's input would cost more than a batch
+        // saves by it.
+        if let Some(dense) = self
+            .dense
+            .take_if(|_| self.attention.is_none() || !tape.is_training())
+        {
             self.emissions = dense.then(tape, &self.emissions)?;
             if let Some(attention) = &mut self.attention {
                 attention.input = dense.then(tape, &attention.input)?;
@@ -143,11 +196,25 @@ impl HeadVars {
                 if attention.has_residual {
                     sparse = Some(self.emissions.forward(tape, &states, sparse.as_ref())?);
                 }
-                return Ok((attention.output.forward(tape, &mixed, sparse.as_ref())?, None));
+                return Ok((
+                    attention.output.forward(tape, &mixed, sparse.as_ref())?,
+                    None,
+                ));
             }
-            states = attention.output.forward(tape, &mixed, attention.has_residual.then_some(&states))?;
+            states = attention.output.forward(
+                tape,
+                &mixed,
+                attention.has_residual.then_some(&states),
+            )?;
         }
-        let tables = self.tables.as_ref().map(|tables| tables.forward(tape, &states, None)).transpose()?;
-        Ok((self.emissions.forward(tape, &states, sparse.as_ref())?, tables))
+        let tables = self
+            .tables
+            .as_ref()
+            .map(|tables| tables.forward(tape, &states, None))
+            .transpose()?;
+        Ok((
+            self.emissions.forward(tape, &states, sparse.as_ref())?,
+            tables,
+        ))
     }
 }

@@ -1,5 +1,6 @@
-//! The layers of a tagger. Each is one type: `new` declares its parameters, and `forward` records its ops and says how
-//! a batch is filled for them. The plainest layers, which read no text, are beside their ops.
+//! The layers of a tagger. Each is one type: `new` declares its parameters, and `forward` records
+//! its ops and says how a batch is filled for them. The plainest layers, which read no text, are
+//! beside their ops.
 
 mod categories;
 mod characters;

@@ -1,4 +1,5 @@
-//! Scores from hand-made features: each has a weight for each tag, and a token sums those of its own.
+//! Scores from hand-made features: each has a weight for each tag, and a token sums those of its
+//! own.
 
 use crate::device::{Result, Rows};
 use crate::model::features::Extractor;
@@ -20,9 +21,14 @@ impl SparseFeatures {
         lexicon: &Lexicon,
         tags: usize,
     ) -> Option<SparseFeatures> {
-        let axes = [Axis::Names(Names::Features, lexicon.features.rows()), Axis::Tags(tags)];
+        let axes = [
+            Axis::Names(Names::Features, lexicon.features.rows()),
+            Axis::Tags(tags),
+        ];
         let table = Parameter::new("features.table", axes, Role::Weight, Init::Uniform(0.0));
-        (settings.features.window > 0).then(|| SparseFeatures { table: parameters.declare(table) })
+        (settings.features.window > 0).then(|| SparseFeatures {
+            table: parameters.declare(table),
+        })
     }
 
     pub fn forward(&self, recorder: &mut Recorder, tokens: Rows) -> Result<Var> {
@@ -36,7 +42,13 @@ impl SparseFeatures {
             counts.clear();
             for example in reading.examples {
                 let settings = &reading.settings.features;
-                extractor.extract(&reading.lexicon.features, settings, &example.sentence, &mut rows, &mut counts);
+                extractor.extract(
+                    &reading.lexicon.features,
+                    settings,
+                    &example.sentence,
+                    &mut rows,
+                    &mut counts,
+                );
             }
             batch.set_index(index, rows.drain(..));
             batch.set_bags(bags, counts.iter().copied());

@@ -14,7 +14,8 @@ pub struct Spellings {
     pub features: Option<Index>,
     /// Keys for dropout on the characters, if there is any.
     pub keys: Option<Field>,
-    /// For each token, the sequence that is its word; or else the row of the space after it, and that before it.
+    /// For each token, the sequence that is its word; or else the row of the space after it, and
+    /// that before it.
     pub of_tokens: Vec<Index>,
     /// For the CNN: the character at each place in a character's window.
     pub windows: Vec<Index>,
@@ -34,14 +35,22 @@ struct Lists {
 impl Spellings {
     pub fn declare(settings: &Characters, recorder: &mut Recorder, tokens: Rows) -> Spellings {
         let tape = &mut *recorder.tape;
-        let (count, rows) = (tape.layout.axis(), tape.layout.axis());
-        let places = if settings.encoder == Encoder::Cnn { settings.width } else { 0 };
+        let count = tape.layout.axis();
+        let rows = tape.layout.axis();
+        let places = if settings.encoder == Encoder::Cnn {
+            settings.width
+        } else {
+            0
+        };
         let spellings = Spellings {
             sequences: tape.layout.segments(count, rows),
             ids: tape.index(rows),
             features: (settings.feature != CharacterFeature::None).then(|| tape.index(rows)),
-            keys: (tape.is_training() && settings.dropout > 0.0).then(|| tape.layout.field(rows, 1)),
-            of_tokens: (0..if settings.scope == Scope::Word { 1 } else { 2 }).map(|_| tape.index(tokens)).collect(),
+            keys: (tape.is_training() && settings.dropout > 0.0)
+                .then(|| tape.layout.field(rows, 1)),
+            of_tokens: (0..if settings.scope == Scope::Word { 1 } else { 2 })
+                .map(|_| tape.index(tokens))
+                .collect(),
             windows: (0..places).map(|_| tape.index(rows)).collect(),
             of_types: Vec::new(),
         };
@@ -51,19 +60,27 @@ impl Spellings {
         spellings
     }
 
-    /// Whether a character's input is the same wherever it stands, so that it can be looked up in a table.
+    /// Whether a character's input is the same wherever it stands, so that it can be looked up in a
+    /// table.
     pub fn is_plain(&self) -> bool {
         self.features.is_none() && self.keys.is_none()
     }
 
     fn fill(&mut self, reading: &Reading, batch: &mut Batch) {
-        let Reading { examples, types, noise, .. } = *reading;
+        let Reading {
+            examples,
+            types,
+            noise,
+            ..
+        } = *reading;
         let settings = &reading.settings.characters;
-        let (mut lists, space) = (Lists::default(), reading.lexicon.characters.row(SPACE));
+        let mut lists = Lists::default();
+        let space = reading.lexicon.characters.row(SPACE);
         self.of_types.resize(types.count(), NO_ROW);
         let mut rows = 0..;
         for example in examples {
-            let (start, features) = (lists.ids.len(), token_features(reading, example));
+            let start = lists.ids.len();
+            let features = token_features(reading, example);
             for (token, row) in (0..example.sentence.len()).zip(&mut rows) {
                 if settings.scope == Scope::Sentence {
                     lists.of_tokens[1].push(lists.ids.len() as u32);
@@ -80,7 +97,9 @@ impl Spellings {
                 }
                 let first = lists.ids.len();
                 lists.ids.extend_from_slice(types.characters(row));
-                lists.features.resize(lists.ids.len(), features.get(token).copied().unwrap_or(0));
+                lists
+                    .features
+                    .resize(lists.ids.len(), features.get(token).copied().unwrap_or(0));
                 match settings.scope {
                     Scope::Word => lists.lengths.push(lists.ids.len() - first),
                     Scope::Sentence => lists.of_tokens[0].push(lists.ids.len() as u32),
@@ -92,7 +111,9 @@ impl Spellings {
                 lists.lengths.push(lists.ids.len() - start);
             }
             if let Some(noise) = noise.filter(|_| self.keys.is_some()) {
-                lists.keys.extend((0..lists.ids.len() - start).map(|place| noise.key(example, place)));
+                lists
+                    .keys
+                    .extend((0..lists.ids.len() - start).map(|place| noise.key(example, place)));
             }
         }
         for row in 0..rows.start {
@@ -101,13 +122,23 @@ impl Spellings {
 
         batch.set_segments(self.sequences, lists.lengths.iter().copied());
         batch.set_index(self.ids, lists.ids);
-        self.features.inspect(|&index| batch.set_index(index, lists.features));
+        self.features
+            .inspect(|&index| batch.set_index(index, lists.features));
         self.keys.inspect(|&field| batch.set(field, lists.keys));
-        self.of_tokens.iter().zip(lists.of_tokens).for_each(|(&index, rows)| batch.set_index(index, rows));
+        self.of_tokens
+            .iter()
+            .zip(lists.of_tokens)
+            .for_each(|(&index, rows)| batch.set_index(index, rows));
         for (place, &window) in self.windows.iter().enumerate() {
             let neighbours = batch.ranges(self.sequences).flat_map(|rows| {
                 let neighbour = move |row: usize| (row + place).wrapping_sub(settings.width / 2);
-                rows.clone().map(neighbour).map(move |row| if rows.contains(&row) { row as u32 } else { NO_ROW })
+                rows.clone().map(neighbour).map(move |row| {
+                    if rows.contains(&row) {
+                        row as u32
+                    } else {
+                        NO_ROW
+                    }
+                })
             });
             batch.set_index(window, neighbours.collect::<Vec<u32>>());
         }
@@ -123,7 +154,13 @@ fn token_features(reading: &Reading, Example { sentence, .. }: &Example) -> Vec<
         CharacterFeature::Column => {
             let values = &reading.lexicon.columns[reading.settings.columns.numbers.len()];
             (0..sentence.len())
-                .map(|token| values.row(sentence.column(token, settings.feature_column).unwrap_or_default()))
+                .map(|token| {
+                    values.row(
+                        sentence
+                            .column(token, settings.feature_column)
+                            .unwrap_or_default(),
+                    )
+                })
                 .collect()
         }
     }

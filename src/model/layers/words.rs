@@ -20,13 +20,25 @@ pub struct WordEmbedder {
 }
 
 impl WordEmbedder {
-    pub fn new(parameters: &mut Parameters, settings: &Settings, lexicon: &Lexicon) -> Option<WordEmbedder> {
+    pub fn new(
+        parameters: &mut Parameters,
+        settings: &Settings,
+        lexicon: &Lexicon,
+    ) -> Option<WordEmbedder> {
         let vectors = lexicon.pretrained.words.clone();
-        let width = vectors.as_ref().map_or(settings.words.size, |vectors| vectors.dimensions());
+        let width = vectors
+            .as_ref()
+            .map_or(settings.words.size, |vectors| vectors.dimensions());
         let range = if vectors.is_some() { 0.0 } else { 0.1 };
         let rows = Axis::Names(Names::Words, lexicon.words.len() + 1);
-        let embedding = settings.has_word_table().then(|| Embedding::new(parameters, "words", rows, width, range));
-        (width > 0).then_some(WordEmbedder { embedding, vectors, width })
+        let embedding = settings
+            .has_word_table()
+            .then(|| Embedding::new(parameters, "words", rows, width, range));
+        (width > 0).then_some(WordEmbedder {
+            embedding,
+            vectors,
+            width,
+        })
     }
 }
 
@@ -36,10 +48,17 @@ fn word_rows(recorder: &mut Recorder, rows: Rows) -> Index {
     recorder.index(rows, |reading, batch, index| {
         let row = |((example, token), &WordType { row, .. }): ((&Example, usize), &WordType)| {
             let chance = |noise: &Noise| mix(!noise.key(example, token)) as f32 / 2f32.powi(32);
-            let is_hidden = reading.noise.is_some_and(|noise| chance(&noise) < noise.hiding[row as usize]);
+            let is_hidden = reading
+                .noise
+                .is_some_and(|noise| chance(&noise) < noise.hiding[row as usize]);
             if is_hidden { 0 } else { row }
         };
-        batch.set_index(index, tokens(reading.examples).zip(reading.types.of_tokens()).map(row));
+        batch.set_index(
+            index,
+            tokens(reading.examples)
+                .zip(reading.types.of_tokens())
+                .map(row),
+        );
     })
 }
 
@@ -64,11 +83,21 @@ impl Embedder for WordEmbedder {
         let width = self.width;
         let floats = recorder.field(rows, width, move |reading, batch, field| {
             let floats = batch.floats_mut(field, batch.size(rows) * width);
-            for ((example, token), vector) in tokens(reading.examples).zip(floats.chunks_exact_mut(width)) {
+            for ((example, token), vector) in
+                tokens(reading.examples).zip(floats.chunks_exact_mut(width))
+            {
                 write_vector(&vectors, example.sentence.word(token), vector);
             }
         });
-        let correction = own.map(|own| recorder.join(vec![own], 0.0, None)).transpose()?;
-        Ok(Part::whole(&ops::given(recorder.tape, floats, (rows, width), correction)?).into())
+        let correction = own
+            .map(|own| recorder.join(vec![own], 0.0, None))
+            .transpose()?;
+        Ok(Part::whole(&ops::given(
+            recorder.tape,
+            floats,
+            (rows, width),
+            correction,
+        )?)
+        .into())
     }
 }

@@ -1,4 +1,5 @@
-//! Queries are taken a block at a time and the backward pass recomputes the softmax, so memory is linear in length.
+//! Queries are taken a block at a time and the backward pass recomputes the softmax, so memory is
+//! linear in length.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -31,15 +32,23 @@ impl Heads {
         (0..self.count).flat_map(move |head| {
             (0..length).step_by(QUERY_BLOCK).map(move |top| {
                 let queries = top..length.min(top + QUERY_BLOCK);
-                Block { head, keys: top.saturating_sub(reach)..length.min(queries.end + reach), queries }
+                Block {
+                    head,
+                    keys: top.saturating_sub(reach)..length.min(queries.end + reach),
+                    queries,
+                }
             })
         })
     }
 
     fn operands<'a>(&self, input: ArrayView2<'a, f32>, block: &Block) -> [ArrayView2<'a, f32>; 3] {
         let [query, key, value] = self.input_columns(block.head);
-        [(&block.queries, query), (&block.keys, key), (&block.keys, value)]
-            .map(|(rows, columns)| input.slice_move(s![rows.clone(), columns]))
+        [
+            (&block.queries, query),
+            (&block.keys, key),
+            (&block.keys, value),
+        ]
+        .map(|(rows, columns)| input.slice_move(s![rows.clone(), columns]))
     }
 
     /// The block's softmax, `[queries, keys]`.
@@ -51,7 +60,12 @@ impl Heads {
         scratch: &'a mut Floats,
     ) -> &'a [f32] {
         let weights = scratch.reuse(block.queries.len() * block.keys.len());
-        cpu.matmul(matrix_mut(weights, block.keys.len()), Start::Zero, query, Right::Plain(key.t()));
+        cpu.matmul(
+            matrix_mut(weights, block.keys.len()),
+            Start::Zero,
+            query,
+            Right::Plain(key.t()),
+        );
         dispatch!(cpu.level(), simd => softmax_rows(simd, weights, self, block));
         weights
     }
@@ -60,7 +74,11 @@ impl Heads {
 #[simd]
 fn softmax_rows<S: Simd>(simd: S, scores: &mut [f32], heads: &Heads, block: &Block) {
     let scale = heads.scale() as f32;
-    for (query, row) in block.queries.clone().zip(scores.chunks_exact_mut(block.keys.len())) {
+    for (query, row) in block
+        .queries
+        .clone()
+        .zip(scores.chunks_exact_mut(block.keys.len()))
+    {
         let first = query.saturating_sub(heads.reach()) - block.keys.start;
         let end = row.len().min(query + heads.reach() + 1 - block.keys.start);
         vector::softmax(simd, &mut row[first..end], scale);
@@ -73,18 +91,30 @@ fn softmax_rows<S: Simd>(simd: S, scores: &mut [f32], heads: &Heads, block: &Blo
 
 /// Turns the gradients of a softmax's results into those of its scores.
 #[simd]
-fn softmax_gradients<S: Simd>(simd: S, d_scores: &mut [f32], weights: &[f32], columns: usize, scale: f32) {
-    for (d_scores, weights) in d_scores.chunks_exact_mut(columns).zip(weights.chunks_exact(columns)) {
+fn softmax_gradients<S: Simd>(
+    simd: S,
+    d_scores: &mut [f32],
+    weights: &[f32],
+    columns: usize,
+    scale: f32,
+) {
+    for (d_scores, weights) in d_scores
+        .chunks_exact_mut(columns)
+        .zip(weights.chunks_exact(columns))
+    {
         let expected = vector::dot(simd, d_scores, weights);
         for at in vector::starts::<S>(columns) {
-            let d_score = (vector::load(simd, d_scores, at) - expected) * vector::load(simd, weights, at) * scale;
+            let d_score = (vector::load(simd, d_scores, at) - expected)
+                * vector::load(simd, weights, at)
+                * scale;
             vector::store::<S>(d_score, d_scores, at);
         }
     }
 }
 
 impl Attention {
-    /// Runs `work` in parallel on each sentence, with its rows, its rows of the input and of `written`, and scratch.
+    /// Runs `work` in parallel on each sentence, with its rows, its rows of the input and of
+    /// `written`, and scratch.
     fn each_sentence(
         &self,
         cpu: &Cpu,
@@ -93,12 +123,18 @@ impl Attention {
         work: impl Fn(Range<usize>, ArrayView2<f32>, ArrayViewMut2<f32>, &mut [Floats; 2]) + Sync,
     ) {
         let input = self.input.value.read(batch);
-        let (input, sentences) = (matrix(&input, self.input.columns()), batch.ranges(self.sentences));
+        let input = matrix(&input, self.input.columns());
+        let sentences = batch.ranges(self.sentences);
         cpu.each(
             split_rows(written, width, sentences.clone().map(|rows| rows.len())).zip(sentences),
             |(written, rows)| {
                 let mut scratch = SCRATCH.take();
-                work(rows.clone(), input.slice(s![rows, ..]), matrix_mut(written, width), &mut scratch);
+                work(
+                    rows.clone(),
+                    input.slice(s![rows, ..]),
+                    matrix_mut(written, width),
+                    &mut scratch,
+                );
                 SCRATCH.set(scratch);
             },
         );
@@ -107,7 +143,8 @@ impl Attention {
 
 impl OnCpu for Attention {
     fn forward(&mut self, cpu: &Cpu, batch: &Batch) {
-        let (heads, alone) = (self.heads, cpu.alone());
+        let heads = self.heads;
+        let alone = cpu.alone();
         let mut output = self.output.value.write(batch);
         self.each_sentence(
             cpu,
@@ -116,7 +153,10 @@ impl OnCpu for Attention {
             |rows, input, mut output, [scratch, _]| {
                 for block in heads.blocks(rows.len()) {
                     let [query, key, value] = heads.operands(input, &block);
-                    let weights = matrix(heads.weights(&alone, [query, key], &block, scratch), block.keys.len());
+                    let weights = matrix(
+                        heads.weights(&alone, [query, key], &block, scratch),
+                        block.keys.len(),
+                    );
                     let out = output.slice_mut(s![block.queries, heads.output_columns(block.head)]);
                     alone.matmul(out, Start::Zero, weights, Right::Plain(value));
                 }
@@ -125,30 +165,59 @@ impl OnCpu for Attention {
     }
 
     fn backward(&mut self, cpu: &Cpu, batch: &Batch) {
-        let Some(sink) = self.input.sink() else { return };
+        let Some(sink) = self.input.sink() else {
+            return;
+        };
         assert!(!sink.accumulate, "attention: the input has another use");
-        let (heads, alone) = (self.heads, cpu.alone());
-        let (upstream, mut gradient) = (self.output.upstream().read(batch), sink.tensor.write(batch));
+        let heads = self.heads;
+        let alone = cpu.alone();
+        let upstream = self.output.upstream().read(batch);
+        let mut gradient = sink.tensor.write(batch);
         let upstream = matrix(&upstream, self.output.columns());
-        self.each_sentence(cpu, batch, (&mut gradient, self.input.columns()), |rows, input, mut gradient, [first, second]| {
-            let has_blocks = rows.len() > QUERY_BLOCK;
-            if has_blocks {
-                gradient.fill(0.0);
-            }
-            for block in heads.blocks(rows.len()) {
-                let ([query, key, value], columns) = (heads.operands(input, &block), block.keys.len());
-                let queries = rows.start + block.queries.start..rows.start + block.queries.end;
-                let upstream = upstream.slice(s![queries, heads.output_columns(block.head)]);
-                let weights = heads.weights(&alone, [query, key], &block, first);
-                let d_scores = second.reuse(weights.len());
-                alone.matmul(matrix_mut(d_scores, columns), Start::Zero, upstream, Right::Plain(value.t()));
-                dispatch!(cpu.level(), simd => softmax_gradients(simd, d_scores, weights, columns, heads.scale() as f32));
-                let (weights, d_scores) = (matrix(weights, columns), matrix(d_scores, columns));
-                let products = [(&block.queries, d_scores, key), (&block.keys, d_scores.t(), query), (&block.keys, weights.t(), upstream)];
-                for (columns, (rows, left, right)) in heads.input_columns(block.head).into_iter().zip(products) {
-                    alone.matmul(gradient.slice_mut(s![rows.clone(), columns]), Start::existing_if(has_blocks), left, Right::Plain(right));
+        self.each_sentence(
+            cpu,
+            batch,
+            (&mut gradient, self.input.columns()),
+            |rows, input, mut gradient, [first, second]| {
+                let has_blocks = rows.len() > QUERY_BLOCK;
+                if has_blocks {
+                    gradient.fill(0.0);
                 }
-            }
-        });
+                for block in heads.blocks(rows.len()) {
+                    let [query, key, value] = heads.operands(input, &block);
+                    let columns = block.keys.len();
+                    let queries = rows.start + block.queries.start..rows.start + block.queries.end;
+                    let upstream = upstream.slice(s![queries, heads.output_columns(block.head)]);
+                    let weights = heads.weights(&alone, [query, key], &block, first);
+                    let d_scores = second.reuse(weights.len());
+                    alone.matmul(
+                        matrix_mut(d_scores, columns),
+                        Start::Zero,
+                        upstream,
+                        Right::Plain(value.t()),
+                    );
+                    dispatch!(cpu.level(), simd => {
+                        softmax_gradients(simd, d_scores, weights, columns, heads.scale() as f32)
+                    });
+                    let weights = matrix(weights, columns);
+                    let d_scores = matrix(d_scores, columns);
+                    let products = [
+                        (&block.queries, d_scores, key),
+                        (&block.keys, d_scores.t(), query),
+                        (&block.keys, weights.t(), upstream),
+                    ];
+                    for (columns, (rows, left, right)) in
+                        heads.input_columns(block.head).into_iter().zip(products)
+                    {
+                        alone.matmul(
+                            gradient.slice_mut(s![rows.clone(), columns]),
+                            Start::existing_if(has_blocks),
+                            left,
+                            Right::Plain(right),
+                        );
+                    }
+                }
+            },
+        );
     }
 }

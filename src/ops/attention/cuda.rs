@@ -15,14 +15,26 @@ impl Attention {
         arguments: AttentionArgs,
     ) -> Result<()> {
         let heads = self.heads;
-        let shared =
-            |tile: usize| tile * (2 * (heads.key_size | 1) + copies * ((heads.value_size | 1) + (tile | 1) + 1));
-        let tile = [32, 16, 8, 4, 1].into_iter().find(|&tile| shared(tile) <= Grid::MOST_SHARED);
-        let tile = tile.ok_or_else(|| Error::TooLarge(format!("an attention head of {}", heads.key_size)))?;
+        let shared = |tile: usize| {
+            tile * (2 * (heads.key_size | 1) + copies * ((heads.value_size | 1) + (tile | 1) + 1))
+        };
+        let tile = [32, 16, 8, 4, 1]
+            .into_iter()
+            .find(|&tile| shared(tile) <= Grid::MOST_SHARED);
+        let tile = tile
+            .ok_or_else(|| Error::TooLarge(format!("an attention head of {}", heads.key_size)))?;
         // See `OwnTile`.
         let is_tiled = gpu.capacity(self.sentences.longest) > tile;
-        let later_tiles = if is_tiled { gpu.capacity(self.sentences.rows).div_ceil(tile) } else { 0 };
-        let blocks = [gpu.capacity(self.sentences.count) + later_tiles, heads.count, 1];
+        let later_tiles = if is_tiled {
+            gpu.capacity(self.sentences.rows).div_ceil(tile)
+        } else {
+            0
+        };
+        let blocks = [
+            gpu.capacity(self.sentences.count) + later_tiles,
+            heads.count,
+            1,
+        ];
         let arguments = AttentionArgs {
             inputs: self.input.value.address(),
             offsets: gpu.field(self.sentences.offsets),
@@ -40,7 +52,13 @@ impl Attention {
             ..arguments
         };
         // SAFETY: `attention` checked the input's columns, and made the other tensors to fit.
-        unsafe { gpu.launch(kernel, Grid::new(blocks, BLOCK).sharing(shared(tile)), arguments) }
+        unsafe {
+            gpu.launch(
+                kernel,
+                Grid::new(blocks, BLOCK).sharing(shared(tile)),
+                arguments,
+            )
+        }
     }
 }
 
@@ -50,14 +68,21 @@ impl OnGpu for Attention {
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
-        let Some(sink) = self.input.sink() else { return Ok(()) };
+        let Some(sink) = self.input.sink() else {
+            return Ok(());
+        };
         assert!(!sink.accumulate, "attention: the input has another use");
-        let (upstream, gradient) = (self.output.upstream().address(), sink.tensor.address());
+        let upstream = self.output.upstream().address();
+        let gradient = sink.tensor.address();
         self.launch(
             gpu,
             kernels::ATTENTION_BACKWARD,
             2,
-            AttentionArgs { upstream, gradient, ..AttentionArgs::zeroed() },
+            AttentionArgs {
+                upstream,
+                gradient,
+                ..AttentionArgs::zeroed()
+            },
         )
     }
 }

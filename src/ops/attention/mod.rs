@@ -1,5 +1,6 @@
 //! Multi-head scaled dot-product attention within each sentence. For each head:
-//! `output[i] = Σ_j softmax_j(query[i] · key[j] / √key_size) value[j]`, over the `j` within reach of `i`.
+//! `output[i] = Σ_j softmax_j(query[i] · key[j] / √key_size) value[j]`,
+//! over the `j` within reach of `i`.
 //!
 //! A row of the input holds every head's query, then every head's key, then every head's value.
 
@@ -36,7 +37,8 @@ impl Heads {
 
     /// The columns of a head's queries, keys and values.
     fn input_columns(&self, head: usize) -> [Range<usize>; 3] {
-        let (keys, values) = (self.count * self.key_size, self.output_columns(head));
+        let keys = self.count * self.key_size;
+        let values = self.output_columns(head);
         let query = head * self.key_size;
         [
             query..query + self.key_size,
@@ -57,11 +59,24 @@ struct Attention {
 
 /// `input` must have no other use on the tape.
 pub fn attention(tape: &mut Tape, input: &Var, sentences: Segments, heads: Heads) -> Result<Var> {
-    assert_eq!(input.columns(), heads.count * (2 * heads.key_size + heads.value_size), "attention: input columns");
+    assert_eq!(
+        input.columns(),
+        heads.count * (2 * heads.key_size + heads.value_size),
+        "attention: input columns"
+    );
     let mut node = tape.node([input]);
     let output = node.output(input.rows(), heads.count * heads.value_size)?;
     let normalizers = node.gpu_scratch(input.rows(), heads.count)?;
-    node.count(&[sentences.rows, sentences.longest], heads.count * (heads.key_size + heads.value_size));
-    node.record(Attention { input: input.clone(), sentences, heads, output: output.clone(), normalizers });
+    node.count(
+        &[sentences.rows, sentences.longest],
+        heads.count * (heads.key_size + heads.value_size),
+    );
+    node.record(Attention {
+        input: input.clone(),
+        sentences,
+        heads,
+        output: output.clone(),
+        normalizers,
+    });
     Ok(output)
 }

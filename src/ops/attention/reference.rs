@@ -7,16 +7,27 @@ use crate::device::Batch;
 use crate::tape::OnReference;
 
 impl Attention {
-    /// Calls `visit` with each sentence's rows, each head, its queries, keys and values, and its softmax.
-    fn each_head(&self, batch: &Batch, mut visit: impl FnMut(Range<usize>, usize, [ArrayView2<f64>; 3], Array2<f64>)) {
+    /// Calls `visit` with each sentence's rows, each head, its queries, keys and values, and its
+    /// softmax.
+    fn each_head(
+        &self,
+        batch: &Batch,
+        mut visit: impl FnMut(Range<usize>, usize, [ArrayView2<f64>; 3], Array2<f64>),
+    ) {
         let input = self.input.value.get(batch);
         for rows in batch.ranges(self.sentences) {
             for head in 0..self.heads.count {
-                let [query, key, value] =
-                    self.heads.input_columns(head).map(|columns| input.slice(s![rows.clone(), columns]));
+                let [query, key, value] = self
+                    .heads
+                    .input_columns(head)
+                    .map(|columns| input.slice(s![rows.clone(), columns]));
                 let mut weights = query.dot(&key.t()) * self.heads.scale();
                 for ((i, j), weight) in weights.indexed_iter_mut() {
-                    *weight = if i.abs_diff(j) <= self.heads.reach() { *weight } else { f64::NEG_INFINITY };
+                    *weight = if i.abs_diff(j) <= self.heads.reach() {
+                        *weight
+                    } else {
+                        f64::NEG_INFINITY
+                    };
                 }
                 for mut row in weights.rows_mut() {
                     let highest = row.fold(f64::NEG_INFINITY, |a, &b| a.max(b));
@@ -33,7 +44,9 @@ impl OnReference for Attention {
     fn forward(&mut self, batch: &Batch) {
         let mut output = self.output.value.get(batch);
         self.each_head(batch, |rows, head, [_, _, value], weights| {
-            output.slice_mut(s![rows, self.heads.output_columns(head)]).assign(&weights.dot(&value));
+            output
+                .slice_mut(s![rows, self.heads.output_columns(head)])
+                .assign(&weights.dot(&value));
         });
         self.output.value.set(output.view());
     }
@@ -44,9 +57,15 @@ impl OnReference for Attention {
         self.each_head(batch, |rows, head, [query, key, value], weights| {
             let upstream = upstream.slice(s![rows.clone(), self.heads.output_columns(head)]);
             let d_weights = upstream.dot(&value.t());
-            let expected = (&d_weights * &weights).sum_axis(Axis(1)).insert_axis(Axis(1));
+            let expected = (&d_weights * &weights)
+                .sum_axis(Axis(1))
+                .insert_axis(Axis(1));
             let d_scores = (d_weights - expected) * &weights * self.heads.scale();
-            let shares = [d_scores.dot(&key), d_scores.t().dot(&query), weights.t().dot(&upstream)];
+            let shares = [
+                d_scores.dot(&key),
+                d_scores.t().dot(&query),
+                weights.t().dot(&upstream),
+            ];
             for (columns, share) in self.heads.input_columns(head).into_iter().zip(shares) {
                 gradient.slice_mut(s![rows.clone(), columns]).assign(&share);
             }

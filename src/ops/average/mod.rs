@@ -1,4 +1,5 @@
-//! A running average of weights, taken after the optimiser's step: `average += share × (weights - average)`.
+//! A running average of weights, taken after the optimiser's step:
+//! `average += share × (weights - average)`.
 
 mod cpu;
 mod cuda;
@@ -24,9 +25,16 @@ impl Average {
 /// Records the averaging of each first tensor into the second, which has its shape.
 pub fn average(tape: &mut Tape, pairs: Vec<(Tensor, Tensor)>) -> Average {
     for (weights, average) in &pairs {
-        assert_eq!((weights.height(), weights.columns()), (average.height(), average.columns()), "average: shapes");
+        assert_eq!(
+            (weights.height(), weights.columns()),
+            (average.height(), average.columns()),
+            "average: shapes"
+        );
     }
-    let average = Average { pairs, share: tape.layout.field(Rows::Fixed(1), 1) };
+    let average = Average {
+        pairs,
+        share: tape.layout.field(Rows::Fixed(1), 1),
+    };
     tape.record_update(average.clone());
     average
 }

@@ -15,7 +15,11 @@ pub struct Saved {
 impl Saved {
     pub fn new(node: &mut NewNode, scores: &Scores) -> Result<Saved> {
         let mut of_width = |columns| node.gpu_scratch(scores.sentences.rows, columns);
-        Ok(Saved { alpha: of_width(2 * scores.tags())?, beta: of_width(2 * scores.tags())?, normalizers: of_width(4)? })
+        Ok(Saved {
+            alpha: of_width(2 * scores.tags())?,
+            beta: of_width(2 * scores.tags())?,
+            normalizers: of_width(4)?,
+        })
     }
 }
 
@@ -25,7 +29,10 @@ impl Scores {
             emissions: self.emissions.value.address(),
             transitions: self.transitions.value.address(),
             legal: self.legal.address(),
-            tables: self.tables.as_ref().map_or(0, |tables| tables.value.address()),
+            tables: self
+                .tables
+                .as_ref()
+                .map_or(0, |tables| tables.value.address()),
             allowed: allowed.map_or(0, |allowed| gpu.field(allowed)),
             offsets: gpu.field(self.sentences.offsets),
             owners: gpu.field(self.sentences.owners),
@@ -58,7 +65,10 @@ impl OnGpu for CrfLoss {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         let shared = 8 * self.scores.tags().next_multiple_of(32);
         if shared >= Grid::MOST_SHARED {
-            return Err(Error::TooLarge(format!("a set of {} tags", self.scores.tags())));
+            return Err(Error::TooLarge(format!(
+                "a set of {} tags",
+                self.scores.tags()
+            )));
         }
         // SAFETY: the scores' shapes were checked, and the saved tensors made to fit.
         unsafe {
@@ -77,14 +87,26 @@ impl OnGpu for CrfLoss {
                 sink.tensor.address()
             })
         };
-        let Scores { emissions, transitions, tables, .. } = &self.scores;
+        let Scores {
+            emissions,
+            transitions,
+            tables,
+            ..
+        } = &self.scores;
         let split = gpu.split(Descriptor::SPLIT_BLOCKS_EACH);
-        let transition_tasks =
-            if transitions.gradient.is_some() { gpu.elements(&transitions.value).div_ceil(32) } else { 0 };
-        let transition_blocks =
-            split.most_blocks(transition_tasks, gpu.capacity(emissions.rows()).div_ceil(CRF_SHARE_ROWS));
+        let transition_tasks = if transitions.gradient.is_some() {
+            gpu.elements(&transitions.value).div_ceil(32)
+        } else {
+            0
+        };
+        let transition_blocks = split.most_blocks(
+            transition_tasks,
+            gpu.capacity(emissions.rows()).div_ceil(CRF_SHARE_ROWS),
+        );
         let (transition_gradient, accumulate_transitions) =
-            transitions.sink().map_or((0, 0), |sink| (sink.tensor.address(), sink.accumulate.into()));
+            transitions.sink().map_or((0, 0), |sink| {
+                (sink.tensor.address(), sink.accumulate.into())
+            });
         let arguments = CrfArgs {
             upstream: self.losses.upstream().address(),
             emission_gradient: gradient(emissions),
@@ -97,7 +119,13 @@ impl OnGpu for CrfLoss {
         };
         let elements = gpu.elements(&tables.as_ref().unwrap_or(emissions).value);
         // SAFETY: as in the forward pass, and each gradient has the shape of its scores.
-        unsafe { gpu.launch(kernels::CRF_BACKWARD, Grid::over(transition_blocks * BLOCK + elements), arguments) }
+        unsafe {
+            gpu.launch(
+                kernels::CRF_BACKWARD,
+                Grid::over(transition_blocks * BLOCK + elements),
+                arguments,
+            )
+        }
     }
 }
 
@@ -109,6 +137,12 @@ impl OnGpu for Viterbi {
             ..self.scores.arguments(gpu, self.allowed)
         };
         // SAFETY: the scores' shapes were checked, and the other tensors made to fit.
-        unsafe { gpu.launch(kernels::VITERBI, self.scores.block_a_sentence(gpu, 32), arguments) }
+        unsafe {
+            gpu.launch(
+                kernels::VITERBI,
+                self.scores.block_a_sentence(gpu, 32),
+                arguments,
+            )
+        }
     }
 }

@@ -1,7 +1,9 @@
-//! Forward-backward and Viterbi for one sentence on the CPU. Nothing here knows of tensors or features.
+//! Forward-backward and Viterbi for one sentence on the CPU. Nothing here knows of tensors or
+//! features.
 //!
-//! Sums are kept as probabilities in `f64`, rescaled at each token, so that a step is a matrix-vector product with no
-//! logarithm in it. Rows of `K` tags are padded to whole vectors with weight zero.
+//! Sums are kept as probabilities in `f64`, rescaled at each token, so that a step is a
+//! matrix-vector product with no logarithm in it. Rows of `K` tags are padded to whole vectors with
+//! weight zero.
 
 use fearless_simd::{Level, Simd, dispatch, f32x8, f64x8, prelude::*};
 use fearless_simd_macros::simd;
@@ -9,14 +11,19 @@ use fearless_simd_macros::simd;
 use super::{is_allowed, mask_words};
 use crate::device::vector::{exp, load, starts};
 
-/// A score further below the best of its kind counts as this far below, so that an allowed path never has weight zero.
+/// A score further below the best of its kind counts as this far below, so that an allowed path
+/// never has weight zero.
 const LOWEST: f64 = -200.0;
 /// Rows are padded to a multiple of this, which every vector width divides.
 const PADDING: usize = 16;
 
 #[inline(always)]
 fn weight(score: f32, highest: f32) -> f64 {
-    if score == f32::NEG_INFINITY { 0.0 } else { f64::from(score - highest).clamp(LOWEST, 0.0).exp() }
+    if score == f32::NEG_INFINITY {
+        0.0
+    } else {
+        f64::from(score - highest).clamp(LOWEST, 0.0).exp()
+    }
 }
 
 /// The transitions between `K` tags and the sentence's edge, prepared once for many sentences.
@@ -41,22 +48,34 @@ impl Transitions {
     /// `transitions` and `legal` are as in [`super::Scores`].
     pub fn set(&mut self, level: Level, tags: usize, transitions: &[f32], legal: &[f32]) {
         let width = tags.next_multiple_of(PADDING);
-        let score = |from: usize, to: usize| transitions[from * (tags + 1) + to] + legal[from * (tags + 1) + to];
+        let score = |from: usize, to: usize| {
+            transitions[from * (tags + 1) + to] + legal[from * (tags + 1) + to]
+        };
         let highest = transitions.iter().copied().fold(f32::MIN, f32::max);
-        let cells = (0..=tags).flat_map(|row| (0..width).map(move |column| (column < tags).then_some((row, column))));
+        let cells = (0..=tags)
+            .flat_map(|row| (0..width).map(move |column| (column < tags).then_some((row, column))));
         self.scores.clear();
-        self.scores.extend(cells.clone().map(|cell| cell.map_or(f32::NEG_INFINITY, |(from, to)| score(from, to))));
+        self.scores.extend(
+            cells
+                .clone()
+                .map(|cell| cell.map_or(f32::NEG_INFINITY, |(from, to)| score(from, to))),
+        );
         self.end_scores.clear();
-        self.end_scores.extend((0..tags).map(|from| score(from, tags)));
+        self.end_scores
+            .extend((0..tags).map(|from| score(from, tags)));
         self.weights.clear();
-        self.weights.extend(self.scores.iter().map(|&score| weight(score, highest)));
+        self.weights
+            .extend(self.scores.iter().map(|&score| weight(score, highest)));
         self.reversed.clear();
         self.reversed.extend(cells.map(|cell| match cell {
             None => 0.0,
             Some((to, from)) if to == tags => weight(self.end_scores[from], highest),
             Some((to, from)) => self.weights[from * width + to],
         }));
-        (self.level, self.tags, self.width, self.highest) = (Some(level), tags, width, highest);
+        self.level = Some(level);
+        self.tags = tags;
+        self.width = width;
+        self.highest = highest;
     }
 
     fn level(&self) -> Level {
@@ -75,9 +94,18 @@ pub struct Chain<'a> {
 impl Chain<'_> {
     /// The score of the transition into `token`.
     #[inline(always)]
-    pub(super) fn transition_score(&self, transitions: &Transitions, token: usize, from: usize, to: usize) -> f32 {
+    pub(super) fn transition_score(
+        &self,
+        transitions: &Transitions,
+        token: usize,
+        from: usize,
+        to: usize,
+    ) -> f32 {
         let tags = transitions.tags;
-        let table = self.tables.filter(|_| token > 0).map_or(0.0, |tables| tables[(token * tags + from) * tags + to]);
+        let table = self
+            .tables
+            .filter(|_| token > 0)
+            .map_or(0.0, |tables| tables[(token * tags + from) * tags + to]);
         transitions.scores[from * transitions.width + to] + table
     }
 }
@@ -96,7 +124,8 @@ pub struct Lattice {
     pub(super) emitted: Vec<f64>,
     /// `[tokens, width]`: the probability of each tag, given the tokens up to and with this one.
     pub(super) alpha: Vec<f64>,
-    /// `[tokens, width]`: the weight of going on from each tag, scaled so that `alpha ⊙ beta` is the marginal.
+    /// `[tokens, width]`: the weight of going on from each tag, scaled so that `alpha ⊙ beta` is
+    /// the marginal.
     pub(super) beta: Vec<f64>,
     /// `[tokens, width]`: `emitted ⊙ beta`.
     onward: Vec<f64>,
@@ -120,7 +149,8 @@ fn lanes<S: Simd>(simd: S, row: &[f64], at: usize) -> f64x8<S> {
     f64x8::from_slice(simd, &row[at..at + LANES])
 }
 
-/// `Σ_i factors[i × stride] × rows[i][at..]` over `count` rows, in two chains that the processor overlaps.
+/// `Σ_i factors[i × stride] × rows[i][at..]` over `count` rows, in two chains that the processor
+/// overlaps.
 #[inline(always)]
 fn combine<S: Simd>(
     simd: S,
@@ -129,18 +159,22 @@ fn combine<S: Simd>(
     (rows, width): (&[f64], usize),
     at: usize,
 ) -> f64x8<S> {
-    let (mut even, mut odd) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
+    let mut even = f64x8::splat(simd, 0.0);
+    let mut odd = f64x8::splat(simd, 0.0);
     for pair in 0..count / 2 {
         even = lanes(simd, rows, 2 * pair * width + at).mul_add(factors[2 * pair * stride], even);
-        odd = lanes(simd, rows, (2 * pair + 1) * width + at).mul_add(factors[(2 * pair + 1) * stride], odd);
+        odd = lanes(simd, rows, (2 * pair + 1) * width + at)
+            .mul_add(factors[(2 * pair + 1) * stride], odd);
     }
     if count % 2 == 1 {
-        even = lanes(simd, rows, (count - 1) * width + at).mul_add(factors[(count - 1) * stride], even);
+        even = lanes(simd, rows, (count - 1) * width + at)
+            .mul_add(factors[(count - 1) * stride], even);
     }
     even + odd
 }
 
-/// Fills `weights` with the transitions into `token`, from or else to each tag, and returns the shift that was taken out.
+/// Fills `weights` with the transitions into `token`, from or else to each tag, and returns the
+/// shift that was taken out.
 pub(super) fn own_weights(
     weights: &mut Vec<f64>,
     transitions: &Transitions,
@@ -148,20 +182,29 @@ pub(super) fn own_weights(
     token: usize,
     is_reversed: bool,
 ) -> f32 {
-    let (tags, width) = (transitions.tags, transitions.width);
-    let table = &chain.tables.expect("only called with tables")[token * tags * tags..][..tags * tags];
+    let tags = transitions.tags;
+    let width = transitions.width;
+    let table =
+        &chain.tables.expect("only called with tables")[token * tags * tags..][..tags * tags];
     let highest = transitions.highest + table.iter().copied().fold(f32::MIN, f32::max);
     weights.resize(tags * width, 0.0);
     for (from, to) in (0..tags).flat_map(|from| (0..tags).map(move |to| (from, to))) {
-        let at = if is_reversed { to * width + from } else { from * width + to };
-        weights[at] = weight(chain.transition_score(transitions, token, from, to), highest);
+        let at = if is_reversed {
+            to * width + from
+        } else {
+            from * width + to
+        };
+        weights[at] = weight(
+            chain.transition_score(transitions, token, from, to),
+            highest,
+        );
     }
     highest
 }
 
 impl Lattice {
-    /// The loss of [`super`]. `log_weights` begins with those of the chain. With `gradients`, adds its gradient times
-    /// the factor there.
+    /// The loss of [`super`]. `log_weights` begins with those of the chain. With `gradients`, adds
+    /// its gradient times the factor there.
     pub fn loss(
         &mut self,
         transitions: &Transitions,
@@ -169,11 +212,28 @@ impl Lattice {
         log_weights: Option<&[f32]>,
         mut gradients: Option<(f32, Gradients)>,
     ) -> f64 {
-        let free = Chain { allowed: None, ..chain };
-        let all = self.log_sum(transitions, free, gradients.as_mut().map(|(factor, to)| (*factor, to)));
-        let weigh = |logs: &[f32]| chain.emissions.iter().zip(logs).map(|(score, log)| score + log).collect();
+        let free = Chain {
+            allowed: None,
+            ..chain
+        };
+        let all = self.log_sum(
+            transitions,
+            free,
+            gradients.as_mut().map(|(factor, to)| (*factor, to)),
+        );
+        let weigh = |logs: &[f32]| {
+            chain
+                .emissions
+                .iter()
+                .zip(logs)
+                .map(|(score, log)| score + log)
+                .collect()
+        };
         let weighted: Option<Vec<f32>> = log_weights.map(weigh);
-        let chain = Chain { emissions: weighted.as_deref().unwrap_or(chain.emissions), ..chain };
+        let chain = Chain {
+            emissions: weighted.as_deref().unwrap_or(chain.emissions),
+            ..chain
+        };
         let gradients = gradients.as_mut().map(|(factor, to)| (-*factor, to));
         all - if self.has_one_path(transitions.tags, chain) {
             self.only_score(transitions, chain, gradients)
@@ -182,7 +242,8 @@ impl Lattice {
         }
     }
 
-    /// The log-sum over legal and allowed paths. With `gradients`, adds the marginal probabilities times the factor there.
+    /// The log-sum over legal and allowed paths. With `gradients`, adds the marginal probabilities
+    /// times the factor there.
     pub fn log_sum(
         &mut self,
         transitions: &Transitions,
@@ -190,28 +251,41 @@ impl Lattice {
         gradients: Option<(f32, &mut Gradients)>,
     ) -> f64 {
         let Some((factor, gradients)) = gradients else {
-            return dispatch!(transitions.level(), simd => forward(simd, self, transitions, &chain));
+            return dispatch!(transitions.level(), simd => {
+                forward(simd, self, transitions, &chain)
+            });
         };
         let log_sum = self.marginalize(transitions, chain);
-        dispatch!(transitions.level(), simd => add_gradients(simd, self, transitions, &chain, factor.into(), gradients));
+        dispatch!(transitions.level(), simd => {
+            add_gradients(simd, self, transitions, &chain, factor.into(), gradients)
+        });
         log_sum
     }
 
     /// Runs both passes, after which probabilities can be asked for. Returns the log-sum.
     pub fn marginalize(&mut self, transitions: &Transitions, chain: Chain) -> f64 {
-        let log_sum = dispatch!(transitions.level(), simd => forward(simd, self, transitions, &chain));
-        dispatch!(transitions.level(), simd => backward(simd, self, transitions, &chain));
+        let log_sum = dispatch!(transitions.level(), simd => {
+            forward(simd, self, transitions, &chain)
+        });
+        dispatch!(transitions.level(), simd => {
+            backward(simd, self, transitions, &chain)
+        });
         log_sum
     }
 
     fn has_one_path(&mut self, tags: usize, chain: Chain) -> bool {
         self.only.clear();
-        for words in chain.allowed.unwrap_or_default().chunks_exact(mask_words(tags)) {
+        for words in chain
+            .allowed
+            .unwrap_or_default()
+            .chunks_exact(mask_words(tags))
+        {
             if words.iter().map(|word| word.count_ones()).sum::<u32>() != 1 {
                 return false;
             }
             let word = words.iter().position(|&word| word != 0).unwrap_or(0);
-            self.only.push(32 * word + words[word].trailing_zeros() as usize);
+            self.only
+                .push(32 * word + words[word].trailing_zeros() as usize);
         }
         !self.only.is_empty()
     }
@@ -222,7 +296,9 @@ impl Lattice {
         chain: Chain,
         mut gradients: Option<(f32, &mut Gradients)>,
     ) -> f64 {
-        let (tags, mut from, mut score) = (transitions.tags, transitions.tags, 0.0);
+        let tags = transitions.tags;
+        let mut from = transitions.tags;
+        let mut score = 0.0;
         for (token, &to) in self.only.iter().enumerate() {
             score += f64::from(chain.transition_score(transitions, token, from, to))
                 + f64::from(chain.emissions[token * tags + to]);
@@ -241,13 +317,28 @@ impl Lattice {
         score + f64::from(transitions.end_scores[from])
     }
 
-    /// Gives `choose` each token and its tag on the best legal and allowed path, from the last token to the first.
-    pub fn best_path(&mut self, transitions: &Transitions, chain: Chain, choose: impl FnMut(usize, usize)) {
-        dispatch!(transitions.level(), simd => best_scores(simd, &mut self.best, transitions, &chain));
-        self.trace_back(transitions, &chain, chain.emissions.len() / transitions.tags, None, choose);
+    /// Gives `choose` each token and its tag on the best legal and allowed path, from the last
+    /// token to the first.
+    pub fn best_path(
+        &mut self,
+        transitions: &Transitions,
+        chain: Chain,
+        choose: impl FnMut(usize, usize),
+    ) {
+        dispatch!(transitions.level(), simd => {
+            best_scores(simd, &mut self.best, transitions, &chain)
+        });
+        self.trace_back(
+            transitions,
+            &chain,
+            chain.emissions.len() / transitions.tags,
+            None,
+            choose,
+        );
     }
 
-    /// The score, up to a constant, of the best path that has `tag` at `token` and goes on to `next` or ends.
+    /// The score, up to a constant, of the best path that has `tag` at `token` and goes on to
+    /// `next` or ends.
     #[inline(always)]
     pub(super) fn best_through(
         &self,
@@ -257,8 +348,9 @@ impl Lattice {
         tag: usize,
         next: Option<usize>,
     ) -> f32 {
-        let onward =
-            next.map_or(transitions.end_scores[tag], |next| chain.transition_score(transitions, token + 1, tag, next));
+        let onward = next.map_or(transitions.end_scores[tag], |next| {
+            chain.transition_score(transitions, token + 1, tag, next)
+        });
         self.best[token * transitions.width + tag] + onward
     }
 
@@ -272,11 +364,13 @@ impl Lattice {
         mut choose: impl FnMut(usize, usize),
     ) {
         for token in (0..end).rev() {
-            let (mut highest, mut chosen) = (f32::NEG_INFINITY, 0);
+            let mut highest = f32::NEG_INFINITY;
+            let mut chosen = 0;
             for tag in 0..transitions.tags {
                 let score = self.best_through(transitions, chain, token, tag, next);
                 if score > highest {
-                    (highest, chosen) = (score, tag);
+                    highest = score;
+                    chosen = tag;
                 }
             }
             choose(token, chosen);
@@ -285,17 +379,26 @@ impl Lattice {
     }
 }
 
-/// Fills `roots`, and returns the sum of the shifts that were taken out. The root keeps a weight within the range of
-/// `f32`, in which the exponential is quick.
+/// Fills `roots`, and returns the sum of the shifts that were taken out. The root keeps a weight
+/// within the range of `f32`, in which the exponential is quick.
 #[simd]
-fn emission_roots<S: Simd>(simd: S, roots: &mut Vec<f32>, transitions: &Transitions, chain: &Chain) -> f64 {
-    let (tags, width, mut shifts) = (transitions.tags, transitions.width, 0.0);
-    let (lane, nothing) = (S::f32s::from_fn(simd, |lane| lane as f32), S::f32s::splat(simd, f32::NEG_INFINITY));
+fn emission_roots<S: Simd>(
+    simd: S,
+    roots: &mut Vec<f32>,
+    transitions: &Transitions,
+    chain: &Chain,
+) -> f64 {
+    let tags = transitions.tags;
+    let width = transitions.width;
+    let mut shifts = 0.0;
+    let lane = S::f32s::from_fn(simd, |lane| lane as f32);
+    let nothing = S::f32s::splat(simd, f32::NEG_INFINITY);
     roots.resize(chain.emissions.len() / tags * width, 0.0);
     for (token, row) in roots.chunks_exact_mut(width).enumerate() {
         for at in starts::<S>(tags) {
-            let scores =
-                lane.simd_lt((tags - at) as f32).select(load(simd, chain.emissions, token * tags + at), nothing);
+            let scores = lane
+                .simd_lt((tags - at) as f32)
+                .select(load(simd, chain.emissions, token * tags + at), nothing);
             scores.store_slice(&mut row[at..at + S::f32s::LEN]);
         }
         let highest = highest_allowed(simd, row, transitions, chain, token);
@@ -314,11 +417,20 @@ fn emission_roots<S: Simd>(simd: S, roots: &mut Vec<f32>, transitions: &Transiti
     shifts
 }
 
-/// Sets the scores in `row` of the tags that `token` may not have to minus infinity, and returns the highest.
+/// Sets the scores in `row` of the tags that `token` may not have to minus infinity, and returns
+/// the highest.
 #[inline(always)]
-fn highest_allowed<S: Simd>(simd: S, row: &mut [f32], transitions: &Transitions, chain: &Chain, token: usize) -> f32 {
+fn highest_allowed<S: Simd>(
+    simd: S,
+    row: &mut [f32],
+    transitions: &Transitions,
+    chain: &Chain,
+    token: usize,
+) -> f32 {
     if chain.allowed.is_some() {
-        for tag in (0..transitions.tags).filter(|&tag| !is_allowed(chain.allowed, transitions.tags, token, tag)) {
+        for tag in (0..transitions.tags)
+            .filter(|&tag| !is_allowed(chain.allowed, transitions.tags, token, tag))
+        {
             row[tag] = f32::NEG_INFINITY;
         }
     }
@@ -331,28 +443,50 @@ fn highest_allowed<S: Simd>(simd: S, row: &mut [f32], transitions: &Transitions,
 
 /// `alpha[t] ∝ emitted[t] ⊙ (alpha[t-1] × transitions)`
 #[simd]
-fn forward<S: Simd>(simd: S, lattice: &mut Lattice, transitions: &Transitions, chain: &Chain) -> f64 {
-    let (tags, width) = (transitions.tags, transitions.width);
+fn forward<S: Simd>(
+    simd: S,
+    lattice: &mut Lattice,
+    transitions: &Transitions,
+    chain: &Chain,
+) -> f64 {
+    let tags = transitions.tags;
+    let width = transitions.width;
     let tokens = chain.emissions.len() / tags;
     lattice.emitted.resize(tokens * width, 0.0);
     lattice.alpha.resize(tokens * width, 0.0);
     // The sums of several tokens are multiplied together while that is safe, to save logarithms.
-    let (mut log_sum, mut product) = (emission_roots(simd, &mut lattice.roots, transitions, chain), 1.0);
+    let mut log_sum = emission_roots(simd, &mut lattice.roots, transitions, chain);
+    let mut product = 1.0;
     for token in 0..tokens {
         let (earlier, alpha) = lattice.alpha.split_at_mut(token * width);
-        let (alpha, emitted) = (&mut alpha[..width], &mut lattice.emitted[token * width..][..width]);
-        let (mut shift, mut weights) = (transitions.highest, &transitions.weights);
+        let alpha = &mut alpha[..width];
+        let emitted = &mut lattice.emitted[token * width..][..width];
+        let mut shift = transitions.highest;
+        let mut weights = &transitions.weights;
         if token > 0 && chain.tables.is_some() {
-            shift = own_weights(&mut lattice.own_transitions, transitions, chain, token, false);
+            shift = own_weights(
+                &mut lattice.own_transitions,
+                transitions,
+                chain,
+                token,
+                false,
+            );
             weights = &lattice.own_transitions;
         }
         let mut sums = f64x8::splat(simd, 0.0);
         for at in (0..tags).step_by(LANES) {
             let arriving = match token {
                 0 => lanes(simd, weights, tags * width + at),
-                _ => combine(simd, (&earlier[(token - 1) * width..], 1), tags, (weights, width), at),
+                _ => combine(
+                    simd,
+                    (&earlier[(token - 1) * width..], 1),
+                    tags,
+                    (weights, width),
+                    at,
+                ),
             };
-            let (low, high) = f32x8::from_slice(simd, &lattice.roots[token * width + at..][..LANES]).widen();
+            let (low, high) =
+                f32x8::from_slice(simd, &lattice.roots[token * width + at..][..LANES]).widen();
             let square = low.combine(high) * low.combine(high);
             (square * square).store_slice(&mut emitted[at..at + LANES]);
             (square * square * arriving).store_slice(&mut alpha[at..at + LANES]);
@@ -369,30 +503,62 @@ fn forward<S: Simd>(simd: S, lattice: &mut Lattice, transitions: &Transitions, c
             log_sum += std::mem::replace(&mut product, 1.0).ln();
         }
     }
-    let ends = lattice.alpha[(tokens - 1) * width..][..tags].iter().zip(&transitions.reversed[tags * width..]);
-    log_sum + f64::from(transitions.highest) + (product * ends.map(|(alpha, end)| alpha * end).sum::<f64>()).ln()
+    let ends = lattice.alpha[(tokens - 1) * width..][..tags]
+        .iter()
+        .zip(&transitions.reversed[tags * width..]);
+    log_sum
+        + f64::from(transitions.highest)
+        + (product * ends.map(|(alpha, end)| alpha * end).sum::<f64>()).ln()
 }
 
 /// `beta[t-1] = transitions × (emitted[t] ⊙ beta[t])`
 #[simd]
 fn backward<S: Simd>(simd: S, lattice: &mut Lattice, transitions: &Transitions, chain: &Chain) {
-    let Lattice { emitted, alpha, beta, onward, own_transitions, .. } = lattice;
-    let (tags, width, last) = (transitions.tags, transitions.width, alpha.len() - transitions.width);
+    let Lattice {
+        emitted,
+        alpha,
+        beta,
+        onward,
+        own_transitions,
+        ..
+    } = lattice;
+    let tags = transitions.tags;
+    let width = transitions.width;
+    let last = alpha.len() - transitions.width;
     beta.resize(alpha.len(), 0.0);
     onward.resize(alpha.len(), 0.0);
     let ends = &transitions.reversed[tags * width..];
-    let share = alpha[last..][..tags].iter().zip(ends).map(|(alpha, end)| alpha * end).sum::<f64>().recip();
-    beta[last..].iter_mut().zip(ends).for_each(|(beta, end)| *beta = end * share);
+    let share = alpha[last..][..tags]
+        .iter()
+        .zip(ends)
+        .map(|(alpha, end)| alpha * end)
+        .sum::<f64>()
+        .recip();
+    beta[last..]
+        .iter_mut()
+        .zip(ends)
+        .for_each(|(beta, end)| *beta = end * share);
     for token in (1..alpha.len() / width).rev() {
         for at in (token * width..token * width + tags).step_by(LANES) {
-            (lanes(simd, emitted, at) * lanes(simd, beta, at)).store_slice(&mut onward[at..at + LANES]);
+            (lanes(simd, emitted, at) * lanes(simd, beta, at))
+                .store_slice(&mut onward[at..at + LANES]);
         }
         if chain.tables.is_some() {
             own_weights(own_transitions, transitions, chain, token, true);
         }
-        let weights = if chain.tables.is_some() { &*own_transitions } else { &transitions.reversed };
+        let weights = if chain.tables.is_some() {
+            &*own_transitions
+        } else {
+            &transitions.reversed
+        };
         for at in (0..tags).step_by(LANES) {
-            let going_on = combine(simd, (&onward[token * width..], 1), tags, (weights, width), at);
+            let going_on = combine(
+                simd,
+                (&onward[token * width..], 1),
+                tags,
+                (weights, width),
+                at,
+            );
             going_on.store_slice(&mut beta[(token - 1) * width + at..][..LANES]);
         }
     }
@@ -408,15 +574,27 @@ fn add_gradients<S: Simd>(
     factor: f64,
     gradients: &mut Gradients,
 ) {
-    let Lattice { alpha, beta, onward, own_transitions, pairs, .. } = lattice;
-    let (tags, width, tokens) = (transitions.tags, transitions.width, chain.emissions.len() / transitions.tags);
-    let marginal = |token: usize, tag: usize| (factor * alpha[token * width + tag] * beta[token * width + tag]) as f32;
+    let Lattice {
+        alpha,
+        beta,
+        onward,
+        own_transitions,
+        pairs,
+        ..
+    } = lattice;
+    let tags = transitions.tags;
+    let width = transitions.width;
+    let tokens = chain.emissions.len() / transitions.tags;
+    let marginal = |token: usize, tag: usize| {
+        (factor * alpha[token * width + tag] * beta[token * width + tag]) as f32
+    };
     for tag in 0..tags {
         gradients.transitions[tags * (tags + 1) + tag] += marginal(0, tag);
         gradients.transitions[tag * (tags + 1) + tags] += marginal(tokens - 1, tag);
     }
     for (token, gradients) in gradients.emissions.chunks_exact_mut(tags).enumerate() {
-        let (alpha, beta) = (&alpha[token * width..][..tags], &beta[token * width..][..tags]);
+        let alpha = &alpha[token * width..][..tags];
+        let beta = &beta[token * width..][..tags];
         for tag in 0..tags {
             gradients[tag] += (factor * alpha[tag] * beta[tag]) as f32;
         }
@@ -425,7 +603,13 @@ fn add_gradients<S: Simd>(
         pairs.resize(width, 0.0);
         for from in 0..tags {
             for at in (0..tags).step_by(LANES) {
-                let sums = combine(simd, (&alpha[from..], width), tokens - 1, (&onward[width..], width), at);
+                let sums = combine(
+                    simd,
+                    (&alpha[from..], width),
+                    tokens - 1,
+                    (&onward[width..], width),
+                    at,
+                );
                 (sums * lanes(simd, &transitions.weights, from * width + at) * factor)
                     .store_slice(&mut pairs[at..at + LANES]);
             }
@@ -439,39 +623,48 @@ fn add_gradients<S: Simd>(
     for token in 1..tokens {
         own_weights(own_transitions, transitions, chain, token, false);
         for (from, to) in (0..tags).flat_map(|from| (0..tags).map(move |to| (from, to))) {
-            let pair =
-                alpha[(token - 1) * width + from] * own_transitions[from * width + to] * onward[token * width + to];
+            let pair = alpha[(token - 1) * width + from]
+                * own_transitions[from * width + to]
+                * onward[token * width + to];
             gradients.transitions[from * (tags + 1) + to] += (factor * pair) as f32;
-            gradients
-                .tables
-                .iter_mut()
-                .for_each(|tables| tables[(token * tags + from) * tags + to] += (factor * pair) as f32);
+            gradients.tables.iter_mut().for_each(|tables| {
+                tables[(token * tags + from) * tags + to] += (factor * pair) as f32
+            });
         }
     }
 }
 
-/// `best[t][j] = emit[t][j] + max_i (best[t-1][i] + transition[i][j])`, less the row's maximum to keep its precision.
+/// `best[t][j] = emit[t][j] + max_i (best[t-1][i] + transition[i][j])`, less the row's maximum to
+/// keep its precision.
 #[simd]
 fn best_scores<S: Simd>(simd: S, best: &mut Vec<f32>, transitions: &Transitions, chain: &Chain) {
-    let (tags, width, lanes) = (transitions.tags, transitions.width, S::f32s::LEN);
+    let tags = transitions.tags;
+    let width = transitions.width;
+    let lanes = S::f32s::LEN;
     let tokens = chain.emissions.len() / tags;
     best.resize(tokens * width, 0.0);
     for token in 0..tokens {
         let (earlier, row) = best.split_at_mut(token * width);
-        // In these loads, lanes past the last tag read the next row. Their transitions are minus infinity.
+        // In these loads, lanes past the last tag read the next row. Their transitions are minus
+        // infinity.
         for at in starts::<S>(tags) {
             let mut score = S::f32s::splat(simd, f32::NEG_INFINITY);
             if token == 0 {
                 score = load(simd, &transitions.scores, tags * width + at);
             }
-            for (from, &earlier) in earlier[token.saturating_sub(1) * width..].iter().take(tags).enumerate() {
+            for (from, &earlier) in earlier[token.saturating_sub(1) * width..]
+                .iter()
+                .take(tags)
+                .enumerate()
+            {
                 let mut step = load(simd, &transitions.scores, from * width + at);
                 if let Some(tables) = chain.tables {
                     step += load(simd, tables, (token * tags + from) * tags + at);
                 }
                 score = score.max(step + earlier);
             }
-            (score + load(simd, chain.emissions, token * tags + at)).store_slice(&mut row[at..at + lanes]);
+            (score + load(simd, chain.emissions, token * tags + at))
+                .store_slice(&mut row[at..at + lanes]);
         }
         let highest = highest_allowed(simd, row, transitions, chain, token);
         for at in starts::<S>(tags) {

@@ -6,8 +6,21 @@ use crate::device::{Grid, Launcher, Result, kernels};
 use crate::tape::{OnGpu, Var};
 
 fn dropout_arguments(gpu: &Launcher, dropout: Option<Dropout>) -> args::Dropout {
-    let Some(Dropout { keys, salt, threshold, scale }) = dropout else { return args::Dropout::zeroed() };
-    args::Dropout { keys: gpu.field(keys), salt, threshold, scale }
+    let Some(Dropout {
+        keys,
+        salt,
+        threshold,
+        scale,
+    }) = dropout
+    else {
+        return args::Dropout::zeroed();
+    };
+    args::Dropout {
+        keys: gpu.field(keys),
+        salt,
+        threshold,
+        scale,
+    }
 }
 
 impl OnGpu for Join {
@@ -27,18 +40,28 @@ impl OnGpu for Join {
                 width: part.columns.len() as i32,
             };
         }
-        // SAFETY: the parts' widths add up to the output's, and their ids are rows of their sources.
-        unsafe { gpu.launch(kernels::JOIN_FORWARD, Grid::over(gpu.elements(&self.output.value)), arguments) }
+        // SAFETY: the parts' widths add up to the output's, and their ids are rows of their
+        // sources.
+        unsafe {
+            gpu.launch(
+                kernels::JOIN_FORWARD,
+                Grid::over(gpu.elements(&self.output.value)),
+                arguments,
+            )
+        }
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
-        self.scatters().try_for_each(|(scatter, source)| scatter.launch(gpu, source))
+        self.scatters()
+            .try_for_each(|(scatter, source)| scatter.launch(gpu, source))
     }
 }
 
 impl Scatter<'_> {
     pub fn launch(&self, gpu: &Launcher, source: &Var) -> Result<()> {
-        let Some(sink) = source.sink() else { return Ok(()) };
+        let Some(sink) = source.sink() else {
+            return Ok(());
+        };
         if !sink.accumulate && !self.covers(source) {
             gpu.clear(sink.tensor)?;
         }
@@ -62,7 +85,11 @@ impl Scatter<'_> {
         };
         let inverse = index.inverse.expect("indices are invertible in training");
         let arguments = ScatterArgs {
-            ids: if source.touched().is_some() { 0 } else { gpu.field(inverse.ids) },
+            ids: if source.touched().is_some() {
+                0
+            } else {
+                gpu.field(inverse.ids)
+            },
             starts: gpu.field(inverse.starts),
             readers: gpu.field(inverse.readers),
             owners: self.owners.map_or(0, |owners| gpu.field(owners)),

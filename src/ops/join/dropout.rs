@@ -1,10 +1,12 @@
-//! Dropout from a counter-based generator, so that every device drops the same elements and none stores a mask.
+//! Dropout from a counter-based generator, so that every device drops the same elements and none
+//! stores a mask.
 
 use crate::device::Field;
 
 #[derive(Clone, Copy)]
 pub struct Dropout {
-    /// A random word for each row. Rows with the same key lose the same columns, which is variational dropout.
+    /// A random word for each row. Rows with the same key lose the same columns, which is
+    /// variational dropout.
     pub(super) keys: Field,
     pub(super) salt: u32,
     pub(super) threshold: u32,
@@ -22,14 +24,26 @@ pub fn mix(bits: u32) -> u32 {
 impl Dropout {
     /// `site` tells apart the places in a network that share `keys`. A rate of zero is no dropout.
     pub fn new(rate: f64, keys: Field, site: u32) -> Option<Dropout> {
-        let (threshold, scale) = ((rate * 2f64.powi(32)) as u32, (1.0 - rate).recip() as f32);
-        (rate > 0.0).then_some(Dropout { keys, salt: mix(site), threshold, scale })
+        let threshold = (rate * 2f64.powi(32)) as u32;
+        let scale = (1.0 - rate).recip() as f32;
+        (rate > 0.0).then_some(Dropout {
+            keys,
+            salt: mix(site),
+            threshold,
+            scale,
+        })
     }
 
     /// Zero for a dropped element, and `1 / (1 - rate)` for a kept one.
     #[inline(always)]
     pub(super) fn factor(&self, key: u32, column: usize) -> f32 {
-        let bits = mix(key.wrapping_add(self.salt).wrapping_add((column as u32).wrapping_mul(0x9e37_79b9)));
-        if bits >= self.threshold { self.scale } else { 0.0 }
+        let bits = mix(key
+            .wrapping_add(self.salt)
+            .wrapping_add((column as u32).wrapping_mul(0x9e37_79b9)));
+        if bits >= self.threshold {
+            self.scale
+        } else {
+            0.0
+        }
     }
 }

@@ -10,13 +10,26 @@ pub struct Embedding {
 
 impl Embedding {
     /// It starts within ± `range`.
-    pub fn new(parameters: &mut Parameters, name: &str, rows: impl Into<Axis>, size: usize, range: f64) -> Embedding {
-        Embedding { table: parameters.declare(Embedding::table(name, rows.into(), size, range)) }
+    pub fn new(
+        parameters: &mut Parameters,
+        name: &str,
+        rows: impl Into<Axis>,
+        size: usize,
+        range: f64,
+    ) -> Embedding {
+        Embedding {
+            table: parameters.declare(Embedding::table(name, rows.into(), size, range)),
+        }
     }
 
     /// The parameter alone, for a caller that has more to say of it.
     pub fn table(name: &str, rows: Axis, size: usize, range: f64) -> Parameter {
-        Parameter::new(format!("{name}.table"), [rows, size.into()], Role::Embedding, Init::Uniform(range))
+        Parameter::new(
+            format!("{name}.table"),
+            [rows, size.into()],
+            Role::Embedding,
+            Init::Uniform(range),
+        )
     }
 
     pub fn size(&self) -> usize {

@@ -27,23 +27,35 @@ pub struct Part {
 
 impl Part {
     pub fn whole(source: &Var) -> Part {
-        Part { source: source.clone(), columns: 0..source.columns(), index: None }
+        Part {
+            source: source.clone(),
+            columns: 0..source.columns(),
+            index: None,
+        }
     }
 
     pub fn lookup(table: &Var, index: Index) -> Part {
-        Part { index: Some(index), ..Part::whole(table) }
+        Part {
+            index: Some(index),
+            ..Part::whole(table)
+        }
     }
 
     /// The left and the right half of `source`, such as the two directions of an LSTM.
     pub fn halves(source: &Var) -> [Part; 2] {
         let half = source.columns() / 2;
-        [0..half, half..2 * half].map(|columns| Part { columns, ..Part::whole(source) })
+        [0..half, half..2 * half].map(|columns| Part {
+            columns,
+            ..Part::whole(source)
+        })
     }
 
     /// The row of the source that `row` reads, if any.
     #[inline]
     fn row(&self, batch: &Batch, row: usize) -> Option<usize> {
-        let id = self.index.map_or(row as u32, |index| batch.get(index.ids)[row]);
+        let id = self
+            .index
+            .map_or(row as u32, |index| batch.get(index.ids)[row]);
         (id != NO_ROW).then_some(id as usize)
     }
 }
@@ -57,14 +69,25 @@ struct Join {
 impl Join {
     /// Each part with its first column in the output.
     fn placed(&self) -> impl Iterator<Item = (usize, &Part)> {
-        self.parts.iter().scan(0, |next, part| Some((std::mem::replace(next, *next + part.columns.len()), part)))
+        self.parts.iter().scan(0, |next, part| {
+            Some((std::mem::replace(next, *next + part.columns.len()), part))
+        })
     }
 
     fn scatters(&self) -> impl Iterator<Item = (Scatter<'_>, &Var)> {
         self.placed().map(|(first, part)| {
             let whole = Scatter::whole(self.output.upstream());
             let columns = part.columns.clone();
-            (Scatter { first, columns, index: part.index, dropout: self.dropout, ..whole }, &part.source)
+            (
+                Scatter {
+                    first,
+                    columns,
+                    index: part.index,
+                    dropout: self.dropout,
+                    ..whole
+                },
+                &part.source,
+            )
         })
     }
 }
@@ -84,19 +107,35 @@ pub(super) struct Scatter<'a> {
 
 impl Scatter<'_> {
     pub fn whole(upstream: &Tensor) -> Scatter<'_> {
-        Scatter { upstream, first: 0, columns: 0..upstream.columns(), index: None, owners: None, dropout: None }
+        Scatter {
+            upstream,
+            first: 0,
+            columns: 0..upstream.columns(),
+            index: None,
+            owners: None,
+            dropout: None,
+        }
     }
 
-    /// Whether every element of the source's gradient is written, so that it needs no clearing first.
+    /// Whether every element of the source's gradient is written, so that it needs no clearing
+    /// first.
     fn covers(&self, source: &Var) -> bool {
-        self.columns.len() == source.columns() && (self.index.is_none() || source.touched().is_some())
+        self.columns.len() == source.columns()
+            && (self.index.is_none() || source.touched().is_some())
     }
 }
 
 pub fn join(tape: &mut Tape, parts: Vec<Part>, dropout: Option<Dropout>) -> Result<Var> {
-    assert!((1..=MOST_PARTS).contains(&parts.len()), "join: {} parts", parts.len());
+    assert!(
+        (1..=MOST_PARTS).contains(&parts.len()),
+        "join: {} parts",
+        parts.len()
+    );
     let rows_of = |part: &Part| part.index.map_or(part.source.rows(), |index| index.rows);
-    assert!(parts.iter().all(|part| rows_of(part) == rows_of(&parts[0])), "join: the parts differ in rows");
+    assert!(
+        parts.iter().all(|part| rows_of(part) == rows_of(&parts[0])),
+        "join: the parts differ in rows"
+    );
     if let ([only], None) = (parts.as_slice(), dropout)
         && only.index.is_none()
         && only.columns.len() == only.source.columns()
@@ -104,7 +143,14 @@ pub fn join(tape: &mut Tape, parts: Vec<Part>, dropout: Option<Dropout>) -> Resu
         return Ok(only.source.clone());
     }
     let mut node = tape.node(parts.iter().map(|part| &part.source));
-    let output = node.output(rows_of(&parts[0]), parts.iter().map(|part| part.columns.len()).sum())?;
-    node.record(Join { parts, dropout, output: output.clone() });
+    let output = node.output(
+        rows_of(&parts[0]),
+        parts.iter().map(|part| part.columns.len()).sum(),
+    )?;
+    node.record(Join {
+        parts,
+        dropout,
+        output: output.clone(),
+    });
     Ok(output)
 }

@@ -17,7 +17,12 @@ fn mean<S: Simd>(simd: S, row: &[f32]) -> f32 {
 
 /// Returns the row's moments.
 #[simd]
-fn normalise<S: Simd>(simd: S, output: &mut [f32], [input, gain, bias]: [&[f32]; 3], epsilon: f32) -> [f32; 2] {
+fn normalise<S: Simd>(
+    simd: S,
+    output: &mut [f32],
+    [input, gain, bias]: [&[f32]; 3],
+    epsilon: f32,
+) -> [f32; 2] {
     let mean = mean(simd, input);
     for (output, input) in output.iter_mut().zip(input) {
         *output = input - mean;
@@ -62,12 +67,23 @@ impl OnCpu for LayerNormOp {
         let mut output = self.output.value.write(batch);
         let mut moments = self.moments.write(batch);
         let rows = cpu.task_rows(input.len() / width, width);
-        let tasks = output.chunks_mut(rows * width).zip(input.chunks(rows * width));
-        cpu.each(tasks.zip(moments.as_chunks_mut().0.chunks_mut(rows)), |((output, input), moments)| {
-            for ((output, input), moments) in output.chunks_mut(width).zip(input.chunks(width)).zip(moments) {
-                *moments = dispatch!(cpu.level(), simd => normalise(simd, output, [input, gain, bias], self.epsilon));
-            }
-        });
+        let tasks = output
+            .chunks_mut(rows * width)
+            .zip(input.chunks(rows * width));
+        cpu.each(
+            tasks.zip(moments.as_chunks_mut().0.chunks_mut(rows)),
+            |((output, input), moments)| {
+                for ((output, input), moments) in output
+                    .chunks_mut(width)
+                    .zip(input.chunks(width))
+                    .zip(moments)
+                {
+                    *moments = dispatch!(cpu.level(), simd => {
+                        normalise(simd, output, [input, gain, bias], self.epsilon)
+                    });
+                }
+            },
+        );
     }
 
     fn backward(&mut self, cpu: &Cpu, batch: &Batch) {
@@ -82,13 +98,17 @@ impl OnCpu for LayerNormOp {
                 let mut scratch = vec![0.0; 2 * width];
                 for (row, sums) in (first..).zip(block.chunks_mut(width)) {
                     let operands = [&input[row * width..], gain, &upstream[row * width..]];
-                    dispatch!(cpu.level(), simd => add_input_gradient(simd, sums, operands, moments[row], &mut scratch));
+                    dispatch!(cpu.level(), simd => {
+                        add_input_gradient(simd, sums, operands, moments[row], &mut scratch)
+                    });
                 }
             });
         }
         if let Some(sink) = self.gain.sink() {
             let sums: &mut [f32] = &mut sink.sums(cpu, batch);
-            for ((input, upstream), [centre, scale]) in input.chunks(width).zip(upstream.chunks(width)).zip(moments) {
+            for ((input, upstream), [centre, scale]) in
+                input.chunks(width).zip(upstream.chunks(width)).zip(moments)
+            {
                 for ((sum, input), upstream) in sums.iter_mut().zip(input).zip(upstream) {
                     *sum += (input - centre) * scale * upstream;
                 }
@@ -96,7 +116,9 @@ impl OnCpu for LayerNormOp {
         }
         if let Some(sink) = self.bias.sink() {
             let sums: &mut [f32] = &mut sink.sums(cpu, batch);
-            upstream.chunks(width).for_each(|upstream| vector::add(sums, upstream));
+            upstream
+                .chunks(width)
+                .for_each(|upstream| vector::add(sums, upstream));
         }
     }
 }

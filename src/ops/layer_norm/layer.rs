@@ -14,9 +14,18 @@ impl LayerNorm {
     pub fn new(parameters: &mut Parameters, name: &str, width: usize, epsilon: f32) -> LayerNorm {
         let mut row = |part: &str, value| {
             let axes = [1.into(), width.into()];
-            parameters.declare(Parameter::new(format!("{name}.{part}"), axes, Role::Bias, Init::Constant(value)))
+            parameters.declare(Parameter::new(
+                format!("{name}.{part}"),
+                axes,
+                Role::Bias,
+                Init::Constant(value),
+            ))
         };
-        LayerNorm { gain: row("weight", 1.0), bias: row("bias", 0.0), epsilon }
+        LayerNorm {
+            gain: row("weight", 1.0),
+            bias: row("bias", 0.0),
+            epsilon,
+        }
     }
 
     pub fn forward(&self, tape: &mut Tape, input: &Var) -> Result<Var> {

@@ -24,7 +24,8 @@ impl LayerNormOp {
 
 impl OnReference for LayerNormOp {
     fn forward(&mut self, batch: &Batch) {
-        let output = self.normalised(batch).0 * self.gain.value.get(batch) + self.bias.value.get(batch);
+        let output =
+            self.normalised(batch).0 * self.gain.value.get(batch) + self.bias.value.get(batch);
         self.output.value.set(output.view());
     }
 
@@ -35,7 +36,8 @@ impl OnReference for LayerNormOp {
         let along = row_means(&(&d_normalised * &normalised));
         let d_input = (&d_normalised - row_means(&d_normalised) - &normalised * along) / deviations;
         self.input.add_gradient(batch, d_input);
-        self.gain.add_gradient(batch, column_sums(&(&upstream * normalised)));
+        self.gain
+            .add_gradient(batch, column_sums(&(&upstream * normalised)));
         self.bias.add_gradient(batch, column_sums(&upstream));
     }
 }

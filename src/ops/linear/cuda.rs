@@ -8,16 +8,20 @@ use crate::tape::{OnGpu, Var};
 const LEAST_PACKED_WORK: usize = 400_000_000;
 
 impl LinearOp {
-    /// The panels, if this step uses them. Tagging does at any size, so that a sentence's rounding is always the same.
+    /// The panels, if this step uses them. Tagging does at any size, so that a sentence's rounding
+    /// is always the same.
     fn used_panels(&self, gpu: &Launcher) -> Option<&LayerPanels> {
         let panels = self.panels.as_ref()?;
-        let (inputs, outputs) = (self.input.columns(), self.output.columns());
-        let pays = !gpu.may_split() || gpu.usual(self.input.rows()) * inputs * outputs >= LEAST_PACKED_WORK;
+        let inputs = self.input.columns();
+        let outputs = self.output.columns();
+        let pays = !gpu.may_split()
+            || gpu.usual(self.input.rows()) * inputs * outputs >= LEAST_PACKED_WORK;
         (gpu.choose(panels_site(&self.weight.value), &[0, 1], pays.into()) == 1).then_some(panels)
     }
 
     fn factors(&self, gpu: &Launcher) -> (Operand, Operand) {
-        let (input, weight) = (&self.input.value, &self.weight.value);
+        let input = &self.input.value;
+        let weight = &self.weight.value;
         match self.used_panels(gpu) {
             Some(panels) => panels.factors(gpu, input, weight),
             None => (Operand::of(gpu, input), Operand::of(gpu, weight)),
@@ -32,13 +36,22 @@ impl OnGpu for LinearOp {
         }
         let (input, weight) = self.factors(gpu);
         let extras = [self.bias.as_ref(), self.addend.as_ref()];
-        Gemm::forward(gpu, Operand::of(gpu, &self.output.value), input, weight, extras)
+        Gemm::forward(
+            gpu,
+            Operand::of(gpu, &self.output.value),
+            input,
+            weight,
+            extras,
+        )
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
         let (input, weight) = self.factors(gpu);
         let (upstream, unsummed_bias) = match self.used_panels(gpu) {
-            Some(panels) => (panels.pack_upstream(gpu, self.output.upstream(), self.bias.as_ref())?, None),
+            Some(panels) => (
+                panels.pack_upstream(gpu, self.output.upstream(), self.bias.as_ref())?,
+                None,
+            ),
             None => (Operand::of(gpu, self.output.upstream()), self.bias.as_ref()),
         };
         let weights = || Gemm::weight_gradients(gpu, input, upstream, &self.weight, unsummed_bias);
@@ -49,7 +62,15 @@ impl OnGpu for LinearOp {
         if let Some(addend) = &self.addend {
             Scatter::whole(self.output.upstream()).launch(gpu, addend)?;
         }
-        let Some(sink) = self.input.sink() else { return Ok(()) };
-        Gemm::input_gradient(gpu, Operand::of(gpu, sink.tensor), upstream, weight, sink.accumulate)
+        let Some(sink) = self.input.sink() else {
+            return Ok(());
+        };
+        Gemm::input_gradient(
+            gpu,
+            Operand::of(gpu, sink.tensor),
+            upstream,
+            weight,
+            sink.accumulate,
+        )
     }
 }

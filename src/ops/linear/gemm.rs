@@ -49,7 +49,11 @@ impl Operand {
     /// At most `count` rows, from `first` on.
     pub fn slice(self, first: usize, count: usize) -> Operand {
         let limit = (count as i32).min(self.rows.limit - first as i32);
-        let rows = Size { skip: first as i32, limit, ..self.rows };
+        let rows = Size {
+            skip: first as i32,
+            limit,
+            ..self.rows
+        };
         Operand {
             address: self.address + 4 * (first * self.stride) as u64,
             rows,
@@ -60,16 +64,26 @@ impl Operand {
 
     /// Whether a kernel may take its rows four floats at a time.
     fn is_aligned(&self) -> bool {
-        self.address.is_multiple_of(16) && self.stride.is_multiple_of(4) && self.step.is_multiple_of(4)
+        self.address.is_multiple_of(16)
+            && self.stride.is_multiple_of(4)
+            && self.step.is_multiple_of(4)
     }
 
     fn at(self, place: Place) -> Operand {
-        Operand { address: place.address, stride: place.stride, ..self }
+        Operand {
+            address: place.address,
+            stride: place.stride,
+            ..self
+        }
     }
 
     /// Equal runs of columns, one for each product.
     pub fn side_by_side(self, products: usize) -> Operand {
-        Operand { columns: self.columns / products, step: self.columns / products, ..self }
+        Operand {
+            columns: self.columns / products,
+            step: self.columns / products,
+            ..self
+        }
     }
 }
 
@@ -81,14 +95,23 @@ struct Depth {
 
 impl Depth {
     fn rows_of(operand: Operand) -> Depth {
-        Depth { size: operand.rows, usual: operand.usual_rows }
+        Depth {
+            size: operand.rows,
+            usual: operand.usual_rows,
+        }
     }
 }
 
-/// Where a product's tile is chosen. Its shape is `[m, k, n]`, with `None` for the rows of the batch.
+/// Where a product's tile is chosen. Its shape is `[m, k, n]`, with `None` for the rows of the
+/// batch.
 pub fn gemm_site(transposition: &str, shape: [Option<usize>; 3], has_panels: bool) -> String {
-    let shape = shape.map(|length| length.map_or("rows".into(), |length| length.to_string())).join(" x ");
-    format!("gemm {transposition} {shape}{}", if has_panels { " in panels" } else { "" })
+    let shape = shape
+        .map(|length| length.map_or("rows".into(), |length| length.to_string()))
+        .join(" x ");
+    format!(
+        "gemm {transposition} {shape}{}",
+        if has_panels { " in panels" } else { "" }
+    )
 }
 
 /// One launch of `kernels/gemm.cu`.
@@ -102,13 +125,21 @@ pub struct Gemm {
 }
 
 impl Gemm {
-    fn new(transposition: &'static str, out: Operand, left: Operand, right: Operand, depth: Depth) -> Gemm {
+    fn new(
+        transposition: &'static str,
+        out: Operand,
+        left: Operand,
+        right: Operand,
+        depth: Depth,
+    ) -> Gemm {
         let places = match transposition {
             "nn" => left.along_rows.zip(right.across_rows),
             "nt" => left.along_rows.zip(right.along_rows),
             _ => left.across_rows.zip(right.across_rows),
         };
-        let (left, right) = places.map_or((left, right), |places| (left.at(places.0), right.at(places.1)));
+        let (left, right) = places.map_or((left, right), |places| {
+            (left.at(places.0), right.at(places.1))
+        });
         let arguments = GemmArgs {
             left: left.address,
             right: right.address,
@@ -146,7 +177,8 @@ impl Gemm {
         extras: [Option<&Var>; 2],
     ) -> Result<()> {
         let mut gemm = Gemm::new("nn", out, input, weight, Depth::rows_of(weight));
-        [gemm.arguments.bias, gemm.arguments.addend] = extras.map(|extra| extra.map_or(0, |var| var.value.address()));
+        [gemm.arguments.bias, gemm.arguments.addend] =
+            extras.map(|extra| extra.map_or(0, |var| var.value.address()));
         gemm.launch(gpu, false)
     }
 
@@ -158,12 +190,17 @@ impl Gemm {
         weight: Operand,
         accumulate: bool,
     ) -> Result<()> {
-        let depth = Depth { size: gpu.size(Rows::Fixed(upstream.columns)), usual: upstream.columns };
+        let depth = Depth {
+            size: gpu.size(Rows::Fixed(upstream.columns)),
+            usual: upstream.columns,
+        };
         Gemm::new("nt", gradient, upstream, weight, depth).launch(gpu, accumulate)
     }
 
-    /// The weight's gradient is `inputᵀ × upstream`, and the bias's is the sum of the rows of `upstream`.
-    /// Where the weight is taller than `input` is wide, it is several weights, each with a product of its own.
+    /// The weight's gradient is `inputᵀ × upstream`, and the bias's is the sum of the rows of
+    /// `upstream`.
+    /// Where the weight is taller than `input` is wide, it is several weights, each with a product
+    /// of its own.
     pub fn weight_gradients(
         gpu: &Launcher,
         input: Operand,
@@ -171,13 +208,19 @@ impl Gemm {
         weight: &Var,
         bias: Option<&Var>,
     ) -> Result<()> {
-        let (weight_sink, bias_sink) = (weight.sink(), bias.and_then(Var::sink));
+        let weight_sink = weight.sink();
+        let bias_sink = bias.and_then(Var::sink);
         if weight_sink.is_none() && bias_sink.is_none() {
             return Ok(());
         }
         // Of a frozen weight's gradient, no rows are computed.
-        let (tensor, rows) = weight_sink.as_ref().map_or((&weight.value, 0), |sink| (sink.tensor, input.columns));
-        let out = Operand { step: input.columns * upstream.columns, ..Operand::of(gpu, tensor).slice(0, rows) };
+        let (tensor, rows) = weight_sink
+            .as_ref()
+            .map_or((&weight.value, 0), |sink| (sink.tensor, input.columns));
+        let out = Operand {
+            step: input.columns * upstream.columns,
+            ..Operand::of(gpu, tensor).slice(0, rows)
+        };
         let mut gemm = Gemm::new("tn", out, input, upstream, Depth::rows_of(input));
         gemm.arguments.products = (weight.value.height() / input.columns) as i32;
         if let Some(sink) = bias_sink {
@@ -191,17 +234,51 @@ impl Gemm {
         if accumulate {
             self.arguments.addend = self.arguments.out;
         }
-        let GemmArgs { m, k, n, products, column_sums, .. } = self.arguments;
-        let (columns, products) = (n as usize, products as usize);
-        let usual = Shape { rows: self.usual_rows, depth: self.usual_depth, columns, products };
-        let largest = Shape { rows: m.limit as usize, depth: k.limit as usize, columns, products };
+        let GemmArgs {
+            m,
+            k,
+            n,
+            products,
+            column_sums,
+            ..
+        } = self.arguments;
+        let columns = n as usize;
+        let products = products as usize;
+        let usual = Shape {
+            rows: self.usual_rows,
+            depth: self.usual_depth,
+            columns,
+            products,
+        };
+        let largest = Shape {
+            rows: m.limit as usize,
+            depth: k.limit as usize,
+            columns,
+            products,
+        };
 
-        let family = if self.has_panels { Family::panels(gpu.precision()) } else { Family::plain(gpu.precision()) };
+        let family = if self.has_panels {
+            Family::panels(gpu.precision())
+        } else {
+            Family::plain(gpu.precision())
+        };
         let fixed = |size: Size| (size.count == 0).then_some(size.limit as usize);
-        let site = gemm_site(self.transposition, [fixed(m), fixed(k), Some(columns)], self.has_panels);
+        let site = gemm_site(
+            self.transposition,
+            [fixed(m), fixed(k), Some(columns)],
+            self.has_panels,
+        );
         let untuned = match gpu.may_split() || m.count == 0 {
-            true => family.quickest_plan(usual, gpu.card().multiprocessors, gpu.may_split(), m.count != 0),
-            false => Plan { tile: family.tile_for_any_rows(columns), blocks_each: 0 },
+            true => family.quickest_plan(
+                usual,
+                gpu.card().multiprocessors,
+                gpu.may_split(),
+                m.count != 0,
+            ),
+            false => Plan {
+                tile: family.tile_for_any_rows(columns),
+                blocks_each: 0,
+            },
         };
         let tile = gpu.choose(site.clone(), &family.tile_sizes(), untuned.tile);
         if gpu.may_split() {
@@ -210,11 +287,17 @@ impl Gemm {
             self.arguments.split = gpu.split(blocks_each.min(Plan::most_blocks_each(tile)));
         }
 
-        let mut blocks = self.arguments.split.most_blocks(largest.tiles(tile), family.slices(largest));
+        let mut blocks = self
+            .arguments
+            .split
+            .most_blocks(largest.tiles(tile), family.slices(largest));
         if column_sums != 0 {
             blocks += columns.div_ceil(SUMMED_COLUMNS);
         }
-        let kernel = Kernel::named(&format!("gemm_{}_{}_{tile}", self.transposition, family.name));
+        let kernel = Kernel::named(&format!(
+            "gemm_{}_{}_{tile}",
+            self.transposition, family.name
+        ));
         // SAFETY: each operand describes its own tensor, and the ops check that their shapes agree.
         unsafe { gpu.launch(kernel, family.grid([blocks, 1, 1]), self.arguments) }
     }

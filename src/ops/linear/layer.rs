@@ -17,16 +17,40 @@ pub struct LinearVars {
 }
 
 impl Linear {
-    pub fn new(parameters: &mut Parameters, name: &str, inputs: usize, outputs: impl Into<Axis>) -> Linear {
+    pub fn new(
+        parameters: &mut Parameters,
+        name: &str,
+        inputs: usize,
+        outputs: impl Into<Axis>,
+    ) -> Linear {
         Linear::with_fan_in(parameters, name, inputs, outputs.into(), inputs)
     }
 
     /// It starts within ± the inverse root of `fan_in`.
-    pub fn with_fan_in(parameters: &mut Parameters, name: &str, inputs: usize, outputs: Axis, fan_in: usize) -> Linear {
+    pub fn with_fan_in(
+        parameters: &mut Parameters,
+        name: &str,
+        inputs: usize,
+        outputs: Axis,
+        fan_in: usize,
+    ) -> Linear {
         let init = Init::Uniform((fan_in as f64).sqrt().recip());
-        let weight = Parameter::new(format!("{name}.weight"), [inputs.into(), outputs], Role::Weight, init);
-        let bias = Parameter::new(format!("{name}.bias"), [1.into(), outputs], Role::Bias, init);
-        Linear { weight: parameters.declare(weight), bias: parameters.declare(bias) }
+        let weight = Parameter::new(
+            format!("{name}.weight"),
+            [inputs.into(), outputs],
+            Role::Weight,
+            init,
+        );
+        let bias = Parameter::new(
+            format!("{name}.bias"),
+            [1.into(), outputs],
+            Role::Bias,
+            init,
+        );
+        Linear {
+            weight: parameters.declare(weight),
+            bias: parameters.declare(bias),
+        }
     }
 
     pub fn outputs(&self) -> usize {
@@ -34,7 +58,10 @@ impl Linear {
     }
 
     pub fn vars(&self, tape: &mut Tape) -> Result<LinearVars> {
-        Ok(LinearVars { weight: self.weight.var(tape, None)?, bias: self.bias.var(tape, None)? })
+        Ok(LinearVars {
+            weight: self.weight.var(tape, None)?,
+            bias: self.bias.var(tape, None)?,
+        })
     }
 
     pub fn forward(&self, tape: &mut Tape, input: &Var) -> Result<Var> {

@@ -1,4 +1,5 @@
-//! `output = input × weight + bias + addend`, with `weight` of shape `[inputs, outputs]` and `bias` one row.
+//! `output = input × weight + bias + addend`, with `weight` of shape `[inputs, outputs]` and `bias`
+//! one row.
 
 mod cpu;
 mod cuda;
@@ -27,14 +28,29 @@ struct LinearOp {
     panels: Option<panels::LayerPanels>,
 }
 
-pub fn linear(tape: &mut Tape, input: &Var, weight: &Var, bias: Option<&Var>, addend: Option<&Var>) -> Result<Var> {
-    assert_eq!(input.columns(), weight.value.height(), "linear: the input's columns and the weight's rows");
+pub fn linear(
+    tape: &mut Tape,
+    input: &Var,
+    weight: &Var,
+    bias: Option<&Var>,
+    addend: Option<&Var>,
+) -> Result<Var> {
+    assert_eq!(
+        input.columns(),
+        weight.value.height(),
+        "linear: the input's columns and the weight's rows"
+    );
     for extra in bias.iter().chain(&addend) {
-        assert_eq!(extra.columns(), weight.columns(), "linear: the columns of the bias or addend, and of the weight");
+        assert_eq!(
+            extra.columns(),
+            weight.columns(),
+            "linear: the columns of the bias or addend, and of the weight"
+        );
     }
     let mut node = tape.node([input, weight].into_iter().chain(bias).chain(addend));
     let output = node.output(input.rows(), weight.columns())?;
-    let (bias, addend) = (bias.cloned(), addend.cloned());
+    let bias = bias.cloned();
+    let addend = addend.cloned();
     node.count(&[input.rows()], input.columns() * weight.columns());
     let panels = panels::LayerPanels::new(&mut node, input, weight, &output)?;
     node.record(LinearOp {

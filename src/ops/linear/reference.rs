@@ -6,7 +6,11 @@ use crate::tape::OnReference;
 
 impl OnReference for LinearOp {
     fn forward(&mut self, batch: &Batch) {
-        let mut output = self.input.value.get(batch).dot(&self.weight.value.get(batch));
+        let mut output = self
+            .input
+            .value
+            .get(batch)
+            .dot(&self.weight.value.get(batch));
         for extra in self.bias.iter().chain(&self.addend) {
             output += &extra.value.get(batch);
         }
@@ -15,8 +19,10 @@ impl OnReference for LinearOp {
 
     fn backward(&mut self, batch: &Batch) {
         let upstream = self.output.upstream().get(batch);
-        self.input.add_gradient(batch, upstream.dot(&self.weight.value.get(batch).t()));
-        self.weight.add_gradient(batch, self.input.value.get(batch).t().dot(&upstream));
+        self.input
+            .add_gradient(batch, upstream.dot(&self.weight.value.get(batch).t()));
+        self.weight
+            .add_gradient(batch, self.input.value.get(batch).t().dot(&upstream));
         if let Some(bias) = &self.bias {
             bias.add_gradient(batch, upstream.sum_axis(Axis(0)).insert_axis(Axis(0)));
         }

@@ -1,11 +1,13 @@
 //! Which tile a product takes on a GPU and how far it is split, unless it has been tuned.
 //!
-//! Times are estimates, in cycles of one multiprocessor. They come from counting the kernels' instructions.
+//! Times are estimates, in cycles of one multiprocessor. They come from counting the kernels'
+//! instructions.
 
 use bytemuck::Zeroable;
 
 use crate::device::args::{
-    F32_TILE_FLOATS, PANEL_ROWS, PANEL_TILE_FLOATS, SLICE_DEPTH, Split, TENSOR_TILE_FLOATS, TILE_THREADS,
+    F32_TILE_FLOATS, PANEL_ROWS, PANEL_TILE_FLOATS, SLICE_DEPTH, Split, TENSOR_TILE_FLOATS,
+    TILE_THREADS,
 };
 use crate::device::{Descriptor, Grid, Precision};
 
@@ -68,7 +70,12 @@ impl Family {
             Precision::F32 => (&[(128, 1.1), (64, 1.15), (32, 1.5)], F32_TILE_FLOATS),
             _ => (&[(128, 1.1), (64, 1.15), (32, 1.5)], TENSOR_TILE_FLOATS),
         };
-        Family { name: precision.name(), tiles, slice_depth: SLICE_DEPTH, shared_floats }
+        Family {
+            name: precision.name(),
+            tiles,
+            slice_depth: SLICE_DEPTH,
+            shared_floats,
+        }
     }
 
     /// Those of `kernels/gemm_panels.cu`.
@@ -77,7 +84,12 @@ impl Family {
             Precision::Bf16 => ("bf16_panels", &[(128, 0.08), (64, 0.16)]),
             _ => ("tf32_panels", &[(128, 0.16), (64, 0.32)]),
         };
-        Family { name, tiles, slice_depth: PANEL_ROWS, shared_floats: PANEL_TILE_FLOATS }
+        Family {
+            name,
+            tiles,
+            slice_depth: PANEL_ROWS,
+            shared_floats: PANEL_TILE_FLOATS,
+        }
     }
 
     pub fn tile_sizes(&self) -> Vec<usize> {
@@ -93,7 +105,10 @@ impl Family {
     }
 
     fn shares(&self, shape: Shape, plan: Plan, multiprocessors: usize) -> usize {
-        let split = Split { blocks: (plan.blocks_each * multiprocessors) as i32, ..Split::zeroed() };
+        let split = Split {
+            blocks: (plan.blocks_each * multiprocessors) as i32,
+            ..Split::zeroed()
+        };
         split.shares(shape.tiles(plan.tile), self.slices(shape))
     }
 
@@ -102,37 +117,76 @@ impl Family {
     }
 
     /// Until the busiest multiprocessor ends.
-    fn cycles(&self, shape: Shape, plan: Plan, multiply_add_cycles: f64, multiprocessors: usize) -> usize {
+    fn cycles(
+        &self,
+        shape: Shape,
+        plan: Plan,
+        multiply_add_cycles: f64,
+        multiprocessors: usize,
+    ) -> usize {
         let shares = self.shares(shape, plan, multiprocessors);
         let sums = plan.tile * plan.tile / TILE_THREADS;
         let multiply_adds = sums * self.slices(shape).div_ceil(shares) * self.slice_depth;
-        let of_block = START_CYCLES + sums * SUM_CYCLES + (multiply_adds as f64 * multiply_add_cycles) as usize;
-        let of_split = if shares > 1 { ARRIVAL_CYCLES + shares * sums * PARTIAL_CYCLES } else { 0 };
-        self.blocks(shape, plan, multiprocessors).div_ceil(multiprocessors) * of_block + of_split
+        let of_block = START_CYCLES
+            + sums * SUM_CYCLES
+            + (multiply_adds as f64 * multiply_add_cycles) as usize;
+        let of_split = if shares > 1 {
+            ARRIVAL_CYCLES + shares * sums * PARTIAL_CYCLES
+        } else {
+            0
+        };
+        self.blocks(shape, plan, multiprocessors)
+            .div_ceil(multiprocessors)
+            * of_block
+            + of_split
     }
 
-    /// Of the plans that give every multiprocessor a block, or else of all, the one that ends first.
-    pub fn quickest_plan(&self, usual: Shape, multiprocessors: usize, may_split: bool, rows_vary: bool) -> Plan {
+    /// Of the plans that give every multiprocessor a block, or else of all, the one that ends
+    /// first.
+    pub fn quickest_plan(
+        &self,
+        usual: Shape,
+        multiprocessors: usize,
+        may_split: bool,
+        rows_vary: bool,
+    ) -> Plan {
         let percents = if rows_vary { &SPREAD[..] } else { &[100] };
-        let batches = percents.iter().map(|percent| Shape { rows: (usual.rows * percent).div_ceil(100), ..usual });
+        let batches = percents.iter().map(|percent| Shape {
+            rows: (usual.rows * percent).div_ceil(100),
+            ..usual
+        });
         let mut ranked = Vec::new();
         for &(tile, multiply_add_cycles) in self.tiles {
-            for blocks_each in 0..=if may_split { Plan::most_blocks_each(tile) } else { 0 } {
+            for blocks_each in 0..=if may_split {
+                Plan::most_blocks_each(tile)
+            } else {
+                0
+            } {
                 let plan = Plan { tile, blocks_each };
-                let leaves_idle =
-                    batches.clone().any(|batch| self.blocks(batch, plan, multiprocessors) < multiprocessors);
-                let cycles =
-                    batches.clone().map(|batch| self.cycles(batch, plan, multiply_add_cycles, multiprocessors));
+                let leaves_idle = batches
+                    .clone()
+                    .any(|batch| self.blocks(batch, plan, multiprocessors) < multiprocessors);
+                let cycles = batches
+                    .clone()
+                    .map(|batch| self.cycles(batch, plan, multiply_add_cycles, multiprocessors));
                 ranked.push(((leaves_idle, cycles.sum::<usize>()), plan));
             }
         }
-        ranked.into_iter().min_by_key(|&(rank, _)| rank).expect("there are tiles").1
+        ranked
+            .into_iter()
+            .min_by_key(|&(rank, _)| rank)
+            .expect("there are tiles")
+            .1
     }
 
     /// Tiles sum in different orders, so tagging takes the same one for a batch of any size.
     pub fn tile_for_any_rows(&self, columns: usize) -> usize {
         let sizes = self.tile_sizes();
-        sizes.iter().copied().find(|tile| 4 * columns > 3 * tile).unwrap_or(sizes[sizes.len() - 1])
+        sizes
+            .iter()
+            .copied()
+            .find(|tile| 4 * columns > 3 * tile)
+            .unwrap_or(sizes[sizes.len() - 1])
     }
 }
 
@@ -158,14 +212,26 @@ mod tests {
     #[test]
     fn every_multiprocessor_gets_a_block() {
         let family = Family::plain(Precision::F32);
-        for (multiprocessors, [rows, inputs, outputs]) in LAYERS.iter().flat_map(|&layer| [(28, layer), (132, layer)]) {
-            for (rows_vary, [rows, depth, columns]) in
-                [(true, [rows, inputs, outputs]), (true, [rows, outputs, inputs]), (false, [inputs, rows, outputs])]
-            {
-                let shape = Shape { rows, depth, columns, products: 1 };
+        for (multiprocessors, [rows, inputs, outputs]) in
+            LAYERS.iter().flat_map(|&layer| [(28, layer), (132, layer)])
+        {
+            for (rows_vary, [rows, depth, columns]) in [
+                (true, [rows, inputs, outputs]),
+                (true, [rows, outputs, inputs]),
+                (false, [inputs, rows, outputs]),
+            ] {
+                let shape = Shape {
+                    rows,
+                    depth,
+                    columns,
+                    products: 1,
+                };
                 let plan = family.quickest_plan(shape, multiprocessors, true, rows_vary);
                 let blocks = family.blocks(shape, plan, multiprocessors);
-                assert!(blocks >= multiprocessors, "{shape:?} has {blocks} blocks for {multiprocessors}");
+                assert!(
+                    blocks >= multiprocessors,
+                    "{shape:?} has {blocks} blocks for {multiprocessors}"
+                );
             }
         }
     }

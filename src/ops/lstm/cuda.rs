@@ -31,8 +31,10 @@ fn pitch(hidden: usize) -> usize {
 
 impl Saved {
     pub fn new(node: &mut NewNode, input: &Var, over: Recurrence, hidden: usize) -> Result<Saved> {
-        let (sequences, directions) = (over.sequences, over.directions.count());
-        let (width, trained) = (directions * pitch(hidden), usize::from(node.has_backward()));
+        let sequences = over.sequences;
+        let directions = over.directions.count();
+        let width = directions * pitch(hidden);
+        let trained = usize::from(node.has_backward());
         let gate_gradients = match &input.gradient {
             Some(gradient) if over.lookup.is_none() => gradient.tensor.clone(),
             _ => node.gpu_scratch(sequences.rows, trained * input.columns())?,
@@ -68,7 +70,11 @@ impl LstmOp {
             out: self.output.value.address(),
             previous: self.gpu.previous.address(),
             cells: self.gpu.cells.address(),
-            gates: if self.output.gradient.is_some() { self.gpu.gates.address() } else { 0 },
+            gates: if self.output.gradient.is_some() {
+                self.gpu.gates.address()
+            } else {
+                0
+            },
             gate_gradients: self.gpu.gate_gradients.address(),
             carries: self.gpu.carries.address(),
             arrivals: self.gpu.arrivals.address(),
@@ -84,23 +90,46 @@ impl LstmOp {
 
     /// The kernel that takes all steps in one launch, if this card can hold the weights.
     fn on_chip(&self, gpu: &Launcher, pass: Pass) -> Result<Option<(Kernel<LstmArgs>, Grid)>> {
-        let Some(size) = ON_CHIP_SIZES.into_iter().find(|&size| size >= self.hidden && gpu.card().cooperative) else {
+        let Some(size) = ON_CHIP_SIZES
+            .into_iter()
+            .find(|&size| size >= self.hidden && gpu.card().cooperative)
+        else {
             return Ok(None);
         };
         let (kernel, shared) = match pass {
-            Pass::Forward => (format!("lstm_forward_{size}"), LSTM_TILE * (size + 4 * LSTM_THREADS)),
-            Pass::Backward => (format!("lstm_backward_{size}"), LSTM_TILE * (4 * size + LSTM_THREADS)),
+            Pass::Forward => (
+                format!("lstm_forward_{size}"),
+                LSTM_TILE * (size + 4 * LSTM_THREADS),
+            ),
+            Pass::Backward => (
+                format!("lstm_backward_{size}"),
+                LSTM_TILE * (4 * size + LSTM_THREADS),
+            ),
         };
         let kernel = Kernel::named(&kernel);
-        let (blocks, directions) = (self.hidden.div_ceil(LSTM_UNITS), self.over.directions.count());
+        let blocks = self.hidden.div_ceil(LSTM_UNITS);
+        let directions = self.over.directions.count();
         let resident = gpu.resident_blocks(kernel, LSTM_THREADS, shared)?;
         // The options are how many blocks share a multiprocessor, with 0 for a launch at each step.
         let most = resident / gpu.card().multiprocessors;
         let site = format!("lstm {pass:?} {directions} x {}", self.hidden).to_lowercase();
-        let sharing = gpu.choose(site, &(0..=most.min(3)).chain((most > 3).then_some(most)).collect::<Vec<_>>(), most);
+        let sharing = gpu.choose(
+            site,
+            &(0..=most.min(3))
+                .chain((most > 3).then_some(most))
+                .collect::<Vec<_>>(),
+            most,
+        );
         let resident_groups = sharing * gpu.card().multiprocessors / (blocks * directions);
-        let groups = gpu.capacity(self.over.sequences.count).div_ceil(LEAST_TILE).min(resident_groups).min(MOST_GROUPS);
-        let grid = Grid { cooperative: true, ..Grid::new([blocks, groups, directions], LSTM_THREADS).sharing(shared) };
+        let groups = gpu
+            .capacity(self.over.sequences.count)
+            .div_ceil(LEAST_TILE)
+            .min(resident_groups)
+            .min(MOST_GROUPS);
+        let grid = Grid {
+            cooperative: true,
+            ..Grid::new([blocks, groups, directions], LSTM_THREADS).sharing(shared)
+        };
         Ok((groups > 0).then_some((kernel, grid)))
     }
 
@@ -109,18 +138,36 @@ impl LstmOp {
             // SAFETY: `lstm` checked the shapes, and the saved tensors were made to fit.
             return unsafe { gpu.launch(kernel, grid, arguments) };
         }
-        let (count, steps) = (gpu.capacity(self.over.sequences.count), gpu.capacity(self.over.sequences.longest));
+        let count = gpu.capacity(self.over.sequences.count);
+        let steps = gpu.capacity(self.over.sequences.longest);
         let (kernel, columns) = match pass {
             Pass::Forward => ("lstm_step_forward", 4 * self.hidden),
             Pass::Backward => ("lstm_step_backward", self.hidden),
         };
         let kernel = Kernel::named(&format!("{kernel}_{}", gpu.precision().name()));
-        let blocks = [count.div_ceil(LSTM_STEP_TILE), columns.div_ceil(LSTM_STEP_TILE), self.over.directions.count()];
+        let blocks = [
+            count.div_ceil(LSTM_STEP_TILE),
+            columns.div_ceil(LSTM_STEP_TILE),
+            self.over.directions.count(),
+        ];
         let grid = Family::plain(gpu.precision()).grid(blocks);
         (0..steps).try_for_each(|step| {
-            let step = if pass == Pass::Forward { step } else { steps - 1 - step };
+            let step = if pass == Pass::Forward {
+                step
+            } else {
+                steps - 1 - step
+            };
             // SAFETY: as above.
-            unsafe { gpu.launch(kernel, grid, LstmArgs { step: step as i32, ..arguments }) }
+            unsafe {
+                gpu.launch(
+                    kernel,
+                    grid,
+                    LstmArgs {
+                        step: step as i32,
+                        ..arguments
+                    },
+                )
+            }
         })
     }
 }
@@ -131,18 +178,40 @@ impl OnGpu for LstmOp {
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
-        let direct = if self.over.lookup.is_none() { self.input.sink() } else { None };
-        assert!(direct.is_none_or(|sink| !sink.accumulate), "lstm: the input has another use");
+        let direct = if self.over.lookup.is_none() {
+            self.input.sink()
+        } else {
+            None
+        };
+        assert!(
+            direct.is_none_or(|sink| !sink.accumulate),
+            "lstm: the input has another use"
+        );
         let gradients = &self.gpu.gate_gradients;
-        self.recur(gpu, Pass::Backward, LstmArgs { out: self.output.upstream().address(), ..self.arguments(gpu) })?;
+        self.recur(
+            gpu,
+            Pass::Backward,
+            LstmArgs {
+                out: self.output.upstream().address(),
+                ..self.arguments(gpu)
+            },
+        )?;
 
-        let by_direction = |tensor| Operand::of(gpu, tensor).side_by_side(self.over.directions.count());
-        let (previous, upstream) =
-            (Operand { columns: self.hidden, ..by_direction(&self.gpu.previous) }, by_direction(gradients));
+        let by_direction =
+            |tensor| Operand::of(gpu, tensor).side_by_side(self.over.directions.count());
+        let previous = Operand {
+            columns: self.hidden,
+            ..by_direction(&self.gpu.previous)
+        };
+        let upstream = by_direction(gradients);
         gpu.on_side_stream(|| Gemm::weight_gradients(gpu, previous, upstream, &self.weight, None))?;
         match self.over.lookup {
             None => Ok(()),
-            index => Scatter { index, ..Scatter::whole(gradients) }.launch(gpu, &self.input),
+            index => Scatter {
+                index,
+                ..Scatter::whole(gradients)
+            }
+            .launch(gpu, &self.input),
         }
     }
 }

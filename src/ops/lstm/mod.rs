@@ -42,7 +42,8 @@ impl Directions {
 #[derive(Clone, Copy)]
 pub struct Recurrence {
     pub sequences: Segments,
-    /// With an index, the input is a table. On the CPU, sequences that begin with the same ids then share those steps.
+    /// With an index, the input is a table. On the CPU, sequences that begin with the same ids then
+    /// share those steps.
     pub lookup: Option<Index>,
     pub directions: Directions,
     /// A row for each sequence, with each direction's last state, in place of a row for each step.
@@ -52,11 +53,16 @@ pub struct Recurrence {
 impl Recurrence {
     /// The row that `direction` visits at `step`, of a sequence that lies in `rows`.
     fn row(&self, rows: &Range<usize>, direction: usize, step: usize) -> usize {
-        if self.directions.is_reversed(direction) { rows.end - 1 - step } else { rows.start + step }
+        if self.directions.is_reversed(direction) {
+            rows.end - 1 - step
+        } else {
+            rows.start + step
+        }
     }
 
     fn input_row(&self, batch: &Batch, row: usize) -> usize {
-        self.lookup.map_or(row, |index| batch.get(index.ids)[row] as usize)
+        self.lookup
+            .map_or(row, |index| batch.get(index.ids)[row] as usize)
     }
 }
 
@@ -74,10 +80,22 @@ struct LstmOp {
 pub fn lstm(tape: &mut Tape, input: &Var, weight: &Var, over: Recurrence) -> Result<Var> {
     let hidden = weight.columns() / 4;
     let width = over.directions.count() * hidden;
-    assert_eq!((input.columns(), weight.value.height()), (4 * width, width), "lstm: input columns and weight rows");
+    assert_eq!(
+        (input.columns(), weight.value.height()),
+        (4 * width, width),
+        "lstm: input columns and weight rows"
+    );
     let mut node = tape.node([input, weight]);
-    let output = node.output(if over.ends_only { over.sequences.count } else { over.sequences.rows }, width)?;
-    let (cpu, gpu) = (cpu::Workspace::default(), cuda::Saved::new(&mut node, input, over, hidden)?);
+    let output = node.output(
+        if over.ends_only {
+            over.sequences.count
+        } else {
+            over.sequences.rows
+        },
+        width,
+    )?;
+    let cpu = cpu::Workspace::default();
+    let gpu = cuda::Saved::new(&mut node, input, over, hidden)?;
     node.count(&[over.sequences.rows], 4 * hidden * width);
     node.record(LstmOp {
         input: input.clone(),

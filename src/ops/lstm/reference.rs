@@ -26,27 +26,49 @@ impl LstmOp {
 
     /// Every step of every sequence in one direction.
     fn unroll(&self, batch: &Batch, direction: usize) -> Vec<Vec<Step>> {
-        let (input, weight) = (self.input.value.get(batch), self.weight.value.get(batch));
+        let input = self.input.value.get(batch);
+        let weight = self.weight.value.get(batch);
         let weight = weight.slice(s![self.span(direction, 1), ..]);
         let unroll_one = |(sequence, rows): (usize, Range<usize>)| {
-            let (mut state, mut cell) = (Array1::zeros(self.hidden), Array1::zeros(self.hidden));
+            let mut state = Array1::zeros(self.hidden);
+            let mut cell = Array1::zeros(self.hidden);
             let take_step = |step| {
                 let row = self.over.row(&rows, direction, step);
                 let input_row = self.over.input_row(batch, row);
-                let sums = &input.slice(s![input_row, self.span(direction, 4)]) + &state.dot(&weight);
+                let sums =
+                    &input.slice(s![input_row, self.span(direction, 4)]) + &state.dot(&weight);
                 let gate = |number, squash| sums.slice(s![self.span(number, 1)]).mapv(squash);
-                let [i, f, g, o] =
-                    [gate(0, sigmoid as fn(f64) -> f64), gate(1, sigmoid), gate(2, f64::tanh), gate(3, sigmoid)];
-                let (previous_state, previous_cell) = (state.clone(), cell.clone());
+                let [i, f, g, o] = [
+                    gate(0, sigmoid as fn(f64) -> f64),
+                    gate(1, sigmoid),
+                    gate(2, f64::tanh),
+                    gate(3, sigmoid),
+                ];
+                let previous_state = state.clone();
+                let previous_cell = cell.clone();
                 cell = &f * &cell + &i * &g;
                 state = &o * &cell.tanh();
-                let output_row =
-                    if self.over.ends_only { (step + 1 == rows.len()).then_some(sequence) } else { Some(row) };
-                Step { input_row, output_row, gates: [i, f, g, o], previous_state, previous_cell, cell: cell.clone() }
+                let output_row = if self.over.ends_only {
+                    (step + 1 == rows.len()).then_some(sequence)
+                } else {
+                    Some(row)
+                };
+                Step {
+                    input_row,
+                    output_row,
+                    gates: [i, f, g, o],
+                    previous_state,
+                    previous_cell,
+                    cell: cell.clone(),
+                }
             };
             (0..rows.len()).map(take_step).collect()
         };
-        batch.ranges(self.over.sequences).enumerate().map(unroll_one).collect()
+        batch
+            .ranges(self.over.sequences)
+            .enumerate()
+            .map(unroll_one)
+            .collect()
     }
 }
 
@@ -56,7 +78,9 @@ impl OnReference for LstmOp {
         for direction in 0..self.over.directions.count() {
             for step in self.unroll(batch, direction).iter().flatten() {
                 if let Some(row) = step.output_row {
-                    output.slice_mut(s![row, self.span(direction, 1)]).assign(&(&step.gates[3] * &step.cell.tanh()));
+                    output
+                        .slice_mut(s![row, self.span(direction, 1)])
+                        .assign(&(&step.gates[3] * &step.cell.tanh()));
                 }
             }
         }
@@ -64,18 +88,21 @@ impl OnReference for LstmOp {
     }
 
     fn backward(&mut self, batch: &Batch) {
-        let (upstream, weight) = (self.output.upstream().get(batch), self.weight.value.get(batch));
+        let upstream = self.output.upstream().get(batch);
+        let weight = self.weight.value.get(batch);
         let mut input_gradient = Array2::zeros(self.input.value.get(batch).dim());
         let mut weight_gradient = Array2::zeros(weight.dim());
         for direction in 0..self.over.directions.count() {
             let units = self.span(direction, 1);
             for sequence in self.unroll(batch, direction) {
-                let (mut d_state, mut d_cell) = (Array1::<f64>::zeros(self.hidden), Array1::<f64>::zeros(self.hidden));
+                let mut d_state = Array1::<f64>::zeros(self.hidden);
+                let mut d_cell = Array1::<f64>::zeros(self.hidden);
                 for step in sequence.iter().rev() {
                     if let Some(row) = step.output_row {
                         d_state += &upstream.slice(s![row, units.clone()]);
                     }
-                    let ([i, f, g, o], squashed) = (&step.gates, step.cell.tanh());
+                    let [i, f, g, o] = &step.gates;
+                    let squashed = step.cell.tanh();
                     d_cell += &(&d_state * o * (1.0 - squashed.pow2()));
                     let d_sums = concatenate![
                         Axis(0),
@@ -84,7 +111,9 @@ impl OnReference for LstmOp {
                         &d_cell * i * (1.0 - g.pow2()),
                         &d_state * &squashed * o * (1.0 - o)
                     ];
-                    input_gradient.slice_mut(s![step.input_row, self.span(direction, 4)]).scaled_add(1.0, &d_sums);
+                    input_gradient
+                        .slice_mut(s![step.input_row, self.span(direction, 4)])
+                        .scaled_add(1.0, &d_sums);
                     for (unit, &state) in units.clone().zip(&step.previous_state) {
                         weight_gradient.row_mut(unit).scaled_add(state, &d_sums);
                     }

@@ -16,8 +16,13 @@ fn tanh<S: Simd>(simd: S, output: &mut [f32], input: &[f32]) {
 #[simd]
 fn highway<S: Simd>(simd: S, output: &mut [f32], input: &[f32], gates: &[f32]) {
     for at in starts::<S>(output.len()) {
-        let (input, transformed) = (load(simd, input, at), load(simd, gates, output.len() + at).max(0.0));
-        store::<S>(sigmoid(simd, load(simd, gates, at)).mul_add(transformed - input, input), output, at);
+        let input = load(simd, input, at);
+        let transformed = load(simd, gates, output.len() + at).max(0.0);
+        store::<S>(
+            sigmoid(simd, load(simd, gates, at)).mul_add(transformed - input, input),
+            output,
+            at,
+        );
     }
 }
 
@@ -30,68 +35,101 @@ fn highway_gradients<S: Simd>(
 ) {
     let (d_gate, d_transformed) = d_gates.split_at_mut(d_input.len());
     for at in starts::<S>(d_input.len()) {
-        let (gate, transformed) =
-            (sigmoid(simd, load(simd, gates, at)), load(simd, gates, d_input.len() + at).max(0.0));
+        let gate = sigmoid(simd, load(simd, gates, at));
+        let transformed = load(simd, gates, d_input.len() + at).max(0.0);
         let upstream = load(simd, upstream, at);
-        let (gated, carried) = (upstream * gate, upstream - upstream * gate);
-        store::<S>(carried * gate * (transformed - load(simd, input, at)), d_gate, at);
-        store::<S>(transformed.simd_gt(0.0).select(gated, transformed), d_transformed, at);
+        let gated = upstream * gate;
+        let carried = upstream - upstream * gate;
+        store::<S>(
+            carried * gate * (transformed - load(simd, input, at)),
+            d_gate,
+            at,
+        );
+        store::<S>(
+            transformed.simd_gt(0.0).select(gated, transformed),
+            d_transformed,
+            at,
+        );
         store::<S>(load(simd, d_input, at) + carried, d_input, at);
     }
 }
 
 impl OnCpu for Pointwise {
     fn forward(&mut self, cpu: &Cpu, batch: &Batch) {
-        let (columns, width) = (self.input.columns(), self.output.columns());
-        cpu.each_block(&mut self.output.value.write(batch), width, |first, block| {
-            let input = self.input.value.read(batch);
-            for (row, output) in (first..).zip(block.chunks_exact_mut(width)) {
-                let input = &input[row * columns..];
-                match &self.kind {
-                    Kind::Tanh => dispatch!(cpu.level(), simd => tanh(simd, output, input)),
-                    Kind::Highway { gates } => {
-                        let gates = &gates.value.read(batch)[2 * row * columns..];
-                        dispatch!(cpu.level(), simd => highway(simd, output, input, gates));
-                    }
-                    &Kind::Spread { heads } => {
-                        output.fill(0.0);
-                        output[own_columns(&self.input, heads, row)].copy_from_slice(&input[..columns]);
+        let columns = self.input.columns();
+        let width = self.output.columns();
+        cpu.each_block(
+            &mut self.output.value.write(batch),
+            width,
+            |first, block| {
+                let input = self.input.value.read(batch);
+                for (row, output) in (first..).zip(block.chunks_exact_mut(width)) {
+                    let input = &input[row * columns..];
+                    match &self.kind {
+                        Kind::Tanh => dispatch!(cpu.level(), simd => tanh(simd, output, input)),
+                        Kind::Highway { gates } => {
+                            let gates = &gates.value.read(batch)[2 * row * columns..];
+                            dispatch!(cpu.level(), simd => highway(simd, output, input, gates));
+                        }
+                        &Kind::Spread { heads } => {
+                            output.fill(0.0);
+                            output[own_columns(&self.input, heads, row)]
+                                .copy_from_slice(&input[..columns]);
+                        }
                     }
                 }
-            }
-        });
+            },
+        );
     }
 
     fn backward(&mut self, cpu: &Cpu, batch: &Batch) {
         let sink = self.input.sink().expect("it was given a gradient");
-        let (mut gradient, columns) = (sink.sums(cpu, batch), self.input.columns());
+        let mut gradient = sink.sums(cpu, batch);
+        let columns = self.input.columns();
         let upstream: &[f32] = &self.output.upstream().read(batch);
         match &self.kind {
             Kind::Tanh => {
-                for ((sum, upstream), output) in
-                    gradient.iter_mut().zip(upstream).zip(self.output.value.read(batch).iter())
+                for ((sum, upstream), output) in gradient
+                    .iter_mut()
+                    .zip(upstream)
+                    .zip(self.output.value.read(batch).iter())
                 {
                     *sum += upstream * (1.0 - output * output);
                 }
             }
             Kind::Highway { gates } => {
-                let mut d_gates = gates.sink().expect("it was given a gradient").tensor.write(batch);
-                let (input, gates): (&[f32], &[f32]) = (&self.input.value.read(batch), &gates.value.read(batch));
+                let mut d_gates = gates
+                    .sink()
+                    .expect("it was given a gradient")
+                    .tensor
+                    .write(batch);
+                let input: &[f32] = &self.input.value.read(batch);
+                let gates: &[f32] = &gates.value.read(batch);
                 let share = cpu.task_rows(gradient.len() / columns, columns) * columns;
                 cpu.each(
-                    gradient.chunks_mut(share).zip(d_gates.chunks_mut(2 * share)).enumerate(),
+                    gradient
+                        .chunks_mut(share)
+                        .zip(d_gates.chunks_mut(2 * share))
+                        .enumerate(),
                     |(task, (d_input, d_gates))| {
-                        let rows = d_input.chunks_exact_mut(columns).zip(d_gates.chunks_exact_mut(2 * columns));
-                        for (at, (d_input, d_gates)) in (task * share..).step_by(columns).zip(rows) {
+                        let rows = d_input
+                            .chunks_exact_mut(columns)
+                            .zip(d_gates.chunks_exact_mut(2 * columns));
+                        for (at, (d_input, d_gates)) in (task * share..).step_by(columns).zip(rows)
+                        {
                             let operands = [&upstream[at..], &input[at..], &gates[2 * at..]];
-                            dispatch!(cpu.level(), simd => highway_gradients(simd, d_input, d_gates, operands));
+                            dispatch!(cpu.level(), simd => {
+                                highway_gradients(simd, d_input, d_gates, operands)
+                            });
                         }
                     },
                 );
             }
             &Kind::Spread { heads } => {
-                for (row, (sums, upstream)) in
-                    gradient.chunks_exact_mut(columns).zip(upstream.chunks_exact(heads * columns)).enumerate()
+                for (row, (sums, upstream)) in gradient
+                    .chunks_exact_mut(columns)
+                    .zip(upstream.chunks_exact(heads * columns))
+                    .enumerate()
                 {
                     vector::add(sums, &upstream[own_columns(&self.input, heads, row)]);
                 }

@@ -12,12 +12,28 @@ impl Pointwise {
             Kind::Highway { gates } => ("highway", gates.value.address(), 0),
             &Kind::Spread { heads } => ("spread", 0, heads as i32),
         };
-        let (input, out) = (self.input.value.address(), self.output.value.address());
-        let (rows, columns) = (gpu.size(self.input.rows()), self.input.columns() as i32);
-        let arguments = PointwiseArgs { input, gates, out, rows, columns, heads, ..arguments };
+        let input = self.input.value.address();
+        let out = self.output.value.address();
+        let rows = gpu.size(self.input.rows());
+        let columns = self.input.columns() as i32;
+        let arguments = PointwiseArgs {
+            input,
+            gates,
+            out,
+            rows,
+            columns,
+            heads,
+            ..arguments
+        };
         let kernel = Kernel::named(&format!("{name}_{pass}"));
         // SAFETY: the output and the gates have the shapes that each kind asks of its input.
-        unsafe { gpu.launch(kernel, Grid::over(gpu.elements(&self.input.value)), arguments) }
+        unsafe {
+            gpu.launch(
+                kernel,
+                Grid::over(gpu.elements(&self.input.value)),
+                arguments,
+            )
+        }
     }
 }
 
@@ -29,15 +45,26 @@ impl OnGpu for Pointwise {
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
         let sink = self.input.sink().expect("it was given a gradient");
         let gate_gradient = match &self.kind {
-            Kind::Highway { gates } => gates.sink().expect("it was given a gradient").tensor.address(),
+            Kind::Highway { gates } => gates
+                .sink()
+                .expect("it was given a gradient")
+                .tensor
+                .address(),
             _ => 0,
         };
-        let (upstream, gradient, accumulate) =
-            (self.output.upstream().address(), sink.tensor.address(), sink.accumulate.into());
+        let upstream = self.output.upstream().address();
+        let gradient = sink.tensor.address();
+        let accumulate = sink.accumulate.into();
         self.launch(
             gpu,
             "backward",
-            PointwiseArgs { upstream, gradient, gate_gradient, accumulate, ..PointwiseArgs::zeroed() },
+            PointwiseArgs {
+                upstream,
+                gradient,
+                gate_gradient,
+                accumulate,
+                ..PointwiseArgs::zeroed()
+            },
         )
     }
 }

@@ -11,7 +11,9 @@ pub struct Highway {
 
 impl Highway {
     pub fn new(parameters: &mut Parameters, name: &str, width: usize) -> Highway {
-        Highway { gates: Linear::new(parameters, name, width, 2 * width) }
+        Highway {
+            gates: Linear::new(parameters, name, width, 2 * width),
+        }
     }
 
     pub fn forward(&self, tape: &mut Tape, input: &Var) -> Result<Var> {

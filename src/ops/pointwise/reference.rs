@@ -8,7 +8,10 @@ use crate::tape::{OnReference, Var};
 fn halves(gates: &Var, batch: &Batch) -> (Array2<f64>, Array2<f64>) {
     let gates = gates.value.get(batch);
     let (first, second) = gates.view().split_at(Axis(1), gates.ncols() / 2);
-    (first.mapv(|a| 1.0 / (1.0 + (-a).exp())), second.mapv(|b| b.max(0.0)))
+    (
+        first.mapv(|a| 1.0 / (1.0 + (-a).exp())),
+        second.mapv(|b| b.max(0.0)),
+    )
 }
 
 impl OnReference for Pointwise {
@@ -23,7 +26,9 @@ impl OnReference for Pointwise {
             &Kind::Spread { heads } => {
                 let mut output = Array2::zeros((input.nrows(), self.output.columns()));
                 for (row, values) in input.outer_iter().enumerate() {
-                    output.slice_mut(s![row, own_columns(&self.input, heads, row)]).assign(&values);
+                    output
+                        .slice_mut(s![row, own_columns(&self.input, heads, row)])
+                        .assign(&values);
                 }
                 output
             }
@@ -32,7 +37,8 @@ impl OnReference for Pointwise {
     }
 
     fn backward(&mut self, batch: &Batch) {
-        let (input, upstream) = (self.input.value.get(batch), self.output.upstream().get(batch));
+        let input = self.input.value.get(batch);
+        let upstream = self.output.upstream().get(batch);
         let gradient = match &self.kind {
             Kind::Tanh => upstream * (1.0 - input.tanh().pow2()),
             Kind::Highway { gates } => {

@@ -16,7 +16,13 @@ impl Pool {
             ..arguments
         };
         // SAFETY: the output has a row for each segment, whose rows or ids lie within the input.
-        unsafe { gpu.launch(kernel, Grid::over(gpu.elements(&self.output.value)), arguments) }
+        unsafe {
+            gpu.launch(
+                kernel,
+                Grid::over(gpu.elements(&self.output.value)),
+                arguments,
+            )
+        }
     }
 }
 
@@ -24,9 +30,14 @@ impl OnGpu for Pool {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         match self.kind {
             Kind::Max => self.launch(gpu, kernels::MAX_POOL_FORWARD, PoolArgs::zeroed()),
-            Kind::Bag(index) => {
-                self.launch(gpu, kernels::BAG_FORWARD, PoolArgs { ids: gpu.field(index.ids), ..PoolArgs::zeroed() })
-            }
+            Kind::Bag(index) => self.launch(
+                gpu,
+                kernels::BAG_FORWARD,
+                PoolArgs {
+                    ids: gpu.field(index.ids),
+                    ..PoolArgs::zeroed()
+                },
+            ),
         }
     }
 
@@ -34,11 +45,22 @@ impl OnGpu for Pool {
         if let Kind::Bag(index) = self.kind {
             return self.scatter(index).launch(gpu, &self.input);
         }
-        let Some(sink) = self.input.sink() else { return Ok(()) };
+        let Some(sink) = self.input.sink() else {
+            return Ok(());
+        };
         if !sink.accumulate {
             gpu.clear(sink.tensor)?;
         }
-        let (upstream, gradient) = (self.output.upstream().address(), sink.tensor.address());
-        self.launch(gpu, kernels::MAX_POOL_BACKWARD, PoolArgs { upstream, gradient, ..PoolArgs::zeroed() })
+        let upstream = self.output.upstream().address();
+        let gradient = sink.tensor.address();
+        self.launch(
+            gpu,
+            kernels::MAX_POOL_BACKWARD,
+            PoolArgs {
+                upstream,
+                gradient,
+                ..PoolArgs::zeroed()
+            },
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! A row for each segment: the maximum of its rows, or the sum of the rows of a table that it names.
+//! A row for each segment: the maximum of its rows, or the sum of the rows of a table that it
+//! names.
 
 mod cpu;
 mod cuda;
@@ -23,14 +24,23 @@ struct Pool {
 
 impl Pool {
     fn scatter(&self, index: Index) -> Scatter<'_> {
-        Scatter { index: Some(index), owners: self.segments.owners, ..Scatter::whole(self.output.upstream()) }
+        Scatter {
+            index: Some(index),
+            owners: self.segments.owners,
+            ..Scatter::whole(self.output.upstream())
+        }
     }
 }
 
 fn record(tape: &mut Tape, kind: Kind, input: &Var, segments: Bags) -> Result<Var> {
     let mut node = tape.node([input]);
     let output = node.output(segments.count, input.columns())?;
-    node.record(Pool { kind, input: input.clone(), segments, output: output.clone() });
+    node.record(Pool {
+        kind,
+        input: input.clone(),
+        segments,
+        output: output.clone(),
+    });
     Ok(output)
 }
 

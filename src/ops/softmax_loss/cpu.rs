@@ -9,21 +9,35 @@ use crate::tape::OnCpu;
 impl SoftmaxLoss {
     /// Leaves the probabilities of the rows from `first` on in the chunk, and writes their losses.
     fn forward_chunk(&self, cpu: &Cpu, batch: &Batch, first: usize) {
-        let (inputs, classes) = (self.input.columns(), self.weight.columns());
-        let (mut losses, mut chunk) = (self.losses.value.write(batch), self.chunk.write(batch));
+        let inputs = self.input.columns();
+        let classes = self.weight.columns();
+        let mut losses = self.losses.value.write(batch);
+        let mut chunk = self.chunk.write(batch);
         let rows = self.chunk.height().min(losses.len() - first);
-        let (scores, input) =
-            (&mut chunk[..rows * classes], &self.input.value.read(batch)[first * inputs..][..rows * inputs]);
-        let (weight, bias) = (self.weight.value.packed(cpu, 1), self.bias.value.read(batch));
-        cpu.matmul(matrix_mut(scores, classes), Start::Bias(&bias), matrix(input, inputs), Right::Packed(&weight[0]));
+        let scores = &mut chunk[..rows * classes];
+        let input = &self.input.value.read(batch)[first * inputs..][..rows * inputs];
+        let weight = self.weight.value.packed(cpu, 1);
+        let bias = self.bias.value.read(batch);
+        cpu.matmul(
+            matrix_mut(scores, classes),
+            Start::Bias(&bias),
+            matrix(input, inputs),
+            Right::Packed(&weight[0]),
+        );
         let share = cpu.task_rows(rows, classes);
         let targets = batch.get(self.targets)[first..].chunks(share);
         cpu.each(
-            scores.chunks_mut(share * classes).zip(losses[first..].chunks_mut(share)).zip(targets),
+            scores
+                .chunks_mut(share * classes)
+                .zip(losses[first..].chunks_mut(share))
+                .zip(targets),
             |((scores, losses), targets)| {
-                for ((scores, loss), &target) in scores.chunks_exact_mut(classes).zip(losses).zip(targets) {
+                for ((scores, loss), &target) in
+                    scores.chunks_exact_mut(classes).zip(losses).zip(targets)
+                {
                     let wanted = scores[target as usize];
-                    *loss = dispatch!(cpu.level(), simd => vector::softmax(simd, scores, 1.0)) - wanted;
+                    *loss =
+                        dispatch!(cpu.level(), simd => vector::softmax(simd, scores, 1.0)) - wanted;
                 }
             },
         );
@@ -38,8 +52,11 @@ impl OnCpu for SoftmaxLoss {
     }
 
     fn backward(&mut self, cpu: &Cpu, batch: &Batch) {
-        let (all_rows, inputs, classes) = (batch.size(self.input.rows()), self.input.columns(), self.weight.columns());
-        let (upstream, targets): (&[f32], _) = (&self.losses.upstream().read(batch), batch.get(self.targets));
+        let all_rows = batch.size(self.input.rows());
+        let inputs = self.input.columns();
+        let classes = self.weight.columns();
+        let upstream: &[f32] = &self.losses.upstream().read(batch);
+        let targets = batch.get(self.targets);
         let sink = self.input.sink();
         for first in (0..all_rows).step_by(self.chunk.height()) {
             if all_rows > self.chunk.height() {
@@ -48,15 +65,19 @@ impl OnCpu for SoftmaxLoss {
             let rows = self.chunk.height().min(all_rows - first);
             let d_scores = &mut self.chunk.write(batch)[..rows * classes];
             cpu.each_block(d_scores, classes, |within, block| {
-                dispatch!(cpu.level(), _ => for (row, d_scores) in (first + within..).zip(block.chunks_exact_mut(classes)) {
-                    d_scores[targets[row] as usize] -= 1.0;
-                    let factor = upstream[row];
-                    d_scores.iter_mut().for_each(|d_score| *d_score *= factor);
+                dispatch!(cpu.level(), _ => {
+                    for (row, d_scores) in (first + within..).zip(block.chunks_exact_mut(classes)) {
+                        d_scores[targets[row] as usize] -= 1.0;
+                        let factor = upstream[row];
+                        d_scores.iter_mut().for_each(|d_score| *d_score *= factor);
+                    }
                 });
             });
-            let (d_scores, span) = (matrix(d_scores, classes), first * inputs..(first + rows) * inputs);
+            let d_scores = matrix(d_scores, classes);
+            let span = first * inputs..(first + rows) * inputs;
             if let Some(sink) = &sink {
-                let (weight, mut gradient) = (self.weight.value.read(batch), sink.tensor.write(batch));
+                let weight = self.weight.value.read(batch);
+                let mut gradient = sink.tensor.write(batch);
                 let transposed = Right::Plain(matrix(&weight, classes).reversed_axes());
                 cpu.matmul(
                     matrix_mut(&mut gradient[span.clone()], inputs),
@@ -66,7 +87,14 @@ impl OnCpu for SoftmaxLoss {
                 );
             }
             let input = &self.input.value.read(batch)[span];
-            cpu_weight_gradients(cpu, batch, matrix(input, inputs), d_scores, &self.weight, Some(&self.bias));
+            cpu_weight_gradients(
+                cpu,
+                batch,
+                matrix(input, inputs),
+                d_scores,
+                &self.weight,
+                Some(&self.bias),
+            );
         }
     }
 }

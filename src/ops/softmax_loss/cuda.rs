@@ -13,12 +13,22 @@ impl SoftmaxLoss {
     fn operands(&self, gpu: &Launcher, first: usize) -> (Operand, Operand) {
         let input = Operand::of(gpu, &self.input.value).slice(first, self.chunk.height());
         let columns = self.weight.columns();
-        (input, Operand { rows: input.rows, usual_rows: input.usual_rows, columns, ..Operand::of(gpu, &self.chunk) })
+        (
+            input,
+            Operand {
+                rows: input.rows,
+                usual_rows: input.usual_rows,
+                columns,
+                ..Operand::of(gpu, &self.chunk)
+            },
+        )
     }
 
     fn arguments(&self, gpu: &Launcher, first: usize, losses: &Tensor) -> SoftmaxArgs {
-        let (scores, skipped) = (self.operands(gpu, first).1, 4 * first as u64);
-        let (targets, losses) = (gpu.field(self.targets) + skipped, losses.address() + skipped);
+        let scores = self.operands(gpu, first).1;
+        let skipped = 4 * first as u64;
+        let targets = gpu.field(self.targets) + skipped;
+        let losses = losses.address() + skipped;
         SoftmaxArgs {
             scores: scores.address,
             targets,
@@ -31,16 +41,29 @@ impl SoftmaxLoss {
 
     fn launch_chunk(&self, gpu: &Launcher, first: usize) -> Result<()> {
         let (input, scores) = self.operands(gpu, first);
-        Gemm::forward(gpu, scores, input, Operand::of(gpu, &self.weight.value), [Some(&self.bias), None])?;
+        Gemm::forward(
+            gpu,
+            scores,
+            input,
+            Operand::of(gpu, &self.weight.value),
+            [Some(&self.bias), None],
+        )?;
         let grid = Grid::new([scores.rows.limit as usize, 1, 1], BLOCK);
         // SAFETY: the chunk has these rows, and so have the targets and the losses from `first` on.
-        unsafe { gpu.launch(kernels::SOFTMAX_FORWARD, grid, self.arguments(gpu, first, &self.losses.value)) }
+        unsafe {
+            gpu.launch(
+                kernels::SOFTMAX_FORWARD,
+                grid,
+                self.arguments(gpu, first, &self.losses.value),
+            )
+        }
     }
 }
 
 impl OnGpu for SoftmaxLoss {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
-        self.firsts(gpu).try_for_each(|first| self.launch_chunk(gpu, first))
+        self.firsts(gpu)
+            .try_for_each(|first| self.launch_chunk(gpu, first))
     }
 
     fn backward(&mut self, gpu: &Launcher) -> Result<()> {
@@ -52,11 +75,23 @@ impl OnGpu for SoftmaxLoss {
             let (input, d_scores) = self.operands(gpu, first);
             let grid = Grid::over(d_scores.rows.limit as usize * d_scores.stride);
             // SAFETY: as in the forward pass.
-            unsafe { gpu.launch(kernels::SOFTMAX_BACKWARD, grid, self.arguments(gpu, first, self.losses.upstream())) }?;
+            unsafe {
+                gpu.launch(
+                    kernels::SOFTMAX_BACKWARD,
+                    grid,
+                    self.arguments(gpu, first, self.losses.upstream()),
+                )
+            }?;
             Gemm::weight_gradients(gpu, input, d_scores, &self.weight, Some(&self.bias))?;
             if let Some(sink) = &sink {
                 let gradient = Operand::of(gpu, sink.tensor).slice(first, self.chunk.height());
-                Gemm::input_gradient(gpu, gradient, d_scores, Operand::of(gpu, &self.weight.value), sink.accumulate)?;
+                Gemm::input_gradient(
+                    gpu,
+                    gradient,
+                    d_scores,
+                    Operand::of(gpu, &self.weight.value),
+                    sink.accumulate,
+                )?;
             }
         }
         Ok(())

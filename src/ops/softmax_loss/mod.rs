@@ -1,8 +1,8 @@
 //! A linear layer, a softmax over many classes and its cross-entropy, as one op:
 //! `loss[row] = -log softmax(input[row] × weight + bias)[target[row]]`.
 //!
-//! Scores exist for a chunk of rows at a time, so memory does not grow as rows × classes. Where there is more than
-//! one chunk, the backward pass computes them again.
+//! Scores exist for a chunk of rows at a time, so memory does not grow as rows × classes. Where
+//! there is more than one chunk, the backward pass computes them again.
 
 mod cpu;
 mod cuda;
@@ -21,13 +21,24 @@ struct SoftmaxLoss {
     bias: Var,
     targets: Field,
     losses: Var,
-    /// `[rows of a chunk, classes]`: scores, then probabilities, then gradients. On a GPU its rows are padded.
+    /// `[rows of a chunk, classes]`: scores, then probabilities, then gradients. On a GPU its rows
+    /// are padded.
     chunk: Tensor,
 }
 
-pub fn softmax_loss(tape: &mut Tape, input: &Var, weight: &Var, bias: &Var, targets: Field) -> Result<Var> {
+pub fn softmax_loss(
+    tape: &mut Tape,
+    input: &Var,
+    weight: &Var,
+    bias: &Var,
+    targets: Field,
+) -> Result<Var> {
     let classes = weight.columns();
-    assert_eq!((input.columns(), bias.columns()), (weight.value.height(), classes), "softmax_loss: the weight's shape");
+    assert_eq!(
+        (input.columns(), bias.columns()),
+        (weight.value.height(), classes),
+        "softmax_loss: the weight's shape"
+    );
     let (scores, stride) = match tape.device() {
         // Its products read rows four floats at a time.
         Device::Gpu(_) => (GPU_CHUNK_SCORES, classes.next_multiple_of(4)),
@@ -38,6 +49,13 @@ pub fn softmax_loss(tape: &mut Tape, input: &Var, weight: &Var, bias: &Var, targ
     let losses = node.output(input.rows(), 1)?;
     let [input, weight, bias] = [input, weight, bias].map(Var::clone);
     node.count(&[input.rows()], input.columns() * classes);
-    node.record(SoftmaxLoss { input, weight, bias, targets, losses: losses.clone(), chunk });
+    node.record(SoftmaxLoss {
+        input,
+        weight,
+        bias,
+        targets,
+        losses: losses.clone(),
+        chunk,
+    });
     Ok(losses)
 }

@@ -29,8 +29,14 @@ impl OnGpu for Optimizer {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         // The blocks set the order of the norm's sum, so they must not depend on the capacity.
         let elements = |var: &Var| gpu.usual(var.upstream().rows()) * var.columns();
-        let all: usize = self.slots.iter().map(|Slot { var, .. }| elements(var)).sum();
-        let of_block = all.div_ceil(BLOCKS_EACH * gpu.card().multiprocessors).max(1);
+        let all: usize = self
+            .slots
+            .iter()
+            .map(|Slot { var, .. }| elements(var))
+            .sum();
+        let of_block = all
+            .div_ceil(BLOCKS_EACH * gpu.card().multiprocessors)
+            .max(1);
         let of_block = of_block.next_multiple_of(UPDATED_AT_ONCE * BLOCK);
 
         // A launch's arguments hold only so many slots. Few models need a second one.
@@ -39,7 +45,15 @@ impl OnGpu for Optimizer {
         for slots in self.slots.chunks(MOST_SLOTS) {
             let mut arguments = self.arguments(gpu);
             let mut blocks = 0;
-            for (number, Slot { var, moments: [first, second], group }) in slots.iter().enumerate() {
+            for (
+                number,
+                Slot {
+                    var,
+                    moments: [first, second],
+                    group,
+                },
+            ) in slots.iter().enumerate()
+            {
                 blocks += elements(var).div_ceil(of_block).clamp(1, MOST_BLOCKS);
                 arguments.end_blocks[number] = blocks as i32;
                 arguments.slots[number] = args::Slot {
@@ -57,14 +71,36 @@ impl OnGpu for Optimizer {
             let grid = Grid::new([blocks, 1, 1], BLOCK);
             let squares = arguments.squares + 4 * square_count as u64;
             // SAFETY: `squares` has a float for each block that a slot may have.
-            unsafe { gpu.launch(kernels::GRADIENT_SQUARES, grid, UpdateArgs { squares, ..arguments }) }?;
+            unsafe {
+                gpu.launch(
+                    kernels::GRADIENT_SQUARES,
+                    grid,
+                    UpdateArgs {
+                        squares,
+                        ..arguments
+                    },
+                )
+            }?;
             square_count += blocks as i32;
             launches.push((grid, arguments));
         }
-        launches.into_iter().enumerate().try_for_each(|(number, (grid, arguments))| {
-            let norms = if number == 0 { self.norms.address() } else { 0 };
-            // SAFETY: the moments that the rule reads have the shapes of their parameters.
-            unsafe { gpu.launch(kernels::UPDATE_WEIGHTS, grid, UpdateArgs { norms, square_count, ..arguments }) }
-        })
+        launches
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(number, (grid, arguments))| {
+                let norms = if number == 0 { self.norms.address() } else { 0 };
+                // SAFETY: the moments that the rule reads have the shapes of their parameters.
+                unsafe {
+                    gpu.launch(
+                        kernels::UPDATE_WEIGHTS,
+                        grid,
+                        UpdateArgs {
+                            norms,
+                            square_count,
+                            ..arguments
+                        },
+                    )
+                }
+            })
     }
 }

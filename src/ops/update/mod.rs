@@ -1,9 +1,11 @@
 //! Gradient clipping and the optimiser's step, for every trainable tensor of a tape.
 //!
-//! Gradients are scaled so that their joint norm is at most `clip`. A step whose norm is not finite changes nothing.
-//! Embedding tables change only in the rows that the batch touched. Under Adam the other rows' moments stand still.
-//! Under SGD a row moves at once as far as momentum would have carried it: `gradient / (1 - momentum)`.
-//! Weight decay is decoupled from the gradient, which makes Adam AdamW: `weights *= 1 - rate × weight_decay`.
+//! Gradients are scaled so that their joint norm is at most `clip`. A step whose norm is not finite
+//! changes nothing. Embedding tables change only in the rows that the batch touched. Under Adam the
+//! other rows' moments stand still. Under SGD a row moves at once as far as momentum would have
+//! carried it: `gradient / (1 - momentum)`.
+//! Weight decay is decoupled from the gradient, which makes Adam AdamW:
+//! `weights *= 1 - rate × weight_decay`.
 
 mod cpu;
 mod cuda;
@@ -40,7 +42,10 @@ pub struct Group {
 
 impl Default for Group {
     fn default() -> Group {
-        Group { rate_factor: 1.0, weight_decay: 0.0 }
+        Group {
+            rate_factor: 1.0,
+            weight_decay: 0.0,
+        }
     }
 }
 
@@ -57,7 +62,8 @@ pub struct Slot {
 pub struct Optimizer {
     rule: Rule,
     clip: f64,
-    /// The step size, the inverse root of the second moment's bias correction, and the learning rate.
+    /// The step size, the inverse root of the second moment's bias correction, and the learning
+    /// rate.
     rates: Field,
     pub slots: Vec<Slot>,
     /// A running sum of the gradient's norms, which is no longer finite once a step was not.
@@ -75,28 +81,53 @@ impl Optimizer {
         };
         batch.set_floats(
             self.rates,
-            [(learning_rate / first) as f32, second.sqrt().recip() as f32, learning_rate as f32],
+            [
+                (learning_rate / first) as f32,
+                second.sqrt().recip() as f32,
+                learning_rate as f32,
+            ],
         );
     }
 
     /// The factor that clips gradients of this norm, unless the step must be left out.
     fn scale(&self, norm: f64) -> Option<f64> {
-        norm.is_finite().then(|| (self.clip / (norm + 1e-6)).min(1.0))
+        norm.is_finite()
+            .then(|| (self.clip / (norm + 1e-6)).min(1.0))
     }
 }
 
 /// Records the update of every parameter that the tape has so far. `clip` may be infinite.
-pub fn optimize(tape: &mut Tape, rule: Rule, clip: f64, group_of: impl Fn(&Tensor) -> Group) -> Result<Optimizer> {
+pub fn optimize(
+    tape: &mut Tape,
+    rule: Rule,
+    clip: f64,
+    group_of: impl Fn(&Tensor) -> Group,
+) -> Result<Optimizer> {
     let mut slots = Vec::new();
     for var in tape.trainable().to_vec() {
         let is_adam = matches!(rule, Rule::Adam);
-        let mut moment = |is_used: bool| tape.tensor(var.rows(), if is_used { var.columns() } else { 0 });
-        let moments = [moment(is_adam || var.touched().is_none())?, moment(is_adam)?];
-        slots.push(Slot { group: group_of(&var.value), var, moments });
+        let mut moment =
+            |is_used: bool| tape.tensor(var.rows(), if is_used { var.columns() } else { 0 });
+        let moments = [
+            moment(is_adam || var.touched().is_none())?,
+            moment(is_adam)?,
+        ];
+        slots.push(Slot {
+            group: group_of(&var.value),
+            var,
+            moments,
+        });
     }
     let norms = tape.tensor(Rows::Fixed(1), 1)?;
     let squares = tape.tensor(Rows::Fixed(slots.len()), cuda::MOST_BLOCKS)?;
-    let optimizer = Optimizer { rule, clip, rates: tape.layout.field(Rows::Fixed(1), 3), slots, norms, squares };
+    let optimizer = Optimizer {
+        rule,
+        clip,
+        rates: tape.layout.field(Rows::Fixed(1), 3),
+        slots,
+        norms,
+        squares,
+    };
     tape.record_update(optimizer.clone());
     Ok(optimizer)
 }

@@ -6,8 +6,8 @@
 //! overlap(a, b) = Σ_c g(n[a][c], n[b][c]) + g(n[c][a], n[c][b]).
 //! ```
 //!
-//! g is zero when either count is, so a change to one count touches only the clusters that share that context. That
-//! is what makes a step cost far less than the square of the number of clusters.
+//! g is zero when either count is, so a change to one count touches only the clusters that share
+//! that context. That is what makes a step cost far less than the square of the number of clusters.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,11 @@ const WIDTH: usize = u64::BITS as usize;
 static SMALL: LazyLock<Vec<f64>> = LazyLock::new(|| (0..1 << 16).map(exact).collect());
 
 fn exact(x: u64) -> f64 {
-    if x == 0 { 0.0 } else { x as f64 * (x as f64).ln() }
+    if x == 0 {
+        0.0
+    } else {
+        x as f64 * (x as f64).ln()
+    }
 }
 
 /// x ln x, from a table where x is small.
@@ -42,8 +46,8 @@ struct Counts {
     values: [u64; WIDTH],
 }
 
-/// Everything about 64 clusters. Stripes take the same changes in the same order and share nothing, so they run on any
-/// number of threads with the same result.
+/// Everything about 64 clusters. Stripes take the same changes in the same order and share nothing,
+/// so they run on any number of threads with the same result.
 #[derive(Clone)]
 struct Shard {
     /// [side][context]: side 0 has the shard's clusters first in the bigram, and side 1 second.
@@ -56,8 +60,17 @@ pub struct Overlap(Vec<Shard>);
 
 impl Overlap {
     pub fn new(slots: usize) -> Self {
-        let counts = vec![Counts { present: 0, values: [0; WIDTH] }; slots];
-        let shard = Shard { counts: [counts.clone(), counts], halves: vec![[0.0; WIDTH]; slots] };
+        let counts = vec![
+            Counts {
+                present: 0,
+                values: [0; WIDTH]
+            };
+            slots
+        ];
+        let shard = Shard {
+            counts: [counts.clone(), counts],
+            halves: vec![[0.0; WIDTH]; slots],
+        };
         Self(vec![shard; slots.div_ceil(WIDTH)])
     }
 
@@ -72,35 +85,44 @@ impl Overlap {
         self.0[b / WIDTH].halves[a][b % WIDTH] + self.0[a / WIDTH].halves[b][a % WIDTH]
     }
 
-    /// Applies `changes` in order. If they empty a slot, name it as `emptied`: its overlaps are then simply zeroed.
+    /// Applies `changes` in order. If they empty a slot, name it as `emptied`: its overlaps are
+    /// then simply zeroed.
     pub fn apply(&mut self, changes: &[Change], emptied: Option<usize>) {
         let f = x_ln_x();
-        self.0.par_iter_mut().enumerate().for_each(|(index, shard)| {
-            let lane_of = |slot: usize| (slot / WIDTH == index).then_some(slot % WIDTH);
-            for &Change { bigram, old, new } in changes {
-                let alone = f(new) - f(old);
-                for side in 0..2 {
-                    let (cluster, counts) = (bigram[side], &mut shard.counts[side][bigram[1 - side]]);
-                    let mut others = counts.present;
-                    if let Some(lane) = lane_of(cluster) {
-                        others &= !(1 << lane);
-                        counts.values[lane] = new;
-                        counts.present = others | u64::from(new != 0) << lane;
-                    }
-                    let halves = &mut shard.halves[cluster];
-                    while others != 0 && Some(cluster) != emptied {
-                        let lane = others.trailing_zeros() as usize % WIDTH;
-                        halves[lane] += f(new + counts.values[lane]) - f(old + counts.values[lane]) - alone;
-                        others &= others - 1;
+        self.0
+            .par_iter_mut()
+            .enumerate()
+            .for_each(|(index, shard)| {
+                let lane_of = |slot: usize| (slot / WIDTH == index).then_some(slot % WIDTH);
+                for &Change { bigram, old, new } in changes {
+                    let alone = f(new) - f(old);
+                    for side in 0..2 {
+                        let cluster = bigram[side];
+                        let counts = &mut shard.counts[side][bigram[1 - side]];
+                        let mut others = counts.present;
+                        if let Some(lane) = lane_of(cluster) {
+                            others &= !(1 << lane);
+                            counts.values[lane] = new;
+                            counts.present = others | u64::from(new != 0) << lane;
+                        }
+                        let halves = &mut shard.halves[cluster];
+                        while others != 0 && Some(cluster) != emptied {
+                            let lane = others.trailing_zeros() as usize % WIDTH;
+                            halves[lane] +=
+                                f(new + counts.values[lane]) - f(old + counts.values[lane]) - alone;
+                            others &= others - 1;
+                        }
                     }
                 }
-            }
-            if let Some(slot) = emptied {
-                shard.halves[slot] = [0.0; WIDTH];
-                if let Some(lane) = lane_of(slot) {
-                    shard.halves.iter_mut().for_each(|halves| halves[lane] = 0.0);
+                if let Some(slot) = emptied {
+                    shard.halves[slot] = [0.0; WIDTH];
+                    if let Some(lane) = lane_of(slot) {
+                        shard
+                            .halves
+                            .iter_mut()
+                            .for_each(|halves| halves[lane] = 0.0);
+                    }
                 }
-            }
-        });
+            });
     }
 }

@@ -25,8 +25,8 @@ pub struct Model<'a> {
     pub sigmoid: SigmoidTable,
 }
 
-/// The input rows that make up each word. Only buckets that some word uses get a row, which spares the time and the
-/// memory of the millions that training would never touch.
+/// The input rows that make up each word. Only buckets that some word uses get a row, which spares
+/// the time and the memory of the millions that training would never touch.
 pub struct Subwords {
     rows: Vec<u32>,
     of_word: Vec<Range<usize>>,
@@ -36,12 +36,21 @@ pub struct Subwords {
 
 impl Subwords {
     pub fn new(text: &Text, hashing: Option<NGramHashing>) -> Self {
-        let mut parts = Self { rows: Vec::new(), of_word: Vec::new(), buckets: IndexSet::default() };
+        let mut parts = Self {
+            rows: Vec::new(),
+            of_word: Vec::new(),
+            buckets: IndexSet::default(),
+        };
         for (own_row, word) in text.words().iter().enumerate() {
             let start = parts.rows.len();
             parts.rows.push(own_row as u32);
-            for bucket in hashing.iter().flat_map(|hashing| hashing.buckets_of(word.as_bytes())) {
-                parts.rows.push((text.words().len() + parts.buckets.insert_full(bucket).0) as u32);
+            for bucket in hashing
+                .iter()
+                .flat_map(|hashing| hashing.buckets_of(word.as_bytes()))
+            {
+                parts
+                    .rows
+                    .push((text.words().len() + parts.buckets.insert_full(bucket).0) as u32);
             }
             parts.of_word.push(start..parts.rows.len());
         }

@@ -19,7 +19,13 @@ impl Settings {
     /// At word level, fastText's own defaults. A single character has no n-grams to share.
     pub fn new(level: Level) -> Self {
         Self {
-            descent: Descent { dimensions: level.choose(100, 64), window: 5, epochs: 5, learning_rate: 0.05, seed: 0 },
+            descent: Descent {
+                dimensions: level.choose(100, 64),
+                window: 5,
+                epochs: 5,
+                learning_rate: 0.05,
+                seed: 0,
+            },
             architecture: Architecture::SkipGram,
             negatives: 5,
             subsample: level.choose(1e-4, 1e-3),
@@ -30,8 +36,16 @@ impl Settings {
     /// SdfastText, which also sets the least count of a word to [`Self::SINDHI_MIN_COUNT`].
     pub fn sindhi(level: Level) -> Self {
         let usual = Self::new(level);
-        let ngrams = usual.ngrams.map(|hashing| NGramHashing { longest: 10, ..hashing });
-        Self { descent: Descent::sindhi(level), negatives: 20, ngrams, ..usual }
+        let ngrams = usual.ngrams.map(|hashing| NGramHashing {
+            longest: 10,
+            ..hashing
+        });
+        Self {
+            descent: Descent::sindhi(level),
+            negatives: 20,
+            ngrams,
+            ..usual
+        }
     }
 
     pub const SINDHI_MIN_COUNT: u64 = 3;

@@ -1,8 +1,9 @@
 //! One thread's training on one chunk of text.
 //!
-//! fastText adds each gradient, undivided, to every row that makes up a word, so their mean moves by that same
-//! gradient. A word's rows are therefore read once, followed in a private copy through all the predictions that it
-//! takes part in, and written once, instead of being read and written for each prediction.
+//! fastText adds each gradient, undivided, to every row that makes up a word, so their mean moves
+//! by that same gradient. A word's rows are therefore read once, followed in a private copy through
+//! all the predictions that it takes part in, and written once, instead of being read and written
+//! for each prediction.
 
 use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
@@ -27,7 +28,8 @@ struct Worker<'a, S> {
     model: &'a Model<'a>,
     rate: f32,
     random: fastrand::Rng,
-    /// The output rows of the coming predictions, in groups of the right word and then its negatives.
+    /// The output rows of the coming predictions, in groups of the right word and then its
+    /// negatives.
     targets: Vec<&'a [Line]>,
     /// The step size for each row of a group.
     steps: Vec<f32>,
@@ -36,7 +38,8 @@ struct Worker<'a, S> {
 
 #[simd]
 pub fn train<S: Simd>(simd: S, model: &Model, text: &Text, step: Step) -> Loss {
-    let (settings, descent) = (model.settings, &model.settings.descent);
+    let settings = model.settings;
+    let descent = &model.settings.descent;
     let mut worker = Worker {
         simd,
         model,
@@ -46,14 +49,24 @@ pub fn train<S: Simd>(simd: S, model: &Model, text: &Text, step: Step) -> Loss {
         steps: vec![0.0; settings.negatives + 1],
         loss: Loss::default(),
     };
-    let new_copy = || LocalWord { mean: scratch_row(descent.dimensions), pending: scratch_row(descent.dimensions) };
+    let new_copy = || LocalWord {
+        mean: scratch_row(descent.dimensions),
+        pending: scratch_row(descent.dimensions),
+    };
     let own = new_copy();
-    let ring: Vec<_> = std::iter::repeat_with(new_copy).take((2 * descent.window + 1).next_power_of_two()).collect();
+    let ring: Vec<_> = std::iter::repeat_with(new_copy)
+        .take((2 * descent.window + 1).next_power_of_two())
+        .collect();
     let mut words = Vec::new();
     for sentence in text.sentences(step.chunk) {
         words.clear();
         // A rare word has no entry in `keep`.
-        let mut is_kept = |word: u32| model.keep.get(word as usize).is_some_and(|&keep| worker.random.f32() < keep);
+        let mut is_kept = |word: u32| {
+            model
+                .keep
+                .get(word as usize)
+                .is_some_and(|&keep| worker.random.f32() < keep)
+        };
         words.extend(sentence.iter().filter(|&&word| is_kept(word)));
         match settings.architecture {
             _ if words.len() < 2 => {}
@@ -87,10 +100,12 @@ impl<S: Simd> Worker<'_, S> {
         }
     }
 
-    /// The mean of all the rows of the words around a word predicts it. `ring` holds the words within reach.
+    /// The mean of all the rows of the words around a word predicts it. `ring` holds the words
+    /// within reach.
     #[inline(always)]
     fn cbow(&mut self, words: &[u32], bag: &LocalWord, ring: &[LocalWord]) {
-        let (model, window) = (self.model, self.model.settings.descent.window);
+        let model = self.model;
+        let window = self.model.settings.descent.window;
         let held = |position: usize| &ring[position & (ring.len() - 1)];
         let size = |position: usize| model.parts.of(words[position]).len() as f32;
         for (position, &word) in words.iter().enumerate().take(window) {
@@ -120,16 +135,26 @@ impl<S: Simd> Worker<'_, S> {
                 self.release(words[leaving], held(leaving));
             }
         }
-        for (position, &word) in words.iter().enumerate().skip(words.len().saturating_sub(window)) {
+        for (position, &word) in words
+            .iter()
+            .enumerate()
+            .skip(words.len().saturating_sub(window))
+        {
             self.release(word, held(position));
         }
     }
 
-    /// The positions around `position`, to a reach drawn at random so that near words count for more.
+    /// The positions around `position`, to a reach drawn at random so that near words count for
+    /// more.
     #[inline(always)]
-    fn context(&mut self, position: usize, length: usize) -> impl Iterator<Item = usize> + Clone + use<S> {
+    fn context(
+        &mut self,
+        position: usize,
+        length: usize,
+    ) -> impl Iterator<Item = usize> + Clone + use<S> {
         let reach = self.random.usize(1..=self.model.settings.descent.window);
-        (position.saturating_sub(reach)..position).chain(position + 1..length.min(position + reach + 1))
+        (position.saturating_sub(reach)..position)
+            .chain(position + 1..length.min(position + reach + 1))
     }
 
     #[inline(always)]
@@ -164,7 +189,12 @@ impl<S: Simd> Worker<'_, S> {
         clear(&copy.mean);
         clear(&copy.pending);
         for &row in rows {
-            add_scaled(self.simd, &copy.mean, 1.0 / rows.len() as f32, self.model.input.row(row));
+            add_scaled(
+                self.simd,
+                &copy.mean,
+                1.0 / rows.len() as f32,
+                self.model.input.row(row),
+            );
         }
     }
 
@@ -175,11 +205,14 @@ impl<S: Simd> Worker<'_, S> {
         }
     }
 
-    /// A step down  -ln σ(input · right) - Σ ln σ(-input · wrong),  for the group that starts at `first`.
+    /// A step down  -ln σ(input · right) - Σ ln σ(-input · wrong),  for the group that starts at
+    /// `first`.
     #[inline(always)]
     fn predict(&mut self, first: usize, input: &LocalWord) {
-        let (simd, rows) = (self.simd, &self.targets[first..][..self.steps.len()]);
-        let (mut sign, mut loss) = (-1.0, 0.0);
+        let simd = self.simd;
+        let rows = &self.targets[first..][..self.steps.len()];
+        let mut sign = -1.0;
+        let mut loss = 0.0;
         for (step, row) in self.steps.iter_mut().zip(rows) {
             let (error, cost) = self.model.sigmoid.at(sign * dot(simd, &input.mean, row));
             *step = -sign * self.rate * error;
@@ -189,7 +222,8 @@ impl<S: Simd> Worker<'_, S> {
         self.loss.sum += f64::from(loss);
         self.loss.terms += 1;
         for (column, (mean, pending)) in input.mean.iter().zip(&input.pending).enumerate() {
-            let (hidden, mut gradient) = (mean.load(simd), f32x16::splat(simd, 0.0));
+            let hidden = mean.load(simd);
+            let mut gradient = f32x16::splat(simd, 0.0);
             for (&step, row) in self.steps.iter().zip(rows) {
                 let weights = row[column].load(simd);
                 gradient = weights.mul_add(step, gradient);

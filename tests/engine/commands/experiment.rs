@@ -6,7 +6,11 @@ use super::Folder;
 use crate::repository;
 
 fn records(folder: &Folder) -> Vec<HashMap<String, String>> {
-    csv::Reader::from_path(folder.path("out/results.csv")).unwrap().deserialize().map(Result::unwrap).collect()
+    csv::Reader::from_path(folder.path("out/results.csv"))
+        .unwrap()
+        .deserialize()
+        .map(Result::unwrap)
+        .collect()
 }
 
 #[test]
@@ -24,20 +28,27 @@ fn a_grid_is_chosen_on_dev_and_is_not_run_twice() {
     folder.write("grid.toml", file);
     let table = folder.succeed("experiment grid.toml --out out").0;
     assert!(
-        table.contains(r"=\<b\>\|plain") && table.contains("needs --value clusters") && table.contains(" ± "),
+        table.contains(r"=\<b\>\|plain")
+            && table.contains("needs --value clusters")
+            && table.contains(" ± "),
         "{table}"
     );
     let first = records(&folder);
     assert_eq!(
-        [&first[0]["model"], &first[0]["test_f1"], &first[1]["chosen"], &first[1]["runs"]],
+        [
+            &first[0]["model"],
+            &first[0]["test_f1"],
+            &first[1]["chosen"],
+            &first[1]["runs"]
+        ],
         ["'=<b>|plain", "", "true", "2"]
     );
     assert!(first[1]["test_f1"].parse::<f64>().unwrap() > 40.0);
-    assert!(
-        ["curves", "labels", "time"]
-            .iter()
-            .all(|kind| folder.text(&format!("out/1-sample-{kind}.svg")).contains("=&lt;b&gt;|plain"))
-    );
+    assert!(["curves", "labels", "time"].iter().all(|kind| {
+        folder
+            .text(&format!("out/1-sample-{kind}.svg"))
+            .contains("=&lt;b&gt;|plain")
+    }));
 
     let models = || {
         walkdir::WalkDir::new(folder.path("out"))
@@ -47,7 +58,14 @@ fn a_grid_is_chosen_on_dev_and_is_not_run_twice() {
     };
     models().for_each(|entry| std::fs::remove_file(entry.path()).unwrap());
     folder.succeed("experiment grid.toml --out out --value text=new.txt");
-    assert_eq!((models().count(), &records(&folder)[..2], &*records(&folder)[3]["runs"]), (4, &first[..2], "2"));
+    assert_eq!(
+        (
+            models().count(),
+            &records(&folder)[..2],
+            &*records(&folder)[3]["runs"]
+        ),
+        (4, &first[..2], "2")
+    );
 }
 
 #[test]
@@ -60,12 +78,20 @@ fn a_run_is_repeated_when_a_file_changes_but_keeps_its_size() {
         set = { training.epochs = 1, features.gazetteers = ["places"], features.clusters = ["{clusters}"] }
         rows = [{ preset = "crf" }]"#;
     folder.write("grid.toml", file);
-    for (places, text, runs) in [("Rome", "a b c", 1), ("Rome", "a b c", 1), ("Oslo", "a b c", 2), ("Oslo", "a b d", 3)]
-    {
+    for (places, text, runs) in [
+        ("Rome", "a b c", 1),
+        ("Rome", "a b c", 1),
+        ("Oslo", "a b c", 2),
+        ("Oslo", "a b d", 3),
+    ] {
         folder.write("places", places);
         folder.write("text", text);
         folder.succeed("experiment grid.toml --out out");
-        assert_eq!(std::fs::read_dir(folder.path("out/runs")).unwrap().count(), runs, "{places} and {text}");
+        assert_eq!(
+            std::fs::read_dir(folder.path("out/runs")).unwrap().count(),
+            runs,
+            "{places} and {text}"
+        );
     }
 }
 
@@ -78,12 +104,25 @@ fn a_random_search_runs_over_folds() {
     let records = records(&folder);
     let values: Vec<f64> = records
         .iter()
-        .map(|record| record["settings"].strip_prefix("training.l2=").unwrap().parse().unwrap())
+        .map(|record| {
+            record["settings"]
+                .strip_prefix("training.l2=")
+                .unwrap()
+                .parse()
+                .unwrap()
+        })
         .collect();
-    assert!(values.len() == 2 && values[0] != values[1] && values.iter().all(|value| (0.01..=1.0).contains(value)));
+    assert!(
+        values.len() == 2
+            && values[0] != values[1]
+            && values.iter().all(|value| (0.01..=1.0).contains(value))
+    );
     assert!(records.iter().all(|record| record["runs"] == "3"));
     folder.write("typo.toml", "set.lstm.hiden = 3");
-    folder.refuse("experiment typo.toml --train dev.conll", "the nearest is lstm.hidden");
+    folder.refuse(
+        "experiment typo.toml --train dev.conll",
+        "the nearest is lstm.hidden",
+    );
 }
 
 #[test]
@@ -91,11 +130,22 @@ fn every_shipped_experiment_has_valid_settings() {
     let mut rows = 0;
     for entry in std::fs::read_dir(repository("experiments")).unwrap() {
         let mut experiment = Experiment::read(&entry.unwrap().path()).unwrap();
-        let names =
-            experiment.pretrain.keys().cloned().chain(["dictionary", "names", "places", "corpora"].map(String::from));
-        experiment.values.extend(names.map(|name| (name.clone(), name)).collect::<Vec<_>>());
+        let names = experiment
+            .pretrain
+            .keys()
+            .cloned()
+            .chain(["dictionary", "names", "places", "corpora"].map(String::from));
+        experiment
+            .values
+            .extend(names.map(|name| (name.clone(), name)).collect::<Vec<_>>());
         let candidates = experiment.candidates(&[]).unwrap();
-        assert!(candidates.iter().all(|candidate| candidate.settings.is_ok()), "{}", experiment.title);
+        assert!(
+            candidates
+                .iter()
+                .all(|candidate| candidate.settings.is_ok()),
+            "{}",
+            experiment.title
+        );
         rows += candidates.len();
     }
     assert!(rows >= 21 + 12 + 6 + 5 + 11 + 4 + 4);

@@ -30,7 +30,8 @@ struct Folder(TempDir);
 /// Holds `model`, a feature CRF that has learnt the sample.
 static TRAINED: LazyLock<Folder> = LazyLock::new(|| {
     let folder = Folder::new();
-    folder.succeed("train --train train.conll --dev dev.conll --preset crf --epochs 40 --out model");
+    folder
+        .succeed("train --train train.conll --dev dev.conll --preset crf --epochs 40 --out model");
     folder
 });
 
@@ -62,14 +63,21 @@ impl Folder {
     /// The binary with arguments separated by spaces.
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(engine());
-        command.current_dir(&self.0).args(arguments.split_whitespace()).env_remove("CLICOLOR_FORCE");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(&self.0)
+            .args(arguments.split_whitespace())
+            .env_remove("CLICOLOR_FORCE");
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
     fn run(&self, arguments: &str, input: impl AsRef<[u8]>) -> Output {
         let mut child = self.command(arguments).spawn().unwrap();
-        let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref().to_vec());
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.as_ref().to_vec();
         std::thread::spawn(move || stdin.write_all(&input));
         child.wait_with_output().unwrap()
     }
@@ -77,8 +85,13 @@ impl Folder {
     /// Standard output and standard error.
     #[track_caller]
     fn pipe(&self, arguments: &str, input: impl AsRef<[u8]>) -> (String, String) {
-        let Output { status, stdout, stderr } = self.run(arguments, input);
-        let (stdout, stderr) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.run(arguments, input);
+        let stdout = String::from_utf8(stdout).unwrap();
+        let stderr = String::from_utf8(stderr).unwrap();
         assert!(status.success(), "{arguments}: {stderr}");
         (stdout, stderr)
     }
@@ -106,9 +119,17 @@ fn engine() -> PathBuf {
 }
 
 fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn signal(child: &std::process::Child, name: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -{name} {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
 }

@@ -7,9 +7,19 @@ use super::{Folder, TRAINED, json_lines};
 /// The tokens that come back, with `|` between sentences.
 fn tokens(output: &str) -> String {
     let words = |sentence: &serde_json::Value| {
-        sentence["tokens"].as_array().unwrap().iter().map(|token| token.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        sentence["tokens"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|token| token.as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
-    json_lines(output).iter().map(words).collect::<Vec<_>>().join(" | ")
+    json_lines(output)
+        .iter()
+        .map(words)
+        .collect::<Vec<_>>()
+        .join(" | ")
 }
 
 #[test]
@@ -30,9 +40,18 @@ fn short_or_regular_lines_are_text() {
         "send e-mail\ncheck e-mail\n",
         "我住在北京。\n他来了。\n",
     ] {
-        let as_text = TRAINED.pipe("tag --model model --output jsonl --input text", text).0;
-        assert_eq!(TRAINED.pipe("tag --model model --output jsonl", text).0, as_text, "{text}");
-        assert_eq!(tokens(&as_text).replace([' ', '|'], ""), text.replace(char::is_whitespace, ""));
+        let as_text = TRAINED
+            .pipe("tag --model model --output jsonl --input text", text)
+            .0;
+        assert_eq!(
+            TRAINED.pipe("tag --model model --output jsonl", text).0,
+            as_text,
+            "{text}"
+        );
+        assert_eq!(
+            tokens(&as_text).replace([' ', '|'], ""),
+            text.replace(char::is_whitespace, "")
+        );
     }
 }
 
@@ -48,10 +67,18 @@ fn rows_are_known_by_their_labels_header_or_stops() {
         "-DOCSTART- -X- O\n\nin IN O\nRome NNP B-LOC\n",
         "# text = in Rome\n1\tin\t_\t_\t_\t_\t_\t_\t_\t_\n2\tRome\t_\t_\t_\t_\t_\t_\t_\t_\n",
     ] {
-        assert_eq!(tokens(&TRAINED.pipe("tag --model model --output jsonl", rows).0), "in Rome", "{rows}");
+        assert_eq!(
+            tokens(&TRAINED.pipe("tag --model model --output jsonl", rows).0),
+            "in Rome",
+            "{rows}"
+        );
     }
     for rows in ["ở E\nHuế Np\n. CH\n", "ở\nHuế\n.\n"] {
-        assert_eq!(tokens(&TRAINED.pipe("tag --model model --output jsonl", rows).0), "ở Huế .", "{rows}");
+        assert_eq!(
+            tokens(&TRAINED.pipe("tag --model model --output jsonl", rows).0),
+            "ở Huế .",
+            "{rows}"
+        );
     }
 }
 
@@ -64,20 +91,36 @@ fn rows_that_are_written_one_at_a_time_are_rows() {
     TRAINED.succeed("tag --model model new.txt");
     input.write_all(b"Karachi\n\n").unwrap();
     drop(input);
-    assert_eq!(child.wait_with_output().unwrap().stdout, b"in\tO\nKarachi\tB-LOC\n\n");
+    assert_eq!(
+        child.wait_with_output().unwrap().stdout,
+        b"in\tO\nKarachi\tB-LOC\n\n"
+    );
 }
 
 #[test]
 fn each_file_of_a_folder_has_its_own_kind() {
     let folder = Folder::new();
-    std::fs::copy(TRAINED.path("model/model.safetensors"), folder.path("model")).unwrap();
+    std::fs::copy(
+        TRAINED.path("model/model.safetensors"),
+        folder.path("model"),
+    )
+    .unwrap();
     std::fs::create_dir(folder.path("mixed")).unwrap();
     folder.write("mixed/a.txt", "");
     folder.write("mixed/b.conll", "in\tO\nRome\tB-LOC");
     folder.write("mixed/c.txt", "Ayesha Khan\nvisit Karachi\n");
-    folder.write("mixed/d.jsonl", r#"{"text": "in Karachi", "force": [{"start": 3, "end": 10, "label": "ORG"}]}"#);
+    folder.write(
+        "mixed/d.jsonl",
+        r#"{"text": "in Karachi", "force": [{"start": 3, "end": 10, "label": "ORG"}]}"#,
+    );
     let output = folder.succeed("tag --model model mixed --output jsonl").0;
-    assert_eq!(tokens(&output), "in Rome | Ayesha Khan | visit Karachi | in Karachi");
+    assert_eq!(
+        tokens(&output),
+        "in Rome | Ayesha Khan | visit Karachi | in Karachi"
+    );
     let columns = folder.succeed("tag --model model mixed").0;
-    assert!(columns.contains("\n\nAyesha\t") && columns.ends_with("Karachi\tB-ORG\n\n"), "{columns}");
+    assert!(
+        columns.contains("\n\nAyesha\t") && columns.ends_with("Karachi\tB-ORG\n\n"),
+        "{columns}"
+    );
 }

@@ -1,5 +1,6 @@
-//! The files under `tests/fixtures/format-N` were written by the first release of that format, and must never be made
-//! again. `tagged.jsonl` and `resumed.json` hold the tags and the further losses that format 1's release got from them.
+//! The files under `tests/fixtures/format-N` were written by the first release of that format, and
+//! must never be made again. `tagged.jsonl` and `resumed.json` hold the tags and the further losses
+//! that format 1's release got from them.
 
 use std::fs;
 
@@ -14,8 +15,14 @@ const TRAIN: &str = "train --train data.conll --dev data.conll --threads 1";
 fn folder_of(format: &str) -> Folder {
     let folder = Folder::new();
     for stored in ["format-1", format].map(|name| repository("tests/fixtures").join(name)) {
-        for entry in walkdir::WalkDir::new(&stored).into_iter().map(Result::unwrap) {
-            let copy = folder.0.path().join(entry.path().strip_prefix(&stored).unwrap());
+        for entry in walkdir::WalkDir::new(&stored)
+            .into_iter()
+            .map(Result::unwrap)
+        {
+            let copy = folder
+                .0
+                .path()
+                .join(entry.path().strip_prefix(&stored).unwrap());
             match entry.file_type().is_dir() {
                 true => fs::create_dir_all(copy).unwrap(),
                 false => fs::write(copy, fs::read(entry.path()).unwrap()).unwrap(),
@@ -33,15 +40,22 @@ fn stored_models_open_whole() {
         assert!(stderr.contains("resuming after 20 epochs"), "{stderr}");
         let expected = json_lines(&folder.text("tagged.jsonl"));
         for (model, tolerance) in [("run", 1e-3), ("small.safetensors", 0.05)] {
-            let actual = json_lines(&folder.succeed(&format!("tag --model {model} data.conll --output jsonl")).0);
+            let actual = json_lines(
+                &folder
+                    .succeed(&format!("tag --model {model} data.conll --output jsonl"))
+                    .0,
+            );
             assert_eq!(actual.len(), expected.len());
             for (actual, expected) in actual.iter().zip(&expected) {
                 assert_eq!(actual["tags"], expected["tags"]);
-                let ratio = actual["probability"].as_f64().unwrap() / expected["probability"].as_f64().unwrap();
+                let ratio = actual["probability"].as_f64().unwrap()
+                    / expected["probability"].as_f64().unwrap();
                 assert!((ratio - 1.0).abs() < tolerance, "{format}: {model}");
             }
         }
-        folder.succeed(&format!("{TRAIN} --out other --epochs 1 --set pretrained.char_lm=text.lm"));
+        folder.succeed(&format!(
+            "{TRAIN} --out other --epochs 1 --set pretrained.char_lm=text.lm"
+        ));
     }
 }
 
@@ -54,8 +68,15 @@ fn stored_checkpoints_go_on_as_they_would_have() {
             folder.succeed(&format!("{TRAIN} --out {run} --resume --epochs {epochs}"));
             let log = json_lines(&folder.text(&format!("{run}/log.jsonl")));
             assert_eq!(log.len(), epochs);
-            for (epoch, loss) in log[epochs - 3..].iter().zip(expected[run].as_array().unwrap()) {
-                assert_relative_eq!(epoch["loss"].as_f64().unwrap(), loss.as_f64().unwrap(), max_relative = 1e-4);
+            for (epoch, loss) in log[epochs - 3..]
+                .iter()
+                .zip(expected[run].as_array().unwrap())
+            {
+                assert_relative_eq!(
+                    epoch["loss"].as_f64().unwrap(),
+                    loss.as_f64().unwrap(),
+                    max_relative = 1e-4
+                );
             }
         }
     }

@@ -15,12 +15,23 @@ use crate::repository;
 pub fn gradients(model: &Model, sentences: &[Sentence]) -> BTreeMap<String, Vec<f32>> {
     let (mut tape, batch, objective) = step(model, sentences);
     tape.run(&batch).unwrap();
-    let mut results = BTreeMap::from([("loss".to_owned(), objective.loss.download(&batch).unwrap())]);
+    let mut results =
+        BTreeMap::from([("loss".to_owned(), objective.loss.download(&batch).unwrap())]);
     for (name, tensor) in model.weights().iter() {
-        let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else { continue };
+        let Some(var) = tape.trainable().iter().find(|var| var.value.is(tensor)) else {
+            continue;
+        };
         let mut whole = vec![0.0; tensor.height() * tensor.columns()];
-        for (row, values) in var.upstream().download(&batch).unwrap().chunks(tensor.columns()).enumerate() {
-            let row = var.touched().map_or(row, |touched| batch.get(touched.ids)[row] as usize);
+        for (row, values) in var
+            .upstream()
+            .download(&batch)
+            .unwrap()
+            .chunks(tensor.columns())
+            .enumerate()
+        {
+            let row = var
+                .touched()
+                .map_or(row, |touched| batch.get(touched.ids)[row] as usize);
             whole[row * values.len()..][..values.len()].copy_from_slice(values);
         }
         results.insert(name.clone(), whole);
@@ -34,10 +45,19 @@ pub fn assert_same(
     tolerance: f32,
     what: &str,
 ) {
-    assert!(actual.keys().eq(expected.keys()), "{what}: {:?}", actual.keys());
-    actual
-        .iter()
-        .for_each(|(name, values)| assert_close(values, &expected[name], tolerance, &format!("{what}: {name}")));
+    assert!(
+        actual.keys().eq(expected.keys()),
+        "{what}: {:?}",
+        actual.keys()
+    );
+    actual.iter().for_each(|(name, values)| {
+        assert_close(
+            values,
+            &expected[name],
+            tolerance,
+            &format!("{what}: {name}"),
+        )
+    });
 }
 
 #[test]
@@ -45,10 +65,16 @@ fn every_model_agrees_with_finite_differences() {
     let corpus = corpus();
     for description in descriptions() {
         println!("{description}");
-        let model = random_model(&settings(description), &corpus).to(&Device::Reference).unwrap();
+        let model = random_model(&settings(description), &corpus)
+            .to(&Device::Reference)
+            .unwrap();
         let (mut tape, batch, objective) = step(&model, &corpus.sentences);
         let frozen = usize::from(description.contains("tune=false"));
-        assert_eq!(tape.trainable().len() + frozen, model.weights().len(), "every weight is trained");
+        assert_eq!(
+            tape.trainable().len() + frozen,
+            model.weights().len(),
+            "every weight is trained"
+        );
         check_gradients(&mut tape, &batch, &objective.loss);
     }
 }
@@ -63,7 +89,12 @@ fn every_model_agrees_with_the_reference_on_every_device() {
         let tolerance = if model.has_char_lm() { 2e-3 } else { 1e-4 };
         on_every_device(|device| {
             let actual = gradients(&model.to(device).unwrap(), &corpus.sentences);
-            assert_same(&actual, &expected, tolerance, &format!("{description} on the {}", device.name()));
+            assert_same(
+                &actual,
+                &expected,
+                tolerance,
+                &format!("{description} on the {}", device.name()),
+            );
         });
     }
 }
@@ -85,7 +116,12 @@ fn a_soft_target_weighs_the_probabilities_of_its_tags() {
         let mut weights = vec![0.0; model.tags().len()];
         weights[..2].copy_from_slice(&[0.25, 0.75]);
         let expected = 0.25 * probability(Target::Tag(0)) + 0.75 * probability(Target::Tag(1));
-        assert_close(&[probability(Target::Soft(weights.into()))], &[expected], 1e-5, &device.name());
+        assert_close(
+            &[probability(Target::Soft(weights.into()))],
+            &[expected],
+            1e-5,
+            &device.name(),
+        );
     });
 }
 
@@ -100,19 +136,35 @@ fn cabilstm_agrees_with_pytorch() {
     let model = Model::from_bytes(&file, &cpu(1)).unwrap();
     let file = SafeTensors::deserialize(&file).unwrap();
     for name in ["words.table", "characters.table"] {
-        let (table, stored) = (&model.weights()[name], file.tensor(name).unwrap());
-        let (size, stored) = (table.columns(), bytemuck::pod_collect_to_vec::<u8, f32>(stored.data()));
+        let table = &model.weights()[name];
+        let stored = file.tensor(name).unwrap();
+        let size = table.columns();
+        let stored = bytemuck::pod_collect_to_vec::<u8, f32>(stored.data());
         let gradients = |row: &[f32]| {
-            let place = stored.chunks(size).position(|stored| stored == row).unwrap();
+            let place = stored
+                .chunks(size)
+                .position(|stored| stored == row)
+                .unwrap();
             expected[name][place * size..][..size].to_vec()
         };
-        let sorted = table.read(&Batch::default()).chunks(size).flat_map(gradients).collect();
+        let sorted = table
+            .read(&Batch::default())
+            .chunks(size)
+            .flat_map(gradients)
+            .collect();
         expected.insert(name.into(), sorted);
     }
-    let sentences = Corpus::read(&[path("batch.conll")], &ReadOptions::default()).unwrap().sentences;
+    let sentences = Corpus::read(&[path("batch.conll")], &ReadOptions::default())
+        .unwrap()
+        .sentences;
     let check = |device: &Device| {
         let model = Model::load(&path("model.safetensors"), device).unwrap();
-        assert_same(&gradients(&model, &sentences), &expected, 1e-4, &device.name());
+        assert_same(
+            &gradients(&model, &sentences),
+            &expected,
+            1e-4,
+            &device.name(),
+        );
     };
     check(&Device::Reference);
     on_every_device(check);

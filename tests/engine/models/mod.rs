@@ -39,8 +39,13 @@ static FILES: LazyLock<TempDir> = LazyLock::new(|| {
         fs::write(folder.path().join(name), text).unwrap();
     }
     let mut characters = Vocabulary::default();
-    " aeht".split_inclusive(|_| true).for_each(|character| _ = characters.add(character));
-    CharLm::new(Sizes { size: 3, hidden: 4 }, characters, 1, &cpu(1)).unwrap().save(&folder.path().join("lm")).unwrap();
+    " aeht"
+        .split_inclusive(|_| true)
+        .for_each(|character| _ = characters.add(character));
+    CharLm::new(Sizes { size: 3, hidden: 4 }, characters, 1, &cpu(1))
+        .unwrap()
+        .save(&folder.path().join("lm"))
+        .unwrap();
     folder
 });
 
@@ -48,18 +53,25 @@ pub fn corpus() -> Corpus {
     Corpus::read(&[FILES.path().join("rows")], &ReadOptions::default()).unwrap()
 }
 
-/// A preset and assignments, with spaces between them, at tiny sizes. `@` stands for the folder of [`FILES`].
+/// A preset and assignments, with spaces between them, at tiny sizes. `@` stands for the folder of
+/// [`FILES`].
 pub fn settings(description: &str) -> Settings {
     let mut words = description.split(' ');
     let mut settings = Preset::find(words.next().unwrap()).unwrap().settings();
     settings.words.size = settings.words.size.min(5);
     settings.words.case_size = settings.words.case_size.min(2);
-    (settings.characters.size, settings.characters.hidden, settings.characters.feature_size) = (3, 4, 2);
-    (settings.columns.size, settings.lstm.hidden, settings.language_model.least_count) = (2, 6, 1);
-    (settings.attention.dense, settings.attention.heads) =
-        (settings.attention.dense.min(24), settings.attention.heads.min(2));
+    settings.characters.size = 3;
+    settings.characters.hidden = 4;
+    settings.characters.feature_size = 2;
+    settings.columns.size = 2;
+    settings.lstm.hidden = 6;
+    settings.language_model.least_count = 1;
+    settings.attention.dense = settings.attention.dense.min(24);
+    settings.attention.heads = settings.attention.heads.min(2);
     words.for_each(|assignment| {
-        settings.assign(&assignment.replace('@', &format!("{}/", FILES.path().display()))).unwrap()
+        settings
+            .assign(&assignment.replace('@', &format!("{}/", FILES.path().display())))
+            .unwrap()
     });
     settings
 }
@@ -83,11 +95,16 @@ pub fn descriptions() -> impl Iterator<Item = &'static str> {
 
 /// A model whose weights are all random, those that start at zero too.
 pub fn random_model(settings: &Settings, corpus: &Corpus) -> Model {
-    let (model, mut random) = (Model::new(settings, corpus).unwrap(), fastrand::Rng::with_seed(5));
+    let model = Model::new(settings, corpus).unwrap();
+    let mut random = fastrand::Rng::with_seed(5);
     for tensor in model.weights().values() {
         let scale = 3.0 / (tensor.height().min(64) as f32).sqrt();
         tensor
-            .upload(&(0..tensor.height() * tensor.columns()).map(|_| scale * (random.f32() - 0.5)).collect::<Vec<_>>())
+            .upload(
+                &(0..tensor.height() * tensor.columns())
+                    .map(|_| scale * (random.f32() - 0.5))
+                    .collect::<Vec<_>>(),
+            )
             .unwrap();
     }
     model
@@ -99,10 +116,15 @@ pub fn step(model: &Model, sentences: &[Sentence]) -> (Tape, Batch, Objective) {
 }
 
 pub fn step_on(model: &Model, examples: &[Example]) -> (Tape, Batch, Objective) {
-    let (mut tape, mut batch) = (Tape::new(model.device(), Mode::Train), Batch::default());
+    let mut tape = Tape::new(model.device(), Mode::Train);
+    let mut batch = Batch::default();
     let mut objective = Objective::record(model, &mut tape, examples).unwrap();
     objective
-        .fill(&mut batch, &examples.iter().collect::<Vec<_>>(), Noise::new(1, 1, &model.hiding(examples)))
+        .fill(
+            &mut batch,
+            &examples.iter().collect::<Vec<_>>(),
+            Noise::new(1, 1, &model.hiding(examples)),
+        )
         .unwrap();
     (tape, batch, objective)
 }

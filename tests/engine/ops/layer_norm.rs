@@ -26,14 +26,23 @@ fn a_new_layer_standardises_each_row() {
     on_every_device(|device| {
         let mut parameters = Parameters::default();
         let layer = LayerNorm::new(&mut parameters, "norm", 4, 0.0);
-        parameters.allocate(device, |parameter| Ok::<_, device::Error>(parameter.initial(1).into())).unwrap();
+        parameters
+            .allocate(device, |parameter| {
+                Ok::<_, device::Error>(parameter.initial(1).into())
+            })
+            .unwrap();
         let mut case = Case::new(device, Mode::Train);
         let input = case.tape.tensor(Rows::Fixed(1), 4).unwrap();
         input.upload(&[1001.0, 1005.0, 1001.0, 1005.0]).unwrap();
         let input = case.tape.parameter(&input, None).unwrap();
         let output = layer.forward(&mut case.tape, &input).unwrap();
         case.run();
-        assert_close(&case.download(&output.value), &[-1.0, 1.0, -1.0, 1.0], 1e-5, &device.name());
+        assert_close(
+            &case.download(&output.value),
+            &[-1.0, 1.0, -1.0, 1.0],
+            1e-5,
+            &device.name(),
+        );
         assert!(parameters.keys().eq(["norm.weight", "norm.bias"]));
     });
 }

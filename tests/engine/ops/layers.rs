@@ -8,8 +8,10 @@ use super::{Case, check};
 fn given_floats_with_an_addend() {
     check(|case| {
         let rows = case.rows(9);
-        let (input, floats) = (case.input(rows, 37), case.floats(9 * 37, 1.0));
-        let (addend, field) = (ops::tanh(&mut case.tape, &input).unwrap(), case.tape.layout.field(rows, 37));
+        let input = case.input(rows, 37);
+        let floats = case.floats(9 * 37, 1.0);
+        let addend = ops::tanh(&mut case.tape, &input).unwrap();
+        let field = case.tape.layout.field(rows, 37);
         case.batch.set_floats(field, floats);
         ops::given(&mut case.tape, field, (rows, 37), Some(addend)).unwrap()
     });
@@ -17,7 +19,10 @@ fn given_floats_with_an_addend() {
 
 fn dropout(case: &mut Case, rows: Rows, rate: f64) -> Option<Dropout> {
     let keys = case.tape.layout.field(rows, 1);
-    case.batch.set(keys, (0..case.batch.size(rows)).map(|_| case.random.u32(..)));
+    case.batch.set(
+        keys,
+        (0..case.batch.size(rows)).map(|_| case.random.u32(..)),
+    );
     Dropout::new(rate, keys, 1)
 }
 
@@ -25,16 +30,29 @@ fn dropout(case: &mut Case, rows: Rows, rate: f64) -> Option<Dropout> {
 fn join() {
     for (count, rate) in [(1, 0.0), (45, 0.0), (45, 0.3), (1000, 0.5)] {
         check(|case| {
-            let (rows, others) = (case.rows(count), case.rows(11));
-            let (words, places, gaps) = (case.index(rows, 30), case.index(rows, 11), case.tape.index(rows));
-            case.batch.set_index(gaps, (0..count as u32).map(|row| if row % 3 == 1 { NO_ROW } else { row % 5 }));
-            let (table, states, own) =
-                (case.table(Rows::Fixed(40), 37, 1.0, Some(words)), case.input(others, 20), case.input(rows, 3));
+            let rows = case.rows(count);
+            let others = case.rows(11);
+            let words = case.index(rows, 30);
+            let places = case.index(rows, 11);
+            let gaps = case.tape.index(rows);
+            case.batch.set_index(
+                gaps,
+                (0..count as u32).map(|row| if row % 3 == 1 { NO_ROW } else { row % 5 }),
+            );
+            let table = case.table(Rows::Fixed(40), 37, 1.0, Some(words));
+            let states = case.input(others, 20);
+            let own = case.input(rows, 3);
             let parts = vec![
                 Part::lookup(&table, words),
-                Part { columns: 4..17, ..Part::lookup(&states, places) },
+                Part {
+                    columns: 4..17,
+                    ..Part::lookup(&states, places)
+                },
                 Part::lookup(&states, gaps),
-                Part { columns: 1..3, ..Part::whole(&own) },
+                Part {
+                    columns: 1..3,
+                    ..Part::whole(&own)
+                },
             ];
             let dropout = dropout(case, rows, rate);
             ops::join(&mut case.tape, parts, dropout).unwrap()
@@ -46,22 +64,49 @@ fn join() {
 fn dropout_drops_its_share_and_keeps_the_mean() {
     let mut case = Case::new(&Device::Reference, Mode::Infer);
     let rows = case.rows(300);
-    let (input, dropout) = (case.input(rows, 200), dropout(&mut case, rows, 0.25));
+    let input = case.input(rows, 200);
+    let dropout = dropout(&mut case, rows, 0.25);
     let output = ops::join(&mut case.tape, vec![Part::whole(&input)], dropout).unwrap();
     case.run();
     let factors = output.value.get(&case.batch) / input.value.get(&case.batch);
-    assert!((factors.mapv(|factor| f64::from(factor == 0.0)).mean().unwrap() - 0.25).abs() < 0.01);
+    assert!(
+        (factors
+            .mapv(|factor| f64::from(factor == 0.0))
+            .mean()
+            .unwrap()
+            - 0.25)
+            .abs()
+            < 0.01
+    );
     assert!((factors.mean().unwrap() - 1.0).abs() < 0.01);
 }
 
-fn check_lstm(hidden: usize, lengths: &[usize], directions: Directions, table: Option<u32>, ends_only: bool) {
+fn check_lstm(
+    hidden: usize,
+    lengths: &[usize],
+    directions: Directions,
+    table: Option<u32>,
+    ends_only: bool,
+) {
     check(|case| {
         let sequences = case.segments(lengths);
         let lookup = table.map(|ids| case.index(sequences.rows, ids));
         let rows = table.map_or(sequences.rows, |ids| Rows::Fixed(ids as usize + 1));
         let width = directions.count() * hidden;
-        let (input, weight) = (case.input(rows, 4 * width), case.weight(width, 4 * hidden));
-        ops::lstm(&mut case.tape, &input, &weight, Recurrence { sequences, lookup, directions, ends_only }).unwrap()
+        let input = case.input(rows, 4 * width);
+        let weight = case.weight(width, 4 * hidden);
+        ops::lstm(
+            &mut case.tape,
+            &input,
+            &weight,
+            Recurrence {
+                sequences,
+                lookup,
+                directions,
+                ends_only,
+            },
+        )
+        .unwrap()
     });
 }
 
@@ -69,7 +114,12 @@ fn check_lstm(hidden: usize, lengths: &[usize], directions: Directions, table: O
 fn lstm_of_each_kind() {
     let lengths = [3, 1, 7, 2, 2, 5, 1, 4, 6, 3, 3];
     for directions in [Directions::Forward, Directions::Backward, Directions::Both] {
-        for (table, ends_only) in [(None, false), (None, true), (Some(2), false), (Some(3), true)] {
+        for (table, ends_only) in [
+            (None, false),
+            (None, true),
+            (Some(2), false),
+            (Some(3), true),
+        ] {
             check_lstm(19, &lengths, directions, table, ends_only);
         }
     }
@@ -101,11 +151,33 @@ fn lstm_too_large_for_the_chip() {
     check_lstm(321, &lengths, Directions::Backward, Some(5), true);
 }
 
-fn check_attention(lengths: &[usize], count: usize, key_size: usize, value_size: usize, reach: Option<usize>) {
+fn check_attention(
+    lengths: &[usize],
+    count: usize,
+    key_size: usize,
+    value_size: usize,
+    reach: Option<usize>,
+) {
     check(|case| {
         let sentences = case.segments(lengths);
-        let input = case.table(sentences.rows, count * (2 * key_size + value_size), 2.0, None);
-        ops::attention(&mut case.tape, &input, sentences, Heads { count, key_size, value_size, reach }).unwrap()
+        let input = case.table(
+            sentences.rows,
+            count * (2 * key_size + value_size),
+            2.0,
+            None,
+        );
+        ops::attention(
+            &mut case.tape,
+            &input,
+            sentences,
+            Heads {
+                count,
+                key_size,
+                value_size,
+                reach,
+            },
+        )
+        .unwrap()
     });
 }
 
@@ -134,7 +206,8 @@ fn pointwise() {
     for (rows, columns) in [(1, 1), (12, 37), (600, 60)] {
         check(|case| {
             let rows = case.rows(rows);
-            let (input, gates) = (case.input(rows, columns), case.input(rows, 2 * columns));
+            let input = case.input(rows, columns);
+            let gates = case.input(rows, 2 * columns);
             let squashed = ops::tanh(&mut case.tape, &input).unwrap();
             ops::highway(&mut case.tape, &squashed, &gates).unwrap()
         });
@@ -166,8 +239,9 @@ fn softmax_loss() {
     for (count, inputs, classes) in [(1, 1, 1), (13, 10, 300), (4100, 2, 3)] {
         check(|case| {
             let rows = case.rows(count);
-            let (input, weight, bias) =
-                (case.input(rows, inputs), case.weight(inputs, classes), case.weight(1, classes));
+            let input = case.input(rows, inputs);
+            let weight = case.weight(inputs, classes);
+            let bias = case.weight(1, classes);
             let targets = case.index(rows, classes as u32).ids;
             ops::softmax_loss(&mut case.tape, &input, &weight, &bias, targets).unwrap()
         });

@@ -32,7 +32,9 @@ impl Case {
     }
 
     pub fn floats(&mut self, count: usize, scale: f32) -> Vec<f32> {
-        (0..count).map(|_| scale * (2.0 * self.random.f32() - 1.0)).collect()
+        (0..count)
+            .map(|_| scale * (2.0 * self.random.f32() - 1.0))
+            .collect()
     }
 
     pub fn rows(&mut self, count: usize) -> Rows {
@@ -42,7 +44,8 @@ impl Case {
     }
 
     pub fn segments(&mut self, lengths: &[usize]) -> Segments {
-        let (count, rows) = (self.tape.layout.axis(), self.tape.layout.axis());
+        let count = self.tape.layout.axis();
+        let rows = self.tape.layout.axis();
         let segments = self.tape.layout.segments(count, rows);
         self.batch.set_segments(segments, lengths.iter().copied());
         segments
@@ -50,15 +53,19 @@ impl Case {
 
     pub fn index(&mut self, rows: Rows, below: u32) -> Index {
         let index = self.tape.index(rows);
-        self.batch.set_index(index, (0..self.batch.size(rows)).map(|_| self.random.u32(..below)));
+        self.batch.set_index(
+            index,
+            (0..self.batch.size(rows)).map(|_| self.random.u32(..below)),
+        );
         index
     }
 
-    /// An input within ±`scale`. With an index, it is a table whose gradient has only the rows that are read.
+    /// An input within ±`scale`. With an index, it is a table whose gradient has only the rows that
+    /// are read.
     pub fn table(&mut self, rows: Rows, columns: usize, scale: f32, index: Option<Index>) -> Var {
         let tensor = self.tape.tensor(rows, columns).unwrap();
-        let (var, floats) =
-            (self.tape.parameter(&tensor, index).unwrap(), self.floats(self.batch.size(rows) * columns, scale));
+        let var = self.tape.parameter(&tensor, index).unwrap();
+        let floats = self.floats(self.batch.size(rows) * columns, scale);
         self.inputs.push((var.clone(), floats));
         var
     }
@@ -71,7 +78,8 @@ impl Case {
         self.table(Rows::Fixed(rows), columns, 2.0 / (rows as f32).sqrt(), None)
     }
 
-    /// Ends the tape with a random upstream gradient for `output`, and returns the sum that it weighs.
+    /// Ends the tape with a random upstream gradient for `output`, and returns the sum that it
+    /// weighs.
     pub fn finish(&mut self, output: &Var) -> Tensor {
         let weights = self.tape.layout.field(output.rows(), output.columns());
         let floats = self.floats(self.batch.size(output.rows()) * output.columns(), 1.0);
@@ -85,7 +93,9 @@ impl Case {
     /// Runs twice, so that anything left over from one step spoils the next.
     pub fn run(&mut self) {
         self.tape.reserve(&self.batch).unwrap();
-        self.inputs.iter().for_each(|(var, floats)| var.value.upload(floats).unwrap());
+        self.inputs
+            .iter()
+            .for_each(|(var, floats)| var.value.upload(floats).unwrap());
         (0..2).for_each(|_| self.tape.run(&self.batch).unwrap());
     }
 
@@ -94,12 +104,17 @@ impl Case {
     }
 }
 
-/// On the reference, compares each trainable tensor's gradient with central differences along random directions.
+/// On the reference, compares each trainable tensor's gradient with central differences along
+/// random directions.
 pub fn check_gradients(tape: &mut Tape, batch: &Batch, sum: &Tensor) {
     const STEP: f64 = 1e-6;
     let mut random = fastrand::Rng::with_seed(3);
     tape.run(batch).unwrap();
-    let gradients: Vec<_> = tape.trainable().iter().map(|var| (var.clone(), var.upstream().get(batch))).collect();
+    let gradients: Vec<_> = tape
+        .trainable()
+        .iter()
+        .map(|var| (var.clone(), var.upstream().get(batch)))
+        .collect();
     assert!(!gradients.is_empty());
     for (number, (var, gradient)) in gradients.into_iter().enumerate() {
         let values = var.value.get(batch);
@@ -112,8 +127,14 @@ pub fn check_gradients(tape: &mut Tape, batch: &Batch, sum: &Tensor) {
         };
         let numeric = (sum_at(STEP) - sum_at(-STEP)) / (2.0 * STEP);
         var.value.set(values.view());
-        let row = |row| var.touched().map_or(row, |touched| batch.get(touched.ids)[row] as usize);
-        let analytic: f64 = gradient.indexed_iter().map(|((i, j), gradient)| gradient * direction[[row(i), j]]).sum();
+        let row = |row| {
+            var.touched()
+                .map_or(row, |touched| batch.get(touched.ids)[row] as usize)
+        };
+        let analytic: f64 = gradient
+            .indexed_iter()
+            .map(|((i, j), gradient)| gradient * direction[[row(i), j]])
+            .sum();
         assert!(
             (numeric - analytic).abs() <= 1e-5 * (1.0 + analytic.abs()),
             "input {number}: {analytic} against {numeric}"
@@ -129,16 +150,26 @@ pub fn check(build: impl Fn(&mut Case) -> Var) {
         let sum = case.finish(&output);
         case.run();
         let gradients = case.tape.trainable().iter().map(Var::upstream);
-        let results: Vec<_> =
-            [&output.value].into_iter().chain(gradients).map(|tensor| case.download(tensor)).collect();
+        let results: Vec<_> = [&output.value]
+            .into_iter()
+            .chain(gradients)
+            .map(|tensor| case.download(tensor))
+            .collect();
         (results, case, sum)
     };
     let (expected, mut case, sum) = results(&Device::Reference, Mode::Train);
     check_gradients(&mut case.tape, &case.batch, &sum);
     on_every_device(|device| {
         for mode in [Mode::Train, Mode::Infer] {
-            for (number, (actual, expected)) in results(device, mode).0.iter().zip(&expected).enumerate() {
-                assert_close(actual, expected, 5e-5, &format!("{}: result {number}", device.name()));
+            for (number, (actual, expected)) in
+                results(device, mode).0.iter().zip(&expected).enumerate()
+            {
+                assert_close(
+                    actual,
+                    expected,
+                    5e-5,
+                    &format!("{}: result {number}", device.name()),
+                );
             }
         }
     });

@@ -54,7 +54,9 @@ fn shared_memory_changes_no_result() {
 fn a_result_that_was_not_kept_cannot_be_misread() {
     let mut case = Case::new(&cpu(1), Mode::Infer);
     let first = stack(&mut case, 5, 1);
-    (0..4).fold(first.clone(), |states, _| ops::tanh(&mut case.tape, &states).unwrap());
+    (0..4).fold(first.clone(), |states, _| {
+        ops::tanh(&mut case.tape, &states).unwrap()
+    });
     case.run();
     case.download(&first.value);
 }
