@@ -203,6 +203,11 @@ impl Batch {
         words.for_each(|word| list.push(word));
     }
 
+    /// As [`Batch::set`], for words that lie together already.
+    fn copy(&mut self, field: Field, words: &[u32]) {
+        self.cleared(field).extend_from_slice(words);
+    }
+
     fn cleared(&mut self, field: Field) -> &mut Vec<u32> {
         self.fields
             .resize_with(self.fields.len().max(field.0 + 1), Vec::new);
@@ -223,16 +228,57 @@ impl Batch {
 
     pub fn set_index(&mut self, index: Index, ids: impl IntoIterator<Item = u32>) {
         self.set(index.ids, ids);
+        self.complete_index(index);
+    }
+
+    /// As [`Batch::set_index`], for ids that lie together already.
+    pub fn copy_index(&mut self, index: Index, ids: &[u32]) {
+        self.copy(index.ids, ids);
+        self.complete_index(index);
+    }
+
+    fn complete_index(&mut self, index: Index) {
         self.set_size(index.rows, self.get(index.ids).len());
         let Some(inverse) = index.inverse else { return };
+        let ids = self.get(index.ids);
+        match ids.iter().max() {
+            Some(&largest) if (largest as usize) < 2 * ids.len() => {
+                self.invert_by_counting(index.ids, inverse, largest)
+            }
+            _ => self.invert_by_sorting(index.ids, inverse),
+        }
+    }
+
+    /// For few ids, such as those of characters, with no [`NO_ROW`] among them.
+    fn invert_by_counting(&mut self, ids: Field, inverse: Inverse, largest: u32) {
+        let mut places = vec![0u32; largest as usize + 1];
+        for &id in self.get(ids) {
+            places[id as usize] += 1;
+        }
+        let mut distinct = std::mem::take(self.cleared(inverse.ids));
+        let starts = self.cleared(inverse.starts);
+        let mut end = 0;
+        for (place, id) in places.iter_mut().zip(0..).filter(|(count, _)| **count > 0) {
+            distinct.push(id);
+            starts.push(end);
+            end += std::mem::replace(place, end);
+        }
+        starts.push(end);
+        let mut readers = std::mem::take(self.cleared(inverse.readers));
+        readers.resize(end as usize, 0);
+        for (&id, row) in self.get(ids).iter().zip(0..) {
+            readers[places[id as usize] as usize] = row;
+            places[id as usize] += 1;
+        }
+        self.set_size(inverse.count, distinct.len());
+        *self.cleared(inverse.ids) = distinct;
+        *self.cleared(inverse.readers) = readers;
+    }
+
+    fn invert_by_sorting(&mut self, ids: Field, inverse: Inverse) {
         let mut pairs = std::mem::take(&mut self.pairs);
         pairs.clear();
-        pairs.extend(
-            self.get(index.ids)
-                .iter()
-                .zip(0..)
-                .map(|(&id, row)| [id, row]),
-        );
+        pairs.extend(self.get(ids).iter().zip(0..).map(|(&id, row)| [id, row]));
         pairs.retain(|&[id, _]| id != NO_ROW);
         radsort::sort_by_key(&mut pairs, |&[id, _]| id);
         self.cleared(inverse.readers)
@@ -279,12 +325,10 @@ impl Batch {
         self.set(bags.offsets, running_sums(lengths.clone()));
         self.set_size(bags.count, self.get(bags.offsets).len() - 1);
         if let Some(owners) = bags.owners {
-            self.set(
-                owners,
-                lengths
-                    .zip(0..)
-                    .flat_map(|(length, bag)| std::iter::repeat_n(bag, length)),
-            );
+            let owners = self.cleared(owners);
+            for (length, bag) in lengths.zip(0..) {
+                owners.resize(owners.len() + length, bag);
+            }
         }
     }
 

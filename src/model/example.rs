@@ -1,6 +1,7 @@
 //! Sentences as a model reads them, and the random choices that training makes about them.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use crate::corpus::{Sentence, Target};
 use crate::ops::mix;
@@ -15,9 +16,28 @@ pub struct Example<'a> {
     pub number: u32,
     /// How many characters the model takes one by one.
     pub characters: usize,
+    /// In training: the type of each word, as the first reader numbered them.
+    pub(super) word_types: OnceLock<NumberedTypes>,
+}
+
+#[derive(Clone)]
+pub(super) struct NumberedTypes {
+    pub reader: usize,
+    pub numbers: Box<[u32]>,
 }
 
 impl<'a> Example<'a> {
+    /// Without targets.
+    pub fn new(sentence: Cow<'a, Sentence>, number: u32, characters: usize) -> Example<'a> {
+        Example {
+            sentence,
+            tags: Vec::new(),
+            number,
+            characters,
+            word_types: OnceLock::new(),
+        }
+    }
+
     pub fn has_soft_targets(&self) -> bool {
         self.tags.iter().any(Target::is_soft)
     }
@@ -28,6 +48,7 @@ impl<'a> Example<'a> {
             tags: self.tags,
             number: self.number,
             characters: self.characters,
+            word_types: self.word_types,
         }
     }
 

@@ -66,11 +66,7 @@ impl Inputs {
             remembered,
         } = &self.knowledge;
         if self.needs_types {
-            self.types.fill(
-                settings,
-                lexicon,
-                examples.iter().flat_map(|example| example.sentence.words()),
-            );
+            self.types.fill(settings, lexicon, examples);
         }
         let remembered = remembered.as_deref();
         let reading = Reading {

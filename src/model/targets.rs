@@ -8,12 +8,7 @@ use crate::corpus::{Role, Sentence, Target};
 impl<'a> Example<'a> {
     pub fn unlabelled(model: &Model, sentence: &'a Sentence) -> Example<'a> {
         let characters = limits::characters_read(&model.settings, sentence);
-        Example {
-            sentence: model.settings.view(sentence),
-            tags: Vec::new(),
-            number: 0,
-            characters,
-        }
+        Example::new(model.settings.view(sentence), 0, characters)
     }
 
     pub fn labelled(model: &Model, sentence: &'a Sentence, number: u32) -> Example<'a> {

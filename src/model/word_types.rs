@@ -1,7 +1,9 @@
 //! What a model reads of each distinct word, looked up once rather than for each of its tokens.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::example::{Example, NumberedTypes};
 use super::lexicon::Lexicon;
 use super::settings::Settings;
 use super::vocabulary::{Vocabulary, characters};
@@ -26,6 +28,8 @@ pub struct WordType {
 pub struct WordTypes {
     /// Training meets the same words in every epoch, so it keeps them from batch to batch.
     is_training: bool,
+    /// Tells its own numbers in an example from those of another reader.
+    id: usize,
     words: Vocabulary,
     types: Vec<WordType>,
     /// Rows of the table of characters, for all the types end to end.
@@ -35,9 +39,12 @@ pub struct WordTypes {
 
 impl WordTypes {
     pub fn new(is_training: bool) -> WordTypes {
+        static READERS: AtomicUsize = AtomicUsize::new(0);
+        let id = READERS.fetch_add(1, Ordering::Relaxed);
         let words = Vocabulary::default();
         WordTypes {
             is_training,
+            id,
             words,
             types: Vec::new(),
             characters: Vec::new(),
@@ -45,24 +52,36 @@ impl WordTypes {
         }
     }
 
-    pub fn fill<'a>(
-        &mut self,
-        settings: &Settings,
-        lexicon: &Lexicon,
-        tokens: impl Iterator<Item = &'a str>,
-    ) {
+    pub fn fill(&mut self, settings: &Settings, lexicon: &Lexicon, examples: &[&Example]) {
         if !self.is_training {
             self.words.clear();
             self.types.clear();
             self.characters.clear();
         }
         self.of_tokens.clear();
-        for word in tokens {
-            let number = self.words.add(word);
-            if number as usize == self.types.len() {
-                self.add_type(settings, lexicon, word);
+        for example in examples {
+            if let Some(known) = example
+                .word_types
+                .get()
+                .filter(|known| known.reader == self.id)
+            {
+                self.of_tokens.extend_from_slice(&known.numbers);
+                continue;
             }
-            self.of_tokens.push(number);
+            let first = self.of_tokens.len();
+            for word in example.sentence.words() {
+                let number = self.words.add(word);
+                if number as usize == self.types.len() {
+                    self.add_type(settings, lexicon, word);
+                }
+                self.of_tokens.push(number);
+            }
+            if self.is_training {
+                example.word_types.get_or_init(|| NumberedTypes {
+                    reader: self.id,
+                    numbers: self.of_tokens[first..].into(),
+                });
+            }
         }
     }
 

@@ -228,18 +228,13 @@ impl Tagger {
             .iter()
             .zip(0..)
             .filter(|(sentence, _)| !sentence.is_empty());
-        let example = |(&sentence, number)| match self.shared.cache {
-            // Its characters have been read already.
-            Some(_) => Example {
-                sentence: model.settings().view(sentence),
-                tags: Vec::new(),
-                number,
-                characters: 0,
-            },
-            None => Example {
-                number,
-                ..Example::unlabelled(model, sentence)
-            },
+        let example = |(&sentence, number)| {
+            // With a cache, its characters have been read already.
+            let characters = match self.shared.cache {
+                Some(_) => 0,
+                None => limits::characters_read(model.settings(), sentence),
+            };
+            Example::new(model.settings().view(sentence), number, characters)
         };
         let examples: Vec<_> = numbered.map(example).collect();
         let mut sorted: Vec<&Example> = examples.iter().collect();

@@ -212,8 +212,15 @@ impl Learner for Descent<'_> {
             self.batches.len(),
         );
         let share = self.average_share(progress.steps_in_epoch);
-        let examples = std::mem::take(&mut self.batches[progress.steps_in_epoch]);
-        let mut parts = self.fit(&[&borrowed(&examples)], seed, progress.steps)?;
+        // The examples stay until the next epoch is drawn, so that a GPU does not wait for their freeing.
+        let batches = std::mem::take(&mut self.batches);
+        let parts = self.fit(
+            &[&borrowed(&batches[progress.steps_in_epoch])],
+            seed,
+            progress.steps,
+        );
+        self.batches = batches;
+        let mut parts = parts?;
         let parts = if parts.is_empty() {
             std::slice::from_mut(&mut self.batch)
         } else {

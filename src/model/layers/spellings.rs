@@ -21,15 +21,27 @@ pub struct Spellings {
     pub windows: Vec<Index>,
     /// While a batch is filled, the sequence that spells each word type, or [`NO_ROW`].
     of_types: Vec<u32>,
+    /// Kept for its memory.
+    lists: Lists,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Lists {
     lengths: Vec<usize>,
     ids: Vec<u32>,
     features: Vec<u32>,
     keys: Vec<u32>,
     of_tokens: [Vec<u32>; 2],
+}
+
+impl Lists {
+    fn clear(&mut self) {
+        self.lengths.clear();
+        self.ids.clear();
+        self.features.clear();
+        self.keys.clear();
+        self.of_tokens.iter_mut().for_each(Vec::clear);
+    }
 }
 
 impl Spellings {
@@ -53,6 +65,7 @@ impl Spellings {
                 .collect(),
             windows: (0..places).map(|_| tape.index(rows)).collect(),
             of_types: Vec::new(),
+            lists: Lists::default(),
         };
         let mut own = spellings.clone();
         recorder.read_word_types();
@@ -74,7 +87,8 @@ impl Spellings {
             ..
         } = *reading;
         let settings = &reading.settings.characters;
-        let mut lists = Lists::default();
+        let mut lists = std::mem::take(&mut self.lists);
+        lists.clear();
         let space = reading.lexicon.characters.row(SPACE);
         self.of_types.resize(types.count(), NO_ROW);
         let mut rows = 0..;
@@ -97,9 +111,9 @@ impl Spellings {
                 }
                 let first = lists.ids.len();
                 lists.ids.extend_from_slice(types.characters(row));
-                lists
-                    .features
-                    .resize(lists.ids.len(), features.get(token).copied().unwrap_or(0));
+                if let Some(&feature) = features.get(token) {
+                    lists.features.resize(lists.ids.len(), feature);
+                }
                 match settings.scope {
                     Scope::Word => lists.lengths.push(lists.ids.len() - first),
                     Scope::Sentence => lists.of_tokens[0].push(lists.ids.len() as u32),
@@ -121,14 +135,16 @@ impl Spellings {
         }
 
         batch.set_segments(self.sequences, lists.lengths.iter().copied());
-        batch.set_index(self.ids, lists.ids);
+        batch.copy_index(self.ids, &lists.ids);
         self.features
-            .inspect(|&index| batch.set_index(index, lists.features));
-        self.keys.inspect(|&field| batch.set(field, lists.keys));
+            .inspect(|&index| batch.copy_index(index, &lists.features));
+        self.keys
+            .inspect(|&field| batch.set(field, lists.keys.iter().copied()));
         self.of_tokens
             .iter()
-            .zip(lists.of_tokens)
-            .for_each(|(&index, rows)| batch.set_index(index, rows));
+            .zip(&lists.of_tokens)
+            .for_each(|(&index, rows)| batch.copy_index(index, rows));
+        self.lists = lists;
         for (place, &window) in self.windows.iter().enumerate() {
             let neighbours = batch.ranges(self.sequences).flat_map(|rows| {
                 let neighbour = move |row: usize| (row + place).wrapping_sub(settings.width / 2);
