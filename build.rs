@@ -164,13 +164,9 @@ fn compile(nvcc: &Path, sources: &[Source], out: &Path, image: &Path) {
         .arg("-o")
         .arg(image);
     for &generation in &generations {
-        // Hopper's own instructions need the target that runs on Hopper alone.
-        let target = if generation == "90" {
-            "90a"
-        } else {
-            generation
-        };
-        command.arg(format!("-gencode=arch=compute_{target},code=sm_{target}"));
+        command.arg(format!(
+            "-gencode=arch=compute_{generation},code=sm_{generation}"
+        ));
         if generation == generations[0] || generation == NEWEST_PTX {
             command.arg(format!(
                 "-gencode=arch=compute_{generation},code=compute_{generation}"

@@ -35,12 +35,6 @@ constexpr int F32_TILE_FLOATS = 10240;
 constexpr int TENSOR_TILE_FLOATS = 20480;
 constexpr int SUMMED_COLUMNS = 16;
 
-// See panels.cuh.
-constexpr int PANEL_ROWS = 64;
-constexpr int PANEL_FLOATS = 2048;
-// The dynamic shared memory of a tile: twelve panels, and their barriers.
-constexpr int PANEL_TILE_FLOATS = 24592;
-
 // The tensors that one launch of the optimiser or of the average takes.
 constexpr int MOST_SLOTS = 48;
 

@@ -96,7 +96,7 @@ impl Deref for Parameter {
 
 impl Parameter {
     pub fn new(name: impl Into<String>, axes: [Axis; 2], role: Role, init: Init) -> Parameter {
-        let tensor = Tensor::unallocated(Rows::Fixed(axes[0].length()), 1, axes[1].length());
+        let tensor = Tensor::unallocated(Rows::Fixed(axes[0].length()), axes[1].length());
         Parameter {
             name: name.into(),
             axes,

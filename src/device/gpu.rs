@@ -142,7 +142,7 @@ impl Gpu {
     }
 
     /// Some kernels are built only for some generations of cards.
-    pub fn has_kernel(&self, kernel: Kernel<impl Arguments>) -> bool {
+    fn has_kernel(&self, kernel: Kernel<impl Arguments>) -> bool {
         self.0.handles.module.has(kernel.name())
     }
 

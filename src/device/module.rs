@@ -6,7 +6,7 @@ use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use foldhash::HashMap;
 
-use super::args::{PANEL_TILE_FLOATS, TENSOR_TILE_FLOATS};
+use super::args::TENSOR_TILE_FLOATS;
 use super::driver::{self, While};
 use super::{Card, Error, Precision, Result, kernels};
 
@@ -103,14 +103,13 @@ impl Module {
         let function = unsafe { result::module::get_function(self.handle, symbol) }?;
         if needs_tensor_cores(name) {
             let attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            let floats = if name.contains("panels") {
-                PANEL_TILE_FLOATS
-            } else {
-                TENSOR_TILE_FLOATS
-            };
             // SAFETY: the driver has just handed out `function`.
             unsafe {
-                result::function::set_function_attribute(function, attribute, 4 * floats as i32)
+                result::function::set_function_attribute(
+                    function,
+                    attribute,
+                    4 * TENSOR_TILE_FLOATS as i32,
+                )
             }?;
         }
         self.functions.insert(name, function);

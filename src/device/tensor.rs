@@ -18,8 +18,6 @@ pub struct Tensor(Arc<Shared>);
 struct Shared {
     rows: Rows,
     columns: usize,
-    /// It has memory for a multiple of so many rows.
-    row_multiple: usize,
     storage: RwLock<Storage>,
     packing: RwLock<Packing>,
 }
@@ -57,18 +55,17 @@ impl Storage {
 impl Tensor {
     /// A tensor of zeros. With varying rows it has memory for none until [`Tensor::reserve`].
     pub fn zeros(device: &Device, rows: Rows, columns: usize) -> Result<Tensor> {
-        let tensor = Tensor::unallocated(rows, 1, columns);
+        let tensor = Tensor::unallocated(rows, columns);
         tensor.reserve(device, &Batch::default())?;
         Ok(tensor)
     }
 
-    /// A shape that is on no device yet. It will take memory for a multiple of `row_multiple` rows.
-    pub fn unallocated(rows: Rows, row_multiple: usize, columns: usize) -> Tensor {
+    /// A shape that is on no device yet.
+    pub fn unallocated(rows: Rows, columns: usize) -> Tensor {
         let storage = RwLock::new(Storage::Unallocated);
         Tensor(Arc::new(Shared {
             rows,
             columns,
-            row_multiple,
             storage,
             packing: RwLock::default(),
         }))
@@ -141,7 +138,8 @@ impl Tensor {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    fn length(&self, batch: &Batch) -> usize {
+    /// Its floats in `batch`.
+    pub(crate) fn length(&self, batch: &Batch) -> usize {
         batch.size(self.rows()) * self.columns()
     }
 
@@ -150,17 +148,9 @@ impl Tensor {
         Arc::as_ptr(&self.0).addr()
     }
 
-    /// The memory that it needs for the rows of `capacity`.
-    pub fn floats_for(&self, capacity: &Batch) -> usize {
-        capacity
-            .size(self.rows())
-            .next_multiple_of(self.0.row_multiple)
-            * self.columns()
-    }
-
     /// Gives it zeros for the rows of `capacity`.
     pub(crate) fn reserve(&self, device: &Device, capacity: &Batch) -> Result<()> {
-        self.allocate(device, self.floats_for(capacity))
+        self.allocate(device, self.length(capacity))
     }
 
     pub(crate) fn allocate(&self, device: &Device, floats: usize) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::{Error, Example, Model, Noise, Objective, Preset, Result, Settings};
+use super::{Error, Example, Model, Noise, Objective, Preset, Result};
 use crate::corpus::{Corpus, Sentence};
 use crate::device::{self, Batch, Card, Device, Gpu, KERNELS, Precision, Variants};
 use crate::files::write_atomically;
@@ -21,8 +21,6 @@ lstm.hidden = 36
 attention = { dense = 12, heads = 2 }
 features.window = 3
 language_model.least_count = 1";
-
-const WIDE_SETTINGS: &str = "words.size = 256";
 
 /// Opens a card and checks it.
 pub fn open_gpu(ordinal: usize, precision: Precision) -> Result<Device> {
@@ -86,27 +84,7 @@ pub fn check_gpu(device: &Device) -> Result<()> {
         has_paths: true,
         ..SelfTest::new(&Model::new(&settings, &corpus)?, &corpus.sentences)?
     }
-    .check(device)?;
-    match device {
-        Device::Gpu(gpu) if ops::has_panels(gpu) => check_panels(gpu, settings, &corpus),
-        _ => Ok(()),
-    }
-}
-
-/// Only wide layers are multiplied in panels, and in so small a batch only if they are told to.
-fn check_panels(gpu: &Gpu, mut settings: Settings, corpus: &Corpus) -> Result<()> {
-    settings.apply_toml(WIDE_SETTINGS)?;
-    let model = Model::new(&settings, corpus)?;
-    let self_test = SelfTest::new(&model, &corpus.sentences)?;
-    for tile in ops::PANEL_TILES {
-        let mut variants = gpu.variants().clone();
-        model
-            .weights()
-            .tensors()
-            .for_each(|weight| ops::choose_panels(&mut variants, weight, tile));
-        self_test.check(&Device::Gpu(gpu.with_variants(variants)?))?;
-    }
-    Ok(())
+    .check(device)
 }
 
 /// What a model's own device makes of one training step: the loss, the best paths, the gradients

@@ -21,7 +21,7 @@ pub use average::{Average, average};
 pub use crf::{Scores, crf_loss, viterbi};
 pub use given::given;
 pub use join::{Dropout, Embedding, MOST_PARTS, Part, join, mix};
-pub use linear::{Linear, LinearVars, PANEL_TILES, choose_panels, has_panels, linear};
+pub use linear::{Linear, LinearVars, linear};
 pub use lstm::{Directions, Lstm, Recurrence, lstm};
 pub use pointwise::{Highway, highway, spread, tanh};
 pub use pool::{bag, max_pool};

@@ -134,7 +134,7 @@ impl Plan {
             0
         };
         for (tensor, life) in temporaries {
-            plan.place(tensor, tensor.floats_for(capacity), life, least_awaited);
+            plan.place(tensor, tensor.length(capacity), life, least_awaited);
         }
         for buffer in &plan.buffers {
             buffer.holder.allocate(device, buffer.floats)?;

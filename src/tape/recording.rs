@@ -49,8 +49,8 @@ impl<'a> NewNode<'a> {
         self.edges.input_gradients().next().is_some()
     }
 
-    fn temporary(&mut self, rows: Rows, row_multiple: usize, columns: usize) -> Result<Tensor> {
-        let tensor = Tensor::unallocated(rows, row_multiple, columns);
+    fn temporary(&mut self, rows: Rows, columns: usize) -> Result<Tensor> {
+        let tensor = Tensor::unallocated(rows, columns);
         match rows {
             Rows::Fixed(_) => tensor.reserve(self.device, &Batch::default())?,
             Rows::Varying(_) => self.recording.temporaries.push(tensor.clone()),
@@ -62,11 +62,7 @@ impl<'a> NewNode<'a> {
         if !self.has_backward() {
             return Ok(None);
         }
-        let gradient = Gradient::new(
-            self.temporary(value.rows(), 1, value.columns())?,
-            None,
-            false,
-        );
+        let gradient = Gradient::new(self.temporary(value.rows(), value.columns())?, None, false);
         self.recording.gradients.push(gradient.clone());
         Ok(Some(gradient))
     }
@@ -74,7 +70,7 @@ impl<'a> NewNode<'a> {
     /// A result of the op. It holds whatever another tensor left there, so the op must write all of
     /// it.
     pub fn output(&mut self, rows: Rows, columns: usize) -> Result<Var> {
-        let value = self.temporary(rows, 1, columns)?;
+        let value = self.temporary(rows, columns)?;
         let gradient = self.gradient(&value)?;
         self.edges.outputs.push(Var { value, gradient });
         Ok(self.edges.outputs[self.edges.outputs.len() - 1].clone())
@@ -88,7 +84,7 @@ impl<'a> NewNode<'a> {
         gradient: Option<Gradient>,
     ) -> Result<Var> {
         let output = Var {
-            value: self.temporary(rows, 1, columns)?,
+            value: self.temporary(rows, columns)?,
             gradient,
         };
         self.edges.outputs.push(output.clone());
@@ -111,17 +107,7 @@ impl<'a> NewNode<'a> {
 
     /// A tensor that only the op uses, within one step.
     pub fn scratch(&mut self, rows: Rows, columns: usize) -> Result<Tensor> {
-        self.padded_scratch(rows, 1, columns)
-    }
-
-    /// Scratch with memory for a multiple of `row_multiple` rows.
-    pub fn padded_scratch(
-        &mut self,
-        rows: Rows,
-        row_multiple: usize,
-        columns: usize,
-    ) -> Result<Tensor> {
-        let tensor = self.temporary(rows, row_multiple, columns)?;
+        let tensor = self.temporary(rows, columns)?;
         self.edges.scratch.push(tensor.clone());
         Ok(tensor)
     }

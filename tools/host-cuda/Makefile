@@ -10,5 +10,5 @@ $(OUT)/libcuda.so: $(OBJECTS)
 $(OUT)/%.cu.o: $(KERNELS)/%.cu $(HEADERS)
 	$(CXX) $(FLAGS) -include cuda.h -x c++ -c $< -o $@
 
-$(OUT)/%.cpp.o: %.cpp cuda.h $(KERNELS)/args.h
+$(OUT)/%.cpp.o: %.cpp cuda.h
 	$(CXX) $(FLAGS) -c $< -o $@

@@ -6,11 +6,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdlib>
-#include <cstring>
 #include <functional>
 #include <utility>
-
-#include "../../kernels/args.h"
 
 using std::max;
 using std::min;
@@ -28,15 +25,6 @@ extern Index threadIdx, blockIdx, blockDim, gridDim;
 
 struct int2 {
     int x, y;
-};
-struct alignas(8) uint2 {
-    unsigned x, y;
-};
-struct alignas(16) uint4 {
-    unsigned x, y, z, w;
-};
-struct alignas(8) float2 {
-    float x, y;
 };
 struct alignas(16) float4 {
     float x, y, z, w;
@@ -98,32 +86,6 @@ void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&
                    const unsigned (&r)[2]);
 void multiply_bfloat16(float& c0, float& c1, float& c2, float& c3, const unsigned (&l)[4],
                        const unsigned (&r)[2]);
-
-// The twins of kernels/hopper.cuh. Copies and products are done at once, so there is nothing to
-// wait for.
-#define IS_HOPPER 1
-inline float* shared_panels() { return shared_floats(); }
-inline void start_barriers(float*, int) {}
-inline void expect_bytes(float*, int) {}
-inline void copy_panel(float* to, const float* from, float*) { memcpy(to, from, 4 * PANEL_FLOATS); }
-inline void wait_for_phase(float*, int) {}
-inline void begin_products() {}
-inline void commit_products() {}
-template <int PENDING>
-void wait_for_products() {}
-inline void pin(float&) {}
-float panel_element(const float* start, int i, int k, bool is_bf16, bool is_across);
-template <bool IS_BF16, bool IS_LEFT_ACROSS, bool IS_RIGHT_ACROSS, int COUNT>
-void multiply_panels(float (&sums)[COUNT], const float* left, const float* right) {
-    for (int n = 0; n < COUNT; n++) {
-        int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4 + n % 4 / 2 * 8;
-        int column = n / 4 * 8 + threadIdx.x % 4 * 2 + n % 2;
-        for (int k = 0; k < (IS_BF16 ? 16 : 8); k++) {
-            sums[n] += panel_element(left, row, k, IS_BF16, IS_LEFT_ACROSS) *
-                       panel_element(right, column, k, IS_BF16, IS_RIGHT_ACROSS);
-        }
-    }
-}
 
 // Copies a kernel's argument, and returns what each thread runs.
 using Binder = std::function<void()> (*)(const void* argument);

@@ -182,16 +182,6 @@ void multiply_tf32(float& c0, float& c1, float& c2, float& c3, const unsigned (&
 
 float* shared_floats() { return reinterpret_cast<float*>(current->block->shared.data()); }
 
-// The card finds an element's address from a descriptor, and then swizzles that.
-float panel_element(const float* start, int i, int k, bool is_bf16, bool is_across) {
-    size_t address = 4 * (start - shared_floats());
-    address += is_across ? i / 64 * 4 * PANEL_FLOATS + k * 128 + i % 64 * 2
-                         : i * 128 + k * (is_bf16 ? 2 : 4);
-    address ^= address >> 3 & 0x70;
-    unsigned word = __float_as_uint(shared_floats()[address / 4]);
-    return __uint_as_float(is_bf16 ? word >> address % 4 * 8 << 16 : word);
-}
-
 void let_others_run() {
     if (++idle_turns > 1000000) fail("a block waits for one that never arrives");
     ready.push_back(current);

@@ -2,18 +2,10 @@
 
 use bytemuck::Zeroable;
 
-use super::tiling::{Family, Plan, Shape};
+use super::tiling::{Plan, Shape, TILES, tile_grid};
 use crate::device::args::{GemmArgs, SUMMED_COLUMNS, Size};
 use crate::device::{Descriptor, Kernel, Launcher, Result, Rows, Tensor};
 use crate::tape::Var;
-
-/// Where a product finds an operand's panels.
-#[derive(Clone, Copy)]
-pub struct Place {
-    pub address: u64,
-    /// Floats from one row of panels to the next.
-    pub stride: usize,
-}
 
 /// A matrix in device memory, as a product reads or writes it.
 #[derive(Clone, Copy)]
@@ -26,9 +18,6 @@ pub struct Operand {
     pub stride: usize,
     /// Floats to the same operand of the next product, when several run in one launch.
     pub step: usize,
-    /// Its panels, for sums along its rows and for sums across them.
-    pub along_rows: Option<Place>,
-    pub across_rows: Option<Place>,
 }
 
 impl Operand {
@@ -41,8 +30,6 @@ impl Operand {
             columns,
             stride: columns,
             step: 0,
-            along_rows: None,
-            across_rows: None,
         }
     }
 
@@ -67,14 +54,6 @@ impl Operand {
         self.address.is_multiple_of(16)
             && self.stride.is_multiple_of(4)
             && self.step.is_multiple_of(4)
-    }
-
-    fn at(self, place: Place) -> Operand {
-        Operand {
-            address: place.address,
-            stride: place.stride,
-            ..self
-        }
     }
 
     /// Equal runs of columns, one for each product.
@@ -102,22 +81,9 @@ impl Depth {
     }
 }
 
-/// Where a product's tile is chosen. Its shape is `[m, k, n]`, with `None` for the rows of the
-/// batch.
-pub fn gemm_site(transposition: &str, shape: [Option<usize>; 3], has_panels: bool) -> String {
-    let shape = shape
-        .map(|length| length.map_or("rows".into(), |length| length.to_string()))
-        .join(" x ");
-    format!(
-        "gemm {transposition} {shape}{}",
-        if has_panels { " in panels" } else { "" }
-    )
-}
-
 /// One launch of `kernels/gemm.cu`.
 pub struct Gemm {
     transposition: &'static str,
-    has_panels: bool,
     /// In a typical batch.
     usual_rows: usize,
     usual_depth: usize,
@@ -132,14 +98,6 @@ impl Gemm {
         right: Operand,
         depth: Depth,
     ) -> Gemm {
-        let places = match transposition {
-            "nn" => left.along_rows.zip(right.across_rows),
-            "nt" => left.along_rows.zip(right.along_rows),
-            _ => left.across_rows.zip(right.across_rows),
-        };
-        let (left, right) = places.map_or((left, right), |places| {
-            (left.at(places.0), right.at(places.1))
-        });
         let arguments = GemmArgs {
             left: left.address,
             right: right.address,
@@ -161,7 +119,6 @@ impl Gemm {
         };
         Gemm {
             transposition,
-            has_panels: places.is_some(),
             usual_rows: out.usual_rows,
             usual_depth: depth.usual,
             arguments,
@@ -257,30 +214,22 @@ impl Gemm {
             products,
         };
 
-        let family = if self.has_panels {
-            Family::panels(gpu.precision())
-        } else {
-            Family::plain(gpu.precision())
-        };
-        let fixed = |size: Size| (size.count == 0).then_some(size.limit as usize);
-        let site = gemm_site(
-            self.transposition,
-            [fixed(m), fixed(k), Some(columns)],
-            self.has_panels,
-        );
+        let [shown_m, shown_k] = [m, k].map(|size| {
+            if size.count == 0 {
+                size.limit.to_string()
+            } else {
+                "rows".into()
+            }
+        });
+        let site = format!("gemm {} {shown_m} x {shown_k} x {n}", self.transposition);
         let untuned = match gpu.may_split() || m.count == 0 {
-            true => family.quickest_plan(
-                usual,
-                gpu.card().multiprocessors,
-                gpu.may_split(),
-                m.count != 0,
-            ),
+            true => usual.quickest_plan(gpu.card().multiprocessors, gpu.may_split(), m.count != 0),
             false => Plan {
-                tile: family.tile_for_any_rows(columns),
+                tile: usual.tile_for_any_rows(),
                 blocks_each: 0,
             },
         };
-        let tile = gpu.choose(site.clone(), &family.tile_sizes(), untuned.tile);
+        let tile = gpu.choose(site.clone(), &TILES, untuned.tile);
         if gpu.may_split() {
             let options: Vec<usize> = (0..=Descriptor::SPLIT_BLOCKS_EACH).collect();
             let blocks_each = gpu.choose(format!("split {site}"), &options, untuned.blocks_each);
@@ -290,15 +239,22 @@ impl Gemm {
         let mut blocks = self
             .arguments
             .split
-            .most_blocks(largest.tiles(tile), family.slices(largest));
+            .most_blocks(largest.tiles(tile), largest.slices());
         if column_sums != 0 {
             blocks += columns.div_ceil(SUMMED_COLUMNS);
         }
         let kernel = Kernel::named(&format!(
             "gemm_{}_{}_{tile}",
-            self.transposition, family.name
+            self.transposition,
+            gpu.precision().name()
         ));
         // SAFETY: each operand describes its own tensor, and the ops check that their shapes agree.
-        unsafe { gpu.launch(kernel, family.grid([blocks, 1, 1]), self.arguments) }
+        unsafe {
+            gpu.launch(
+                kernel,
+                tile_grid([blocks, 1, 1], gpu.precision()),
+                self.arguments,
+            )
+        }
     }
 }

@@ -5,14 +5,12 @@ mod cpu;
 mod cuda;
 mod gemm;
 mod layer;
-mod panels;
 mod reference;
 mod tiling;
 
 pub(super) use cpu::weight_gradients as cpu_weight_gradients;
 pub(super) use gemm::{Gemm, Operand};
-pub use panels::{PANEL_TILES, choose_panels, has_panels};
-pub(super) use tiling::Family;
+pub(super) use tiling::tile_grid;
 
 pub use layer::{Linear, LinearVars};
 
@@ -25,7 +23,6 @@ struct LinearOp {
     bias: Option<Var>,
     addend: Option<Var>,
     output: Var,
-    panels: Option<panels::LayerPanels>,
 }
 
 pub fn linear(
@@ -52,14 +49,12 @@ pub fn linear(
     let bias = bias.cloned();
     let addend = addend.cloned();
     node.count(&[input.rows()], input.columns() * weight.columns());
-    let panels = panels::LayerPanels::new(&mut node, input, weight, &output)?;
     node.record(LinearOp {
         input: input.clone(),
         weight: weight.clone(),
         bias,
         addend,
         output: output.clone(),
-        panels,
     });
     Ok(output)
 }

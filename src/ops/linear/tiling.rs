@@ -6,11 +6,14 @@
 use bytemuck::Zeroable;
 
 use crate::device::args::{
-    F32_TILE_FLOATS, PANEL_ROWS, PANEL_TILE_FLOATS, SLICE_DEPTH, Split, TENSOR_TILE_FLOATS,
-    TILE_THREADS,
+    F32_TILE_FLOATS, LARGEST_TILE, SLICE_DEPTH, Split, TENSOR_TILE_FLOATS, TILE_THREADS,
 };
 use crate::device::{Descriptor, Grid, Precision};
 
+pub const TILES: [usize; 3] = [LARGEST_TILE, 64, 32];
+/// Beside [`TILES`], the cycles for each multiply-add of a thread. The smallest tile is bound by
+/// shared memory.
+const MULTIPLY_ADD_CYCLES: [f64; 3] = [1.1, 1.15, 1.5];
 /// For a block to find its work, and to clear and store each of a thread's sums.
 const START_CYCLES: usize = 300;
 const SUM_CYCLES: usize = 5;
@@ -34,6 +37,16 @@ impl Plan {
     }
 }
 
+/// The launch of `blocks` tiles of `kernels/tile.cuh`.
+pub fn tile_grid(blocks: [usize; 3], precision: Precision) -> Grid {
+    let shared = if precision == Precision::F32 {
+        F32_TILE_FLOATS
+    } else {
+        TENSOR_TILE_FLOATS
+    };
+    Grid::new(blocks, TILE_THREADS).sharing(shared)
+}
+
 /// Several products of `[rows, depth]` by `[depth, columns]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -47,86 +60,28 @@ impl Shape {
     pub fn tiles(&self, tile: usize) -> usize {
         self.rows.div_ceil(tile) * self.columns.div_ceil(tile) * self.products
     }
-}
 
-/// A size of tile, and the cycles that it takes for each multiply-add of a thread.
-type Tile = (usize, f64);
-
-/// Kernels that differ only in their tile and transposition.
-pub struct Family {
-    /// As in the names of its kernels.
-    pub name: &'static str,
-    /// Largest first.
-    tiles: &'static [Tile],
-    /// Sums are split at multiples of this.
-    slice_depth: usize,
-    shared_floats: usize,
-}
-
-impl Family {
-    /// Those of `kernels/tile.cuh`.
-    pub fn plain(precision: Precision) -> Family {
-        let (tiles, shared_floats): (&[Tile], _) = match precision {
-            Precision::F32 => (&[(128, 1.1), (64, 1.15), (32, 1.5)], F32_TILE_FLOATS),
-            _ => (&[(128, 1.1), (64, 1.15), (32, 1.5)], TENSOR_TILE_FLOATS),
-        };
-        Family {
-            name: precision.name(),
-            tiles,
-            slice_depth: SLICE_DEPTH,
-            shared_floats,
-        }
+    pub fn slices(&self) -> usize {
+        self.depth.div_ceil(SLICE_DEPTH)
     }
 
-    /// Those of `kernels/gemm_panels.cu`.
-    pub fn panels(precision: Precision) -> Family {
-        let (name, tiles): (_, &[Tile]) = match precision {
-            Precision::Bf16 => ("bf16_panels", &[(128, 0.08), (64, 0.16)]),
-            _ => ("tf32_panels", &[(128, 0.16), (64, 0.32)]),
-        };
-        Family {
-            name,
-            tiles,
-            slice_depth: PANEL_ROWS,
-            shared_floats: PANEL_TILE_FLOATS,
-        }
-    }
-
-    pub fn tile_sizes(&self) -> Vec<usize> {
-        self.tiles.iter().map(|&(size, _)| size).collect()
-    }
-
-    pub fn grid(&self, blocks: [usize; 3]) -> Grid {
-        Grid::new(blocks, TILE_THREADS).sharing(self.shared_floats)
-    }
-
-    pub fn slices(&self, shape: Shape) -> usize {
-        shape.depth.div_ceil(self.slice_depth)
-    }
-
-    fn shares(&self, shape: Shape, plan: Plan, multiprocessors: usize) -> usize {
+    fn shares(&self, plan: Plan, multiprocessors: usize) -> usize {
         let split = Split {
             blocks: (plan.blocks_each * multiprocessors) as i32,
             ..Split::zeroed()
         };
-        split.shares(shape.tiles(plan.tile), self.slices(shape))
+        split.shares(self.tiles(plan.tile), self.slices())
     }
 
-    fn blocks(&self, shape: Shape, plan: Plan, multiprocessors: usize) -> usize {
-        shape.tiles(plan.tile) * self.shares(shape, plan, multiprocessors)
+    fn blocks(&self, plan: Plan, multiprocessors: usize) -> usize {
+        self.tiles(plan.tile) * self.shares(plan, multiprocessors)
     }
 
     /// Until the busiest multiprocessor ends.
-    fn cycles(
-        &self,
-        shape: Shape,
-        plan: Plan,
-        multiply_add_cycles: f64,
-        multiprocessors: usize,
-    ) -> usize {
-        let shares = self.shares(shape, plan, multiprocessors);
+    fn cycles(&self, plan: Plan, multiply_add_cycles: f64, multiprocessors: usize) -> usize {
+        let shares = self.shares(plan, multiprocessors);
         let sums = plan.tile * plan.tile / TILE_THREADS;
-        let multiply_adds = sums * self.slices(shape).div_ceil(shares) * self.slice_depth;
+        let multiply_adds = sums * self.slices().div_ceil(shares) * SLICE_DEPTH;
         let of_block = START_CYCLES
             + sums * SUM_CYCLES
             + (multiply_adds as f64 * multiply_add_cycles) as usize;
@@ -135,28 +90,19 @@ impl Family {
         } else {
             0
         };
-        self.blocks(shape, plan, multiprocessors)
-            .div_ceil(multiprocessors)
-            * of_block
-            + of_split
+        self.blocks(plan, multiprocessors).div_ceil(multiprocessors) * of_block + of_split
     }
 
     /// Of the plans that give every multiprocessor a block, or else of all, the one that ends
     /// first.
-    pub fn quickest_plan(
-        &self,
-        usual: Shape,
-        multiprocessors: usize,
-        may_split: bool,
-        rows_vary: bool,
-    ) -> Plan {
+    pub fn quickest_plan(&self, multiprocessors: usize, may_split: bool, rows_vary: bool) -> Plan {
         let percents = if rows_vary { &SPREAD[..] } else { &[100] };
         let batches = percents.iter().map(|percent| Shape {
-            rows: (usual.rows * percent).div_ceil(100),
-            ..usual
+            rows: (self.rows * percent).div_ceil(100),
+            ..*self
         });
         let mut ranked = Vec::new();
-        for &(tile, multiply_add_cycles) in self.tiles {
+        for (tile, multiply_add_cycles) in TILES.into_iter().zip(MULTIPLY_ADD_CYCLES) {
             for blocks_each in 0..=if may_split {
                 Plan::most_blocks_each(tile)
             } else {
@@ -165,10 +111,10 @@ impl Family {
                 let plan = Plan { tile, blocks_each };
                 let leaves_idle = batches
                     .clone()
-                    .any(|batch| self.blocks(batch, plan, multiprocessors) < multiprocessors);
+                    .any(|batch| batch.blocks(plan, multiprocessors) < multiprocessors);
                 let cycles = batches
                     .clone()
-                    .map(|batch| self.cycles(batch, plan, multiply_add_cycles, multiprocessors));
+                    .map(|batch| batch.cycles(plan, multiply_add_cycles, multiprocessors));
                 ranked.push(((leaves_idle, cycles.sum::<usize>()), plan));
             }
         }
@@ -180,13 +126,11 @@ impl Family {
     }
 
     /// Tiles sum in different orders, so tagging takes the same one for a batch of any size.
-    pub fn tile_for_any_rows(&self, columns: usize) -> usize {
-        let sizes = self.tile_sizes();
-        sizes
-            .iter()
-            .copied()
-            .find(|tile| 4 * columns > 3 * tile)
-            .unwrap_or(sizes[sizes.len() - 1])
+    pub fn tile_for_any_rows(&self) -> usize {
+        TILES
+            .into_iter()
+            .find(|tile| 4 * self.columns > 3 * tile)
+            .unwrap_or(32)
     }
 }
 
@@ -211,7 +155,6 @@ mod tests {
 
     #[test]
     fn every_multiprocessor_gets_a_block() {
-        let family = Family::plain(Precision::F32);
         for (multiprocessors, [rows, inputs, outputs]) in
             LAYERS.iter().flat_map(|&layer| [(28, layer), (132, layer)])
         {
@@ -226,8 +169,8 @@ mod tests {
                     columns,
                     products: 1,
                 };
-                let plan = family.quickest_plan(shape, multiprocessors, true, rows_vary);
-                let blocks = family.blocks(shape, plan, multiprocessors);
+                let plan = shape.quickest_plan(multiprocessors, true, rows_vary);
+                let blocks = shape.blocks(plan, multiprocessors);
                 assert!(
                     blocks >= multiprocessors,
                     "{shape:?} has {blocks} blocks for {multiprocessors}"

@@ -4,7 +4,7 @@ use super::{Directions, LstmOp, Recurrence};
 use crate::device::args::{LSTM_STEP_TILE, LSTM_THREADS, LSTM_TILE, LSTM_UNITS, LstmArgs};
 use crate::device::{Device, Grid, Kernel, Launcher, Result, Rows, Tensor};
 use crate::ops::join::Scatter;
-use crate::ops::linear::{Family, Gemm, Operand};
+use crate::ops::linear::{Gemm, Operand, tile_grid};
 use crate::tape::{NewNode, OnGpu, Var};
 
 /// The numbers of units for which `kernels/lstm.cu` holds the weights in registers.
@@ -150,7 +150,7 @@ impl LstmOp {
             columns.div_ceil(LSTM_STEP_TILE),
             self.over.directions.count(),
         ];
-        let grid = Family::plain(gpu.precision()).grid(blocks);
+        let grid = tile_grid(blocks, gpu.precision());
         (0..steps).try_for_each(|step| {
             let step = if pass == Pass::Forward {
                 step

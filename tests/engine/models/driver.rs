@@ -192,28 +192,6 @@ fn tuning_goes_on_past_a_wrong_variant() {
 }
 
 #[test]
-fn a_card_whose_wide_products_are_wrong_is_refused() {
-    if has_card() {
-        return;
-    }
-    let device = gpu();
-    let low = card(&device)
-        .with_variants(Variants {
-            precision: Precision::Bf16,
-            ..Variants::default()
-        })
-        .unwrap();
-    for kernel in [c"gemm_nn_bf16_panels_64", c"gemm_tn_bf16_panels_128"] {
-        let _broken = Override::<*const c_char>::new("harness_broken_kernel", kernel.as_ptr());
-        let refusal = nishan::model::check_gpu(&Device::Gpu(low.clone())).unwrap_err();
-        assert!(
-            refusal.to_string().contains("disagree with the CPU"),
-            "{refusal}"
-        );
-    }
-}
-
-#[test]
 fn later_epochs_capture_nothing_and_move_few_bytes() {
     if has_card() {
         return;

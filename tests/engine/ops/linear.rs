@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use nishan::device::{Device, Gpu, Precision, Tensor, Variants, kernels};
+use nishan::device::{Device, Gpu, Precision, Tensor, Variants};
 use nishan::ops;
 use nishan::tape::{Mode, Var};
 
@@ -113,7 +113,6 @@ fn check_tiles(
     [inputs, outputs]: [usize; 2],
     precisions: &[Precision],
     tiles: &[usize],
-    in_panels: bool,
 ) {
     let expected = exact_layer(&Device::Reference, inputs, outputs).0;
     let forms = [
@@ -132,12 +131,9 @@ fn check_tiles(
             };
             let mut choose = |site: String, option| variants.choose(&site, option);
             for form in &forms {
-                let site = format!("gemm {form}{}", if in_panels { " in panels" } else { "" });
+                let site = format!("gemm {form}");
                 choose(format!("split {site}"), blocks_each);
                 choose(site, tile);
-            }
-            if in_panels {
-                choose(format!("panels {inputs} x {outputs}"), 1);
             }
             let device = Device::Gpu(gpu.with_variants(variants.clone()).unwrap());
             let (actual, choices) = exact_layer(&device, inputs, outputs);
@@ -162,15 +158,6 @@ fn every_tile_in_every_precision_whole_and_split() {
     };
     // Only the second shape's rows can be read four floats at a time.
     for shape in [[70, 133], [36, 132]] {
-        check_tiles(gpu, shape, precisions, &[32, 64, 128], false);
-    }
-    if gpu.has_kernel(kernels::PACK_PANELS_BF16) {
-        check_tiles(
-            gpu,
-            [260, 453],
-            &[Precision::Tf32, Precision::Bf16],
-            &[64, 128],
-            true,
-        );
+        check_tiles(gpu, shape, precisions, &[32, 64, 128]);
     }
 }
