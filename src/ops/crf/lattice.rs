@@ -1,114 +1,15 @@
-//! Forward-backward and Viterbi for one sentence on the CPU. Nothing here knows of tensors or
-//! features.
+//! Forward-backward for one sentence on the CPU. Nothing here knows of tensors or features.
 //!
 //! Sums are kept as probabilities in `f64`, rescaled at each token, so that a step is a
 //! matrix-vector product with no logarithm in it. Rows of `K` tags are padded to whole vectors with
 //! weight zero.
 
-use fearless_simd::{Level, Simd, dispatch, f32x8, f64x8, prelude::*};
+use fearless_simd::{Simd, dispatch, f32x8, f64x8, prelude::*};
 use fearless_simd_macros::simd;
 
+use super::chain::{Chain, LOWEST, Transitions, weight};
 use super::{is_allowed, mask_words};
 use crate::device::vector::{exp, load, starts};
-
-/// A score further below the best of its kind counts as this far below, so that an allowed path
-/// never has weight zero.
-const LOWEST: f64 = -200.0;
-/// Rows are padded to a multiple of this, which every vector width divides.
-const PADDING: usize = 16;
-
-#[inline(always)]
-fn weight(score: f32, highest: f32) -> f64 {
-    if score == f32::NEG_INFINITY {
-        0.0
-    } else {
-        f64::from(score - highest).clamp(LOWEST, 0.0).exp()
-    }
-}
-
-/// The transitions between `K` tags and the sentence's edge, prepared once for many sentences.
-#[derive(Default)]
-pub struct Transitions {
-    level: Option<Level>,
-    pub(super) tags: usize,
-    /// `K`, padded.
-    pub(super) width: usize,
-    /// `[K + 1, width]`: from a tag or the edge to a tag; minus infinity where that is illegal.
-    scores: Vec<f32>,
-    /// `[K]`: from a tag to the edge.
-    pub(super) end_scores: Vec<f32>,
-    highest: f32,
-    /// As `scores`: `exp(score - highest)`.
-    pub(super) weights: Vec<f64>,
-    /// `[K + 1, width]`: the same, to a tag or the edge from a tag.
-    pub(super) reversed: Vec<f64>,
-}
-
-impl Transitions {
-    /// `transitions` and `legal` are as in [`super::Scores`].
-    pub fn set(&mut self, level: Level, tags: usize, transitions: &[f32], legal: &[f32]) {
-        let width = tags.next_multiple_of(PADDING);
-        let score = |from: usize, to: usize| {
-            transitions[from * (tags + 1) + to] + legal[from * (tags + 1) + to]
-        };
-        let highest = transitions.iter().copied().fold(f32::MIN, f32::max);
-        let cells = (0..=tags)
-            .flat_map(|row| (0..width).map(move |column| (column < tags).then_some((row, column))));
-        self.scores.clear();
-        self.scores.extend(
-            cells
-                .clone()
-                .map(|cell| cell.map_or(f32::NEG_INFINITY, |(from, to)| score(from, to))),
-        );
-        self.end_scores.clear();
-        self.end_scores
-            .extend((0..tags).map(|from| score(from, tags)));
-        self.weights.clear();
-        self.weights
-            .extend(self.scores.iter().map(|&score| weight(score, highest)));
-        self.reversed.clear();
-        self.reversed.extend(cells.map(|cell| match cell {
-            None => 0.0,
-            Some((to, from)) if to == tags => weight(self.end_scores[from], highest),
-            Some((to, from)) => self.weights[from * width + to],
-        }));
-        self.level = Some(level);
-        self.tags = tags;
-        self.width = width;
-        self.highest = highest;
-    }
-
-    fn level(&self) -> Level {
-        self.level.expect("the transitions were set")
-    }
-}
-
-/// One sentence's own scores, as in [`super::Scores`].
-#[derive(Clone, Copy)]
-pub struct Chain<'a> {
-    pub emissions: &'a [f32],
-    pub tables: Option<&'a [f32]>,
-    pub allowed: Option<&'a [u32]>,
-}
-
-impl Chain<'_> {
-    /// The score of the transition into `token`.
-    #[inline(always)]
-    pub(super) fn transition_score(
-        &self,
-        transitions: &Transitions,
-        token: usize,
-        from: usize,
-        to: usize,
-    ) -> f32 {
-        let tags = transitions.tags;
-        let table = self
-            .tables
-            .filter(|_| token > 0)
-            .map_or(0.0, |tables| tables[(token * tags + from) * tags + to]);
-        transitions.scores[from * transitions.width + to] + table
-    }
-}
 
 /// Where gradients are added, in the shapes of [`super::Scores`].
 pub struct Gradients<'a> {
@@ -316,67 +217,6 @@ impl Lattice {
         }
         score + f64::from(transitions.end_scores[from])
     }
-
-    /// Gives `choose` each token and its tag on the best legal and allowed path, from the last
-    /// token to the first.
-    pub fn best_path(
-        &mut self,
-        transitions: &Transitions,
-        chain: Chain,
-        choose: impl FnMut(usize, usize),
-    ) {
-        dispatch!(transitions.level(), simd => {
-            best_scores(simd, &mut self.best, transitions, &chain)
-        });
-        self.trace_back(
-            transitions,
-            &chain,
-            chain.emissions.len() / transitions.tags,
-            None,
-            choose,
-        );
-    }
-
-    /// The score, up to a constant, of the best path that has `tag` at `token` and goes on to
-    /// `next` or ends.
-    #[inline(always)]
-    pub(super) fn best_through(
-        &self,
-        transitions: &Transitions,
-        chain: &Chain,
-        token: usize,
-        tag: usize,
-        next: Option<usize>,
-    ) -> f32 {
-        let onward = next.map_or(transitions.end_scores[tag], |next| {
-            chain.transition_score(transitions, token + 1, tag, next)
-        });
-        self.best[token * transitions.width + tag] + onward
-    }
-
-    /// Gives `choose` the best tags of the tokens before `end`, which has the tag `next`.
-    pub(super) fn trace_back(
-        &self,
-        transitions: &Transitions,
-        chain: &Chain,
-        end: usize,
-        mut next: Option<usize>,
-        mut choose: impl FnMut(usize, usize),
-    ) {
-        for token in (0..end).rev() {
-            let mut highest = f32::NEG_INFINITY;
-            let mut chosen = 0;
-            for tag in 0..transitions.tags {
-                let score = self.best_through(transitions, chain, token, tag, next);
-                if score > highest {
-                    highest = score;
-                    chosen = tag;
-                }
-            }
-            choose(token, chosen);
-            next = Some(chosen);
-        }
-    }
 }
 
 /// Fills `roots`, and returns the sum of the shifts that were taken out. The root keeps a weight
@@ -420,7 +260,7 @@ fn emission_roots<S: Simd>(
 /// Sets the scores in `row` of the tags that `token` may not have to minus infinity, and returns
 /// the highest.
 #[inline(always)]
-fn highest_allowed<S: Simd>(
+pub(super) fn highest_allowed<S: Simd>(
     simd: S,
     row: &mut [f32],
     transitions: &Transitions,
@@ -630,45 +470,6 @@ fn add_gradients<S: Simd>(
             gradients.tables.iter_mut().for_each(|tables| {
                 tables[(token * tags + from) * tags + to] += (factor * pair) as f32
             });
-        }
-    }
-}
-
-/// `best[t][j] = emit[t][j] + max_i (best[t-1][i] + transition[i][j])`, less the row's maximum to
-/// keep its precision.
-#[simd]
-fn best_scores<S: Simd>(simd: S, best: &mut Vec<f32>, transitions: &Transitions, chain: &Chain) {
-    let tags = transitions.tags;
-    let width = transitions.width;
-    let lanes = S::f32s::LEN;
-    let tokens = chain.emissions.len() / tags;
-    best.resize(tokens * width, 0.0);
-    for token in 0..tokens {
-        let (earlier, row) = best.split_at_mut(token * width);
-        // In these loads, lanes past the last tag read the next row. Their transitions are minus
-        // infinity.
-        for at in starts::<S>(tags) {
-            let mut score = S::f32s::splat(simd, f32::NEG_INFINITY);
-            if token == 0 {
-                score = load(simd, &transitions.scores, tags * width + at);
-            }
-            for (from, &earlier) in earlier[token.saturating_sub(1) * width..]
-                .iter()
-                .take(tags)
-                .enumerate()
-            {
-                let mut step = load(simd, &transitions.scores, from * width + at);
-                if let Some(tables) = chain.tables {
-                    step += load(simd, tables, (token * tags + from) * tags + at);
-                }
-                score = score.max(step + earlier);
-            }
-            (score + load(simd, chain.emissions, token * tags + at))
-                .store_slice(&mut row[at..at + lanes]);
-        }
-        let highest = highest_allowed(simd, row, transitions, chain, token);
-        for at in starts::<S>(tags) {
-            (load(simd, row, at) - highest).store_slice(&mut row[at..at + lanes]);
         }
     }
 }

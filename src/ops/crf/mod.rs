@@ -4,13 +4,16 @@
 //! tag a token weighs 1), partial ones (a set does), and soft ones alike.
 //! With no transitions and everything legal, it is a softmax at each token.
 
+mod chain;
 mod cpu;
 mod cuda;
 mod lattice;
 mod posterior;
 mod reference;
+mod viterbi;
 
-pub use lattice::{Chain, Gradients, Lattice, Transitions};
+pub use chain::{Chain, Transitions};
+pub use lattice::{Gradients, Lattice};
 
 use crate::device::{Field, Result, Rows, Segments, Tensor};
 use crate::tape::{Tape, Var};
