@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use hashbrown::HashMap;
 
-use super::columns::{
-    Columns, LABEL_NAMES, POS_NAMES, SENTENCE_NAMES, Sample, WORD_NAMES, is_index,
-    is_prediction_name, simplify,
+use super::columns::{Columns, Sample};
+use super::conventions::{
+    LABEL_NAMES, POS_NAMES, SENTENCE_NAMES, WORD_NAMES, is_index, is_prediction_name, simplify,
 };
 use super::markup::{is_markup, is_metadata};
 use crate::corpus::dialect::{CELL_LINES, Dialect};

@@ -6,6 +6,7 @@
 mod annotated;
 mod builder;
 mod columns;
+mod conventions;
 mod documents;
 mod evidence;
 mod formats;
@@ -23,7 +24,7 @@ mod records;
 mod summary;
 mod table;
 
-pub(super) use self::columns::is_reserved_name;
+pub(super) use self::conventions::is_reserved_name;
 pub(super) use self::layout::wrapping;
 pub use self::lines::{Bytes, Lines, unpack};
 pub(super) use self::markup::is_markup;

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 
 use super::annotated::{not_text, span_list, spans_in, text_of, tokens_of, word_list};
 use super::builder::TextBuilder;
-use super::columns::{Columns, LABEL_NAMES, POS_NAMES, Sample, is_prediction_name, simplify};
+use super::columns::{Columns, Sample};
+use super::conventions::{LABEL_NAMES, POS_NAMES, is_prediction_name, simplify};
 use super::documents::Documents;
 use super::head::Head;
 use super::json::Json;

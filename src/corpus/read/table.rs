@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::builder::TextBuilder;
-use super::columns::{MISC, misc_label};
+use super::conventions::{MISC, misc_label};
 use super::evidence::has_token_rows;
 use super::head::Head;
 use super::labels::LabelInventory;
