@@ -1,14 +1,17 @@
 // out[i] = sum_j softmax_j(scale * query[i] . key[j]) value[j],
-// within each sentence, for |i - j| <= reach.
+// within each sentence, for |i - j| <= reach, with dropout on the results of the softmax.
 // A block owns a tile of one sentence's tokens (blockIdx.x) and a head (.y), and walks over the
 // tiles that it sees.
 // The softmax is online and the backward pass recomputes it, so no full matrix of scores is ever
 // held. Sums over tiles grow in global memory, where the same thread owns an element each time.
 // Shared memory: tiles of queries, keys, values and scores, with odd strides to keep banks apart.
 // A barrier separates each phase that writes one of these from the next that reads it.
-#include "common.cuh"
+#include "dropout.cuh"
 
 inline namespace arguments {
+
+// More than any sentence has tokens.
+constexpr int DROPOUT_COLUMNS_A_HEAD = 1048576;
 
 struct AttentionArgs {
     // [rows]: queries [heads, key_size], keys likewise, values [heads, value_size]
@@ -27,6 +30,7 @@ struct AttentionArgs {
     int reach;  // how far a token sees to either side
     int tile;
     float scale;
+    Dropout dropout;
 };
 
 }  // namespace arguments
@@ -103,6 +107,10 @@ struct Head {
         free_shared = shared_floats();
     }
 
+    DEVICE float dropout(const AttentionArgs& a, int query, int key) const {
+        return dropout_factor(a.dropout, first + query, blockIdx.y * DROPOUT_COLUMNS_A_HEAD + key);
+    }
+
     DEVICE Rows take_shared(int rows, int columns) {
         Rows taken{free_shared, columns | 1};
         free_shared += rows * taken.stride;
@@ -169,7 +177,9 @@ KERNEL_FOR(4, attention_forward, BLOCK, AttentionArgs) {
                 sum += scores(row, j);
             }
             float share = sum > 0.0f ? 1.0f / sum : 0.0f;
-            for (int j = 0; j < columns; j++) scores(row, j) *= share;
+            for (int j = 0; j < columns; j++) {
+                scores(row, j) *= share * head.dropout(a, top + row, side + j);
+            }
             kept(row, 0) = earlier * share;
         }
         __syncthreads();
@@ -182,8 +192,8 @@ KERNEL_FOR(4, attention_forward, BLOCK, AttentionArgs) {
         a.normalizers[(head.first + top + row) * a.heads + blockIdx.y] = highest + __logf(sum);
 }
 
-// With p the softmax and u the upstream gradient: dvalue = p' u;  dscore = scale * p * (u . value -
-// u . out).
+// With p the softmax, d the dropout and u the upstream gradient:
+// dvalue = (p d)' u;  dscore = scale * p * (d * u . value - u . out).
 // A block writes only its own tile's gradients. It pairs that tile with itself, then its queries
 // with the other tiles' keys, and then its keys with their queries.
 KERNEL_FOR(4, attention_backward, BLOCK, AttentionArgs) {
@@ -245,8 +255,10 @@ KERNEL_FOR(4, attention_backward, BLOCK, AttentionArgs) {
                       });
         small_product(rows, columns, a.value_size, upstream, transposed(values),
                       [&](int i, int j, float product) {
+                          float factor = head.dropout(a, top + i, side + j);
                           score_gradients(i, j) =
-                              a.scale * weights(i, j) * (product - expected(i, 0));
+                              a.scale * weights(i, j) * (factor * product - expected(i, 0));
+                          weights(i, j) *= factor;
                       });
         __syncthreads();
         auto into = [&](int column) {

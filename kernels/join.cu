@@ -1,15 +1,8 @@
 // Embedding look-up, concatenation and dropout in one pass, and the sums that carry gradients back
 // through them.
-#include "common.cuh"
+#include "dropout.cuh"
 
 inline namespace arguments {
-
-struct Dropout {
-    const unsigned* keys;  // [rows]
-    unsigned salt;
-    unsigned threshold;
-    float scale;
-};
 
 constexpr int MOST_PARTS = 16;
 
@@ -22,6 +15,7 @@ struct JoinPart {
 
 struct JoinArgs {
     JoinPart parts[MOST_PARTS];
+    const float* addend;
     float* out;  // [rows, columns]
     Size rows;
     int columns;
@@ -47,15 +41,6 @@ struct ScatterArgs {
 
 }  // namespace arguments
 
-// The same generator as ops/join/dropout.rs.
-DEVICE float dropout_factor(const Dropout& dropout, int row, int column) {
-    if (!dropout.keys) return 1.0f;
-    unsigned bits = dropout.keys[row] + dropout.salt + unsigned(column) * 0x9e3779b9u;
-    bits = (bits ^ bits >> 16) * 0x85ebca6bu;
-    bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
-    return (bits ^ bits >> 16) >= dropout.threshold ? dropout.scale : 0.0f;
-}
-
 // A thread owns an element of out.
 KERNEL(join_forward, BLOCK, JoinArgs) {
     int element = global_thread();
@@ -70,7 +55,8 @@ KERNEL(join_forward, BLOCK, JoinArgs) {
     }
     int id = a.parts[part].ids ? a.parts[part].ids[row] : row;
     float value = id < 0 ? 0.0f : a.parts[part].source[id * a.parts[part].stride + within];
-    a.out[element] = value * dropout_factor(a.dropout, row, column);
+    float addend = a.addend ? a.addend[element] : 0.0f;
+    a.out[element] = value * dropout_factor(a.dropout, row, column) + addend;
 }
 
 DEVICE float scattered(const ScatterArgs& a, int row, int column) {

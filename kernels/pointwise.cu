@@ -35,6 +35,23 @@ KERNEL(tanh_backward, BLOCK, PointwiseArgs) {
                  a.upstream[element] * (1.0f - a.out[element] * a.out[element]), a.accumulate);
 }
 
+DEVICE float normal_distribution(float x) { return 0.5f + 0.5f * erff(x * 0.70710678f); }
+
+KERNEL(gelu_forward, BLOCK, PointwiseArgs) {
+    if (is_outside(a)) return;
+    int element = global_thread();
+    a.out[element] = a.input[element] * normal_distribution(a.input[element]);
+}
+
+KERNEL(gelu_backward, BLOCK, PointwiseArgs) {
+    if (is_outside(a)) return;
+    int element = global_thread();
+    float x = a.input[element];
+    float density = 0.39894228f * __expf(-0.5f * x * x);
+    float slope = normal_distribution(x) + x * density;
+    write_or_add(a.gradient + element, a.upstream[element] * slope, a.accumulate);
+}
+
 // out = g * relu(z) + (1 - g) * input, with g the sigmoid of the first half of gates, and z the
 // second half.
 KERNEL(highway_forward, BLOCK, PointwiseArgs) {

@@ -4,8 +4,8 @@
 //! [`Model`] loads and saves, [`Pipeline`] tags, and [`evaluate`] scores. The modules hold the
 //! engine beneath them, which may change freely.
 //!
-//! The default features add the `engine` binary (`cli`) and the module `serve` (`server`). A
-//! program that needs neither can set `default-features = false`.
+//! The default features add the `engine` binary (`cli`), the module `serve` (`server`) and
+//! downloads from the Hugging Face Hub (`hub`). A program that needs none of them can set `default-features = false`.
 //!
 //! ```
 //! use std::sync::atomic::AtomicBool;
@@ -33,6 +33,7 @@ pub mod device;
 pub mod experiment;
 pub mod files;
 pub mod html;
+pub mod hub;
 pub mod model;
 pub mod ops;
 pub mod parameter;

@@ -82,6 +82,8 @@ pub struct Parameter {
     pub role: Role,
     /// Whether no training ever changes it.
     pub is_frozen: bool,
+    /// Multiplies its learning rate.
+    pub rate_factor: f32,
     init: Init,
     tensor: Tensor,
 }
@@ -102,6 +104,7 @@ impl Parameter {
             axes,
             role,
             is_frozen: false,
+            rate_factor: 1.0,
             init,
             tensor,
         }
@@ -134,10 +137,10 @@ impl Parameter {
         (0..self.elements()).map(draw).collect()
     }
 
-    /// Puts it on a tape. `index` is as in [`Tape::parameter`].
+    /// Puts it on a tape. `index` is as in [`Tape::parameter`]. A frozen one may be on another device, and is then copied.
     pub fn var(&self, tape: &mut Tape, index: Option<Index>) -> device::Result<Var> {
         if self.is_frozen {
-            Ok(Var::constant(self.tensor.clone()))
+            Ok(Var::constant(self.tensor.to(tape.device())?))
         } else {
             tape.parameter(&self.tensor, index)
         }
@@ -146,19 +149,47 @@ impl Parameter {
 
 /// The parameters of a network by name, in the order in which its layers declared them.
 #[derive(Clone, Default)]
-pub struct Parameters(IndexMap<String, Parameter>);
+pub struct Parameters {
+    by_name: IndexMap<String, Parameter>,
+    are_frozen: bool,
+}
 
 impl Deref for Parameters {
     type Target = IndexMap<String, Parameter>;
 
     fn deref(&self) -> &Self::Target {
-        &self.0
+        &self.by_name
     }
 }
 
 impl Parameters {
-    pub fn declare(&mut self, parameter: Parameter) -> Parameter {
-        let known = self.0.insert(parameter.name.clone(), parameter.clone());
+    /// A list that freezes whatever is declared in it.
+    pub fn frozen() -> Parameters {
+        Parameters {
+            are_frozen: true,
+            ..Parameters::default()
+        }
+    }
+
+    /// Gives all that `declare` declares this factor on its learning rate.
+    pub fn with_rate_factor<T>(
+        &mut self,
+        factor: f32,
+        declare: impl FnOnce(&mut Parameters) -> T,
+    ) -> T {
+        let first = self.len();
+        let layer = declare(self);
+        for parameter in self.by_name[first..].values_mut() {
+            parameter.rate_factor = factor;
+        }
+        layer
+    }
+
+    pub fn declare(&mut self, mut parameter: Parameter) -> Parameter {
+        parameter.is_frozen |= self.are_frozen;
+        let known = self
+            .by_name
+            .insert(parameter.name.clone(), parameter.clone());
         assert!(
             known.is_none(),
             "two parameters are called {}",

@@ -14,6 +14,7 @@ from measuring import Record, Word, files, first_sentences, run, train
 from simulator import CARDS, Simulator, calls, kernels
 
 SMALL = "words.size=10 characters.size=6 characters.hidden=18 lstm.hidden=20 training.batch_sentences=3"
+ENCODER = "encoder.name=tests/fixtures/encoders/xlm-roberta words.size=0"
 RUNS = [
     ("gtx1080ti", "f32", "cabilstm", "attention.dense=24"),
     ("h100", "f32", "cabilstm", "attention.dense=24"),
@@ -21,6 +22,8 @@ RUNS = [
     ("gtx1080ti", "f32", "lm-lstm-crf", "features.window=3"),
     ("h100", "f32", "lstm-cnn-crf", "decoder.tanh=true"),
     ("h100", "tf32", "default", "language_model.least_count=2"),
+    ("gtx1080ti", "f32", "encoder", f"{ENCODER} encoder.trained=1"),
+    ("h100", "f32", "encoder", ENCODER),
 ]
 TOLERANCE = {"f32": 0.001, "tf32": 0.003, "bf16": 0.01}
 MOST_KERNELS = {"cabilstm": 40, "default": 45}

@@ -111,3 +111,12 @@ def test_other_threads_run_while_it_tags(model):
         time.sleep(0.0001)
     # With the lock held throughout, this thread would get a turn or two on either side of the call.
     assert turns > 20
+
+
+def test_an_encoder_trains_and_pickles(tmp_path):
+    encoder = SAMPLE.parents[1] / "tests/fixtures/encoders/xlm-roberta"
+    run = nishan.train(SAMPLE / "dev.conll", out=tmp_path, encoder=encoder, settings={"training.epochs": 2})
+    assert run.epochs[1]["loss"] < run.epochs[0]["loss"]
+    expected = tagged_by_command(tmp_path, [TEXT])
+    sentences = pickle.loads(pickle.dumps(run.tagger)).tag(TEXT)
+    assert [{**sentence, "line": 1} for sentence in json.loads(json.dumps(sentences))] == expected

@@ -31,6 +31,9 @@ pub const OTHERS: &[(&str, Record)] = &[
             |tape, [x, gain, bias]| ops::layer_norm::layer_norm(tape, x, gain, bias, 1e-5),
         )
     }),
+    ("gelu 2048 x 3072", |on| {
+        on.apply([[2048, 3072]], |tape, [x]| ops::gelu(tape, x))
+    }),
     ("softmax loss 220 x 300 x 2000", |on| {
         on.softmax_loss(220, 300, 2000)
     }),
@@ -210,6 +213,7 @@ impl Builder {
                         value_size: size,
                         reach: None,
                     },
+                    None,
                 )?
             }
             Workload::CrfLoss { tags, ref lengths } => {

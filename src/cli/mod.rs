@@ -8,8 +8,10 @@ mod check;
 mod convert;
 mod device;
 mod devices;
+mod download;
 mod eval;
 mod experiment;
+mod import;
 mod input;
 mod interrupt;
 mod neighbours;
@@ -39,6 +41,7 @@ enum Command {
     Tag(tag::Args),
     Eval(eval::Args),
     Serve(serve::Args),
+    Import(import::Args),
     Quantize(quantize::Args),
     Suspects(suspects::Args),
     Check(check::Args),
@@ -66,6 +69,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Tag(args) => tag::run(args),
         Command::Eval(args) => eval::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Import(args) => import::run(args),
         Command::Quantize(args) => quantize::run(args),
         Command::Suspects(args) => suspects::run(args),
         Command::Check(args) => check::run(args),

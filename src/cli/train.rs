@@ -4,18 +4,20 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anstream::eprintln;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use nishan::model::{Coverage, MODEL_FILE};
 use nishan::score::percent;
 use nishan::train::{self, Event, Existing, Request};
 
 use super::device::DeviceArgs;
+use super::download::DownloadBar;
 use super::input::{self, InputArgs};
 
 /// Trains a tagger, and keeps the epoch that is best on the dev set
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   engine train --train train.conll --dev dev.conll --test test.conll --out runs/first
+  engine train --train train.conll --out runs/large --encoder FacebookAI/xlm-roberta-base
   engine train --train train.conll --out runs/paper --preset cabilstm --gpu 0
   engine train --train train.conll --out runs/vectors --set pretrained.words=news.bin")]
 pub struct Args {
@@ -40,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..1 << 63))]
     seed: Option<u64>,
     /// A model to fine-tune, with its own settings as the preset
-    #[arg(long, value_name = "MODEL")]
+    #[arg(long, value_name = "MODEL", conflicts_with = "encoder")]
     init: Option<PathBuf>,
     /// With --init, unlearn the entity types that the data never labels [default: the model keeps
     /// them]
@@ -67,6 +69,9 @@ pub struct SettingsArgs {
     /// Named settings to start from; `engine presets` lists them
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
+    /// Fine-tune a pretrained transformer: its name on the Hugging Face Hub, or its folder
+    #[arg(long, value_name = "NAME|FOLDER")]
+    encoder: Option<PathBuf>,
     /// A TOML file whose settings override the preset's
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -79,6 +84,7 @@ impl SettingsArgs {
     pub fn into_request(self, rest: Request) -> Request {
         Request {
             preset: self.preset,
+            encoder: self.encoder,
             config: self.config,
             assignments: self.assignments,
             ..rest
@@ -128,6 +134,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         .extend(args.seed.map(|seed| format!("training.seed={seed}")));
     let device = args.device.open()?;
     let bar = progress_bar();
+    let mut download = DownloadBar::default();
     let outcome = request.run(&device, &super::interrupt::STOP, |event| {
         // Until there is something to save, a signal may as well end the process.
         if matches!(event, Event::Started { .. })
@@ -135,7 +142,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         {
             eprintln!("warning: Ctrl-C will not save a checkpoint: {error}");
         }
-        show(&bar, event);
+        show(&bar, &mut download, event);
     });
     drop(bar);
     let outcome = outcome?;
@@ -163,7 +170,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn show(bar: &ProgressBar, event: Event) {
+fn show(bar: &ProgressBar, download: &mut DownloadBar, event: Event) {
     match event {
         Event::Read(corpus) => {
             input::describe(&corpus.files, Some(corpus.scheme), "--label-column");
@@ -172,6 +179,14 @@ fn show(bar: &ProgressBar, event: Event) {
         Event::HeldOut(dev) => eprintln!(
             "no --dev: a tenth of the training data ({} sentences) is held out to choose the best epoch",
             dev.sentences.len()
+        ),
+        Event::Fetched(fetched) => download.show(fetched),
+        Event::Estimated { settings, time } => eprintln!(
+            "keeping {} layers of the encoder, and training {} of them for {} epochs; this should take about {}",
+            settings.encoder.layers,
+            settings.encoder.trained,
+            settings.training.epochs,
+            HumanDuration(time)
         ),
         Event::Started {
             job,

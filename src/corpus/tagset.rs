@@ -4,8 +4,11 @@
 //! of tags: begin and inside, and in BIOES also end and single. New types only append, so old tags
 //! keep their numbers.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
+use super::label::Form;
 use super::{
     Corpus, Error, Label, Names, Role, Scheme, Sentence, Span, Spelling, Target, limits, spans,
     with_adjacency,
@@ -52,6 +55,67 @@ impl TagSet {
             kinds.add(kind);
         }
         Self::build(corpus.scheme, inner, corpus.spelling.clone(), kinds)
+    }
+
+    /// The tags of a classifier whose scores have these labels, and the tag of each of those.
+    pub fn of_classes(labels: &[String]) -> Result<(Self, Vec<u32>), Error> {
+        let labels: Vec<&str> = labels.iter().map(String::as_str).collect();
+        let parse_all = |spelling: Spelling| {
+            let parsed: Option<Vec<_>> = labels.iter().map(|label| spelling.parse(label)).collect();
+            parsed.map(|parsed| (spelling, parsed))
+        };
+        // Each label comes once here, so `O` is not the majority by which bare types are told in a file.
+        let has_outside = labels.contains(&"O");
+        let bare = has_outside.then(|| Spelling {
+            form: Form::Bare,
+            ..Spelling::default()
+        });
+        let entities = Spelling::detect(&labels).or(bare).and_then(parse_all);
+        let mut names = Names::default();
+        let Some((spelling, parsed)) = entities else {
+            let tags = labels.iter().map(|label| names.add(label)).collect();
+            let stored = Stored {
+                scheme: Scheme::Plain,
+                inner: InnerScheme::Bio,
+                spelling: Spelling::default(),
+                names: names.list().to_vec(),
+            };
+            return Self::with_distinct(stored, tags);
+        };
+        let has = |letters: &[u8]| parsed.iter().any(|(letter, _)| letters.contains(letter));
+        let scheme = match () {
+            () if has(b"M") => Scheme::Bmes,
+            () if has(b"LU") => Scheme::Bilou,
+            () if has(b"ES") => Scheme::Bioes,
+            () if has(b"B") => Scheme::Iob2,
+            () => Scheme::Io,
+        };
+        let (inner, block) = if scheme.marks_ends() {
+            (InnerScheme::Bioes, 4)
+        } else {
+            (InnerScheme::Bio, 2)
+        };
+        let tag = |&(letter, kind): &(u8, &str)| match Role::of(letter) {
+            Role::Outside => 0,
+            role => 1 + names.add(kind) * block + role as u32,
+        };
+        let tags = parsed.iter().map(tag).collect();
+        Self::with_distinct(
+            Stored {
+                scheme,
+                inner,
+                spelling,
+                names: names.list().to_vec(),
+            },
+            tags,
+        )
+    }
+
+    fn with_distinct(stored: Stored, tags: Vec<u32>) -> Result<(Self, Vec<u32>), Error> {
+        if tags.iter().collect::<BTreeSet<_>>().len() < tags.len() {
+            return Err(Error::TagSet("a label is repeated"));
+        }
+        Ok((stored.try_into()?, tags))
     }
 
     /// Appends the tags that `corpus` adds. Labels come out in its scheme and spelling from now on.

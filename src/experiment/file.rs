@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::{Error, Result};
-use crate::model::{PRESETS, Preset, Settings, flatten};
+use crate::model::{Preset, Settings, flatten};
 use crate::train::read_config;
 
 /// The most runs that an experiment may have.
@@ -194,10 +194,18 @@ impl Experiment {
             )));
         }
         for row in rows {
-            let preset = row
-                .preset
-                .as_deref()
-                .map_or(Ok(&PRESETS[0]), Preset::find)?;
+            let keys = flatten(self.set.clone())
+                .into_iter()
+                .chain(flatten(row.set.clone()))
+                .chain(flatten(self.search.clone()));
+            let keys: Vec<String> = keys
+                .map(|(key, _)| key)
+                .chain(assignments.iter().cloned())
+                .collect();
+            let preset = row.preset.as_deref().map_or(
+                Ok(Preset::usual(keys.iter().map(String::as_str))),
+                Preset::find,
+            )?;
             let name = if row.name.is_empty() {
                 preset.name
             } else {

@@ -11,6 +11,7 @@ mod run;
 mod table;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -20,6 +21,7 @@ pub use file::{Candidate, Experiment, Files, MOST_RUNS};
 use parking_lot::Mutex;
 pub use run::{Outcome, Run, RunResult};
 pub use table::Line;
+use walkdir::WalkDir;
 
 use crate::corpus::{Corpus, ReadOptions, assign_parts};
 use crate::device::Device;
@@ -62,23 +64,36 @@ fn write(path: PathBuf, text: &str) -> Result<()> {
         .map_err(|source| Error::Write { path, source })
 }
 
+/// The files that `settings` name, and those in the folder of their encoder.
+fn inputs(settings: &Settings) -> Vec<PathBuf> {
+    let of_encoder = WalkDir::new(&settings.encoder.name)
+        .max_depth(1)
+        .sort_by_file_name();
+    let of_encoder = of_encoder
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.into_path());
+    let named = settings.files().map(PathBuf::from);
+    named
+        .chain(of_encoder.filter(|path| path.is_file()))
+        .collect()
+}
+
 /// The checksum of each file that the settings of `runs` name. However many runs share a file, it
 /// is read once.
-fn checksums(runs: &[Run]) -> Result<HashMap<&Path, Option<u32>>> {
+fn checksums(runs: &[Run]) -> Result<HashMap<PathBuf, Option<u32>>> {
     let mut checksums = HashMap::new();
     for path in runs
         .iter()
         .flat_map(|run| &run.candidate.settings)
-        .flat_map(Settings::files)
+        .flat_map(inputs)
     {
-        if !checksums.contains_key(path) {
-            checksums.insert(
-                path,
-                checksum(path).map_err(|source| model::Error::Read {
-                    path: path.into(),
-                    source,
-                })?,
-            );
+        if let Entry::Vacant(entry) = checksums.entry(path) {
+            let own = checksum(entry.key()).map_err(|source| model::Error::Read {
+                path: entry.key().clone(),
+                source,
+            })?;
+            entry.insert(own);
         }
     }
     Ok(checksums)
@@ -174,7 +189,7 @@ impl Setup<'_> {
     fn execute(
         &self,
         run: &Run,
-        checksums: &HashMap<&Path, Option<u32>>,
+        checksums: &HashMap<PathBuf, Option<u32>>,
         device: &Device,
     ) -> Result<RunResult> {
         let mut settings = match &run.candidate.settings {
@@ -186,9 +201,9 @@ impl Setup<'_> {
         let identity = (
             settings.to_toml(),
             train::fingerprint(&settings, [&data, &dev].into_iter().chain(&test)),
-            settings
-                .files()
-                .map(|path| checksums[path])
+            inputs(&settings)
+                .into_iter()
+                .map(|path| checksums.get(&path).copied().flatten())
                 .collect::<Vec<_>>(),
         );
         let name = format!(

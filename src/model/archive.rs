@@ -2,7 +2,7 @@
 //! checksum.
 //!
 //! A matrix is stored as floats, or rounded to 8-bit integers beside `NAME.steps`, their scales: a
-//! column of those for its rows, or a row for its columns.
+//! column of those for its rows, or a row for its columns. A table of word pieces may also have floats of 16 bits.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -17,10 +17,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::hashed::{HashedVocabulary, Key};
+use super::piece_table::{PieceTable, round_weight};
 use super::{Error, FORMAT, Result, Vocabulary};
 use crate::device::matmul::{MAX_WEIGHT, scale_for};
 use crate::device::{self, Batch, Device, Tensor};
 use crate::files::write_atomically;
+use crate::hub::Stored;
 use crate::parameter::{Parameters, Role};
 
 const FORMAT_KEY: &str = "nishan_format";
@@ -72,7 +74,8 @@ impl Matrix<'_> {
 #[derive(Default)]
 pub struct Contents<'a> {
     matrices: Vec<Matrix<'a>>,
-    bytes: Vec<(String, Dtype, Vec<usize>, Vec<u8>)>,
+    piece_tables: Vec<(String, Cow<'a, PieceTable>)>,
+    bytes: Vec<(String, Dtype, Vec<usize>, Cow<'a, [u8]>)>,
 }
 
 /// For each element of a matrix in turn, its place among scales of the given shape.
@@ -134,12 +137,31 @@ impl<'a> Contents<'a> {
         );
     }
 
+    pub fn add_text(&mut self, name: &str, text: &'a str) {
+        self.bytes.push((
+            name.into(),
+            Dtype::U8,
+            vec![text.len()],
+            text.as_bytes().into(),
+        ));
+    }
+
+    pub fn add_piece_table(&mut self, name: &str, table: &'a PieceTable) {
+        self.piece_tables.push((name.into(), Cow::Borrowed(table)));
+    }
+
     fn add_bytes(&mut self, name: String, bytes: Vec<u8>) {
-        self.bytes.push((name, Dtype::U8, vec![bytes.len()], bytes));
+        self.bytes
+            .push((name, Dtype::U8, vec![bytes.len()], bytes.into()));
     }
 
     /// Rounds the large matrices to 8 bits.
     pub fn round(&mut self) -> Result<()> {
+        for (_, table) in &mut self.piece_tables {
+            if table.scales().is_empty() {
+                *table = Cow::Owned(table.rounded());
+            }
+        }
         let rounded: Vec<Matrix> = self
             .matrices
             .extract_if(.., |matrix| matrix.scales_shape().is_some())
@@ -160,8 +182,8 @@ impl<'a> Contents<'a> {
                     .iter_mut()
                     .for_each(|scale| *scale = scale_for(*scale, MAX_WEIGHT));
                 placed()
-                    .map(|(place, value)| ((value / scales[place]).round() as i8).cast_unsigned())
-                    .collect()
+                    .map(|(place, value)| round_weight(value / scales[place]))
+                    .collect::<Vec<u8>>()
             })?;
             let floats = Floats::Host(scales.into());
             self.matrices.push(Matrix {
@@ -170,7 +192,8 @@ impl<'a> Contents<'a> {
                 floats,
                 role: None,
             });
-            self.bytes.push((name, Dtype::I8, shape.into(), integers));
+            self.bytes
+                .push((name, Dtype::I8, shape.into(), integers.into()));
         }
         Ok(())
     }
@@ -182,19 +205,43 @@ impl<'a> Contents<'a> {
         })
     }
 
+    /// The name, type, shape and bytes of each entry that is not one of the matrices.
+    fn others(&self) -> Vec<(String, Dtype, Vec<usize>, &[u8])> {
+        let mut entries = Vec::new();
+        for (name, table) in &self.piece_tables {
+            let stored = table.stored();
+            let rows = stored.rows();
+            if !table.scales().is_empty() {
+                let scales = bytemuck::cast_slice(table.scales());
+                entries.push((format!("{name}.steps"), Dtype::F32, vec![rows, 1], scales));
+            }
+            entries.push((
+                name.clone(),
+                stored.dtype,
+                vec![rows, stored.columns],
+                stored.bytes,
+            ));
+        }
+        for (name, dtype, shape, bytes) in &self.bytes {
+            entries.push((name.clone(), *dtype, shape.clone(), bytes));
+        }
+        entries
+    }
+
     pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
         // The matrices come first, so that they are aligned.
         let matrices = self
             .matrices
             .iter()
             .map(|Matrix { name, shape, .. }| (name.as_str(), Dtype::F32, shape.to_vec()));
-        let others = self
-            .bytes
-            .iter()
-            .map(|(name, dtype, shape, _)| (name.as_str(), *dtype, shape.clone()));
+        let others = self.others();
         let mut end = 0;
         let entries = matrices
-            .chain(others)
+            .chain(
+                others
+                    .iter()
+                    .map(|(name, dtype, shape, _)| (name.as_str(), *dtype, shape.clone())),
+            )
             .chain([(CHECKSUM, Dtype::U8, vec![4])])
             .map(|(name, dtype, shape)| {
                 let start = end;
@@ -226,7 +273,7 @@ impl<'a> Contents<'a> {
                 .inspect(|floats| put(bytemuck::cast_slice(floats)))
                 .map_err(io::Error::other)??;
         }
-        self.bytes.iter().try_for_each(|entry| put(&entry.3))?;
+        others.iter().try_for_each(|entry| put(entry.3))?;
         out.write_all(&checksum.finalize().to_le_bytes())
     }
 }
@@ -380,6 +427,33 @@ impl<'a> Archive<'a> {
         parameters.allocate(device, |parameter| {
             self.floats_of_shape(&parameter.name, parameter.shape())
         })
+    }
+
+    pub fn piece_table(&self, name: &str, columns: usize) -> Result<PieceTable> {
+        let dtype = self
+            .metadata
+            .info(name)
+            .map_or(Dtype::F32, |info| info.dtype);
+        let (shape, bytes) = self.two_dimensional(name, dtype)?;
+        let scales = match dtype {
+            Dtype::I8 => self.unrounded(&format!("{name}.steps"))?.1.into(),
+            _ => Vec::new(),
+        };
+        PieceTable::new(
+            Stored {
+                dtype,
+                columns,
+                bytes,
+            },
+            scales,
+        )
+        .filter(|_| shape[1] == columns)
+        .ok_or_else(|| self.damaged(format_args!("{name} does not fit its encoder")))
+    }
+
+    pub fn text(&self, name: &str) -> Result<&str> {
+        str::from_utf8(self.entry(name, Dtype::U8)?.1)
+            .map_err(|error| self.damaged(format_args!("{name}: {error}")))
     }
 
     pub fn vocabulary(&self, name: &str) -> Result<Vocabulary> {

@@ -4,14 +4,45 @@ use super::hashed::Key;
 use super::lexicon::Lexicon;
 use super::network::Network;
 use super::renumbering::Renumbering;
+use super::settings::named;
+use super::transformer::{Transformer, pretrained_values};
 use super::{Error, Model, Result, Settings, limits, pretrained};
 use crate::corpus::{Corpus, Sentence, TagSet};
 use crate::device::{Batch, Cpu, Device};
+use crate::hub::{PretrainedModel, Repository};
 use crate::parameter::Names;
+
+/// Where a new model's weights get their values, if not by chance.
+#[derive(Clone, Copy)]
+enum Start<'a> {
+    Nothing,
+    Encoder(&'a PretrainedModel),
+    Model(&'a Model),
+}
 
 impl Model {
     /// An untrained model for `corpus`, on one CPU thread.
     pub fn new(settings: &Settings, corpus: &Corpus) -> Result<Model> {
+        settings.check()?;
+        let Some(name) = named(&settings.encoder.name) else {
+            return Model::starting_from(None, settings, corpus);
+        };
+        let repository = Repository::open(name)?;
+        let device = Device::Cpu(Cpu::default());
+        let settings = settings.fitted(
+            &repository.config.architecture,
+            &device,
+            corpus.sentences.len(),
+        )?;
+        Model::starting_from(Some(&repository.fetch(&mut |_| {})?), &settings, corpus)
+    }
+
+    /// As [`Model::new`], with the encoder that the settings name and are [fitted](Settings::fitted) to.
+    pub(crate) fn starting_from(
+        encoder: Option<&PretrainedModel>,
+        settings: &Settings,
+        corpus: &Corpus,
+    ) -> Result<Model> {
         settings.check()?;
         let key = Key::derive(
             settings.training.seed,
@@ -28,7 +59,7 @@ impl Model {
             TagSet::new(corpus, settings.decoder.scheme),
             lexicon,
             corpus,
-            None,
+            encoder.map_or(Start::Nothing, Start::Encoder),
         )?;
         if let Some(table) = model.network.table_of(Names::Characters) {
             let floats: Vec<f32> = vectors.into_iter().flat_map(|(_, vector)| vector).collect();
@@ -49,7 +80,7 @@ impl Model {
             .into_iter()
             .zip(asked.entries());
         if let Some(((key, old), (_, new))) = pairs.find(|(old, new)| old != new) {
-            let help = "fine-tuning may change only [training], dropout and the hiding of words";
+            let help = "fine-tuning may change only [training], the encoder's rates, dropout and the hiding of words";
             return Err(Error::Setting(format!(
                 "the model to start from has {key} = {old}, not {new}\nhelp: {help}"
             )));
@@ -61,7 +92,7 @@ impl Model {
             tags,
             Lexicon::clone(&self.lexicon),
             corpus,
-            Some(self),
+            Start::Model(self),
         )
     }
 
@@ -70,7 +101,7 @@ impl Model {
         tags: TagSet,
         mut lexicon: Lexicon,
         corpus: &Corpus,
-        old: Option<&Model>,
+        start: Start,
     ) -> Result<Model> {
         if tags.kinds().is_empty() {
             return Err(Error::NoLabels);
@@ -81,15 +112,30 @@ impl Model {
             .iter()
             .try_for_each(|sentence| limits::check_sentence(settings, sentence))?;
         lexicon.extend(settings, &corpus.sentences);
+        if let Start::Encoder(encoder) = start {
+            let joiner = lexicon.text_profile.joiner;
+            lexicon.pretrained.transformer =
+                Some(Transformer::new(encoder, settings, joiner)?.into());
+        }
         let network = Network::new(settings, &lexicon, tags.len());
         limits::check_size(network.parameters.elements())?;
         let device = Device::Cpu(Cpu::default());
+        let old = if let Start::Model(old) = start {
+            Some(old)
+        } else {
+            None
+        };
         let renumbering = old
             .map(|old| Renumbering::between(&old.lexicon, &lexicon))
             .unwrap_or_default();
         // Weights start in their sorted places. Otherwise the seed would tell in which order their
         // words came.
         network.parameters.allocate(&device, |parameter| {
+            if let Start::Encoder(encoder) = start
+                && let Some(floats) = pretrained_values(encoder, parameter)?
+            {
+                return Ok(floats.into());
+            }
             let mut floats = parameter.initial(settings.training.seed);
             if let Some(old) = old.and_then(|old| old.weights().get(&parameter.name)) {
                 renumbering.carry_over(old, old.axes, parameter.axes, &mut floats)?;

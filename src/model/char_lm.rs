@@ -12,13 +12,13 @@ use half::slice::HalfFloatSliceExt;
 use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Contents};
+use super::remembered::Take;
 use super::vocabulary::{SPACE, Vocabulary, characters};
 use super::{Result, limits};
 use crate::corpus::Sentence;
 use crate::device::{self, Batch, Device, Index, Segments, Tensor};
 use crate::ops::{self, Directions, Embedding, Linear, Lstm, Part};
 use crate::parameter::Parameters;
-use crate::spool::{Spool, Spooled};
 use crate::tape::{Mode, Tape};
 
 const ENTRY: &str = "char_lm";
@@ -192,16 +192,12 @@ impl CharLmRunner {
         })
     }
 
-    /// Gives `take` the embeddings of all words of `sentences`, in order, some sentences at a time.
-    pub fn embed(
-        &mut self,
-        model: &CharLm,
-        mut sentences: &[&Sentence],
-        mut take: impl FnMut(&[f16]) -> Result<()>,
-    ) -> Result<()> {
+    /// Gives `take` the embeddings of the words of each sentence in turn.
+    pub fn embed(&mut self, model: &CharLm, mut sentences: &[&Sentence], take: Take) -> Result<()> {
         let space = model.characters.row(SPACE);
         let mut halves = Vec::new();
         while !sentences.is_empty() {
+            let batch_start = sentences;
             let mut ids = Vec::new();
             let mut lengths = Vec::new();
             let mut spaces = [Vec::new(), Vec::new()];
@@ -234,59 +230,14 @@ impl CharLmRunner {
                 halves.resize(floats.len(), f16::ZERO);
                 halves.convert_from_f32_slice(floats);
             })?;
-            take(&halves)?;
+            let mut rest = &halves[..];
+            for sentence in &batch_start[..batch_start.len() - sentences.len()] {
+                take(
+                    rest.split_off(..sentence.len() * model.width())
+                        .expect("each word has an embedding"),
+                )?;
+            }
         }
         Ok(())
-    }
-}
-
-/// The embeddings of sentences that will be read again and again. They are in a file, of which the
-/// system holds as much in memory as fits.
-pub struct Remembered {
-    sentences: Vocabulary,
-    /// The first word of each sentence, counted over all of them.
-    starts: Vec<usize>,
-    width: usize,
-    halves: Spooled<f16>,
-}
-
-/// Each word with its length, so that no two sentences have the same key.
-fn key(sentence: &Sentence) -> String {
-    sentence
-        .words()
-        .flat_map(|word| [word.len().to_string(), " ".into(), word.into()])
-        .collect()
-}
-
-impl Remembered {
-    pub fn new(
-        model: &CharLm,
-        device: &Device,
-        sentences: &[&Sentence],
-        folder: &Path,
-    ) -> Result<Remembered> {
-        let mut keys = Vocabulary::default();
-        let mut distinct = sentences.to_vec();
-        let mut starts = vec![0];
-        distinct.sort_by_key(|sentence| sentence.len());
-        distinct.retain(|sentence| keys.len() == keys.add(&key(sentence)) as usize);
-        distinct
-            .iter()
-            .for_each(|sentence| starts.push(starts[starts.len() - 1] + sentence.len()));
-        let mut spool = Spool::new(folder)?;
-        CharLmRunner::new(model, device)?.embed(model, &distinct, |halves| {
-            Ok(spool.extend(halves).map(drop)?)
-        })?;
-        Ok(Remembered {
-            sentences: keys,
-            starts,
-            width: model.width(),
-            halves: spool.finish()?,
-        })
-    }
-
-    pub fn find(&self, sentence: &Sentence) -> Option<&[f16]> {
-        let start = self.starts[self.sentences.find(&key(sentence))? as usize];
-        Some(&self.halves[start * self.width..][..sentence.len() * self.width])
     }
 }

@@ -24,7 +24,7 @@ macro_rules! presets {
 pub const PRESETS: &[Preset] = &presets!(
     "default" "cabilstm" "cabilstm-no-attention" "cabilstm-literal" "wlstm" "wbilstm" "cbilstm" "wbilstm-crf"
     "cbilstm-crf" "wbilstm-attention-crf" "cbilstm-attention-crf" "lstm-crf" "lstm-crf-no-characters" "lstm-cnn-crf"
-    "lm-lstm-crf" "crf"
+    "lm-lstm-crf" "crf" "encoder"
 );
 
 impl Preset {
@@ -35,6 +35,19 @@ impl Preset {
                 "there is no preset {name}\nhelp: the nearest is {nearest}; `engine presets` lists them"
             ))
         })
+    }
+
+    pub fn for_encoders() -> &'static Preset {
+        Preset::find("encoder").expect("it is one of the presets")
+    }
+
+    /// The preset where none is named, given the keys or assignments that override it.
+    pub fn usual<'a>(mut keys: impl Iterator<Item = &'a str>) -> &'static Preset {
+        if keys.any(|key| key.trim_start().starts_with("encoder.name")) {
+            Preset::for_encoders()
+        } else {
+            &PRESETS[0]
+        }
     }
 
     pub fn description(&self) -> &'static str {
@@ -142,13 +155,6 @@ impl Settings {
     }
 
     pub fn check(&self) -> Result<()> {
-        let require = |holds: bool, otherwise: &str| {
-            if holds {
-                Ok(())
-            } else {
-                Err(Error::Setting(otherwise.into()))
-            }
-        };
         require(
             self.training.seed <= i64::MAX as u64,
             "training.seed must be under 2^63",
@@ -190,7 +196,9 @@ impl Settings {
             characters.encoder == Encoder::Lstm && characters.scope == Scope::Sentence;
         let is_pretrained = named(&pretrained.words)
             .or(named(&pretrained.char_lm))
-            .is_some();
+            .is_some()
+            || self.has_encoder();
+        self.check_encoder()?;
         let embedded = words.size + words.case_size + columns.numbers.len();
         let has_inputs = embedded > 0 || self.has_characters() || is_pretrained;
         require(
@@ -249,7 +257,7 @@ impl Settings {
             )?,
             // Otherwise a state would have seen the word that it is to predict.
             States::Words => require(
-                self.is_neural() && lstm.bidirectional && !reads_sentences,
+                lstm.layers > 0 && lstm.bidirectional && !reads_sentences,
                 "a language model on words needs a bidirectional LSTM and characters.scope = word\nhelp: language_model.weight = 0 turns it off",
             )?,
         }
@@ -281,6 +289,31 @@ impl Settings {
         )
     }
 
+    fn check_encoder(&self) -> Result<()> {
+        if !self.has_encoder() {
+            return require(
+                self.training.epochs > 0,
+                "training.epochs = 0 is only for a model with an encoder\nhelp: name one with --encoder, such as FacebookAI/xlm-roberta-base",
+            );
+        }
+        require(
+            self.encoder.layers == 0 || self.encoder.trained <= self.encoder.layers,
+            "encoder.trained may be at most encoder.layers",
+        )?;
+        require(
+            !self.has_language_model() || self.language_model.states == States::Characters,
+            "an encoder sees the words that a language model would predict\nhelp: start from the encoder preset, or set language_model.weight = 0",
+        )?;
+        require(
+            self.words.unit == Unit::Word && named(&self.pretrained.char_lm).is_none(),
+            "an encoder takes neither words.unit = character nor pretrained.char_lm",
+        )?;
+        require(
+            self.lstm.layers > 0 || self.attention.dense > 0 || self.attention.heads == 0,
+            "with lstm.layers = 0, attention.heads needs attention.dense",
+        )
+    }
+
     /// The width of the LSTM's output.
     fn lstm_width(&self) -> usize {
         self.lstm.hidden * if self.lstm.bidirectional { 2 } else { 1 }
@@ -296,13 +329,28 @@ impl Settings {
     }
 }
 
+fn require(holds: bool, otherwise: &str) -> Result<()> {
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::Setting(otherwise.into()))
+    }
+}
+
 const MOST_ITEMS: usize = 8;
 
 /// The range of a number, or of each number in a list.
 fn bounds(key: &str) -> (f64, f64) {
     match key {
-        "lstm.dropout" | "characters.dropout" | "training.momentum" => (0.0, 0.99),
-        "words.hide_singletons" | "training.weight_decay" | "training.swap_mentions" => (0.0, 1.0),
+        "lstm.dropout" | "encoder.dropout" | "characters.dropout" | "training.momentum" => {
+            (0.0, 0.99)
+        }
+        "words.hide_singletons"
+        | "encoder.rate"
+        | "encoder.layer_decay"
+        | "training.weight_decay"
+        | "training.swap_mentions"
+        | "training.change_case" => (0.0, 1.0),
         "lstm.layers" => (0.0, 8.0),
         "characters.width" => (1.0, 11.0),
         "features.window" | "features.affixes" => (0.0, 11.0),
@@ -317,9 +365,8 @@ fn bounds(key: &str) -> (f64, f64) {
         "training.batch_sentences"
         | "training.least_batches"
         | "training.batch_tokens"
-        | "training.epochs"
         | "language_model.least_count" => (1.0, 1e6),
-        "training.patience" | "language_model.most_words" => (0.0, 1e6),
+        "training.epochs" | "training.patience" | "language_model.most_words" => (0.0, 1e6),
         "training.seed" => (0.0, f64::INFINITY),
         "training.learning_rate" | "training.clip" => (0.0, f64::from(f32::MAX)),
         _ => (0.0, 4096.0),

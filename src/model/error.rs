@@ -45,7 +45,7 @@ pub enum Error {
         source: std::io::Error,
     },
     #[error(
-        "{file} is not a Nishan model, or is damaged: {cause}\nhelp: `engine train` writes {MODEL_FILE}; if this is a copy, copy it again"
+        "{file} is not a Nishan model, or is damaged: {cause}\nhelp: `engine train` writes {MODEL_FILE}, and `engine import` converts a tagger from Hugging Face; if this is a copy, copy it again"
     )]
     Damaged { file: String, cause: String },
     #[error(
@@ -59,6 +59,12 @@ pub enum Error {
         wanted: &'static str,
         maker: &'static str,
     },
+    #[error(
+        "{name} is a {class}, not a token classifier with labels\nhelp: `engine train --encoder` fine-tunes it on your own data"
+    )]
+    NotTagger { name: String, class: String },
+    #[error(transparent)]
+    Hub(#[from] crate::hub::Error),
     #[error(transparent)]
     Vectors(#[from] crate::vectors::ReadError),
     #[error(transparent)]

@@ -19,6 +19,8 @@ pub(crate) fn characters_read(settings: &Settings, sentence: &Sentence) -> usize
         Unit::Character => usize::MAX,
         Unit::Word if settings.has_characters() => settings.characters.longest,
         Unit::Word if named(&settings.pretrained.char_lm).is_some() => settings.characters.longest,
+        // A word has about as many pieces at most.
+        Unit::Word if settings.has_encoder() => settings.characters.longest,
         Unit::Word => return 0,
     };
     sentence

@@ -9,28 +9,33 @@ mod error;
 mod example;
 pub(crate) mod features;
 mod file;
+mod fitting;
 mod format_1;
 mod gpu;
 mod hashed;
+mod import;
 mod keeping;
 pub(crate) mod layers;
 mod lexicon;
 pub mod limits;
 mod network;
 mod objective;
+mod piece_table;
 mod pretrained;
 mod recorder;
+mod remembered;
 mod renumbering;
 pub mod settings;
 mod targets;
 mod text_profile;
+pub(crate) mod transformer;
 mod vocabulary;
 mod word_types;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use char_lm::Remembered;
+use char_lm::CharLmRunner;
 pub(crate) use configure::flatten;
 pub use configure::{PRESETS, Preset};
 pub use coverage::Coverage;
@@ -42,10 +47,12 @@ use network::Network;
 pub use objective::Objective;
 pub(crate) use recorder::Inputs;
 use recorder::{Knowledge, Recorder};
+use remembered::Remembered;
 pub(crate) use renumbering::Renumbering;
 use serde::{Deserialize, Serialize};
 pub use settings::Settings;
 pub use text_profile::{TextProfile, scripts};
+use transformer::{FrozenRunner, Transformer};
 pub use vocabulary::Vocabulary;
 
 use crate::corpus::{Sentence, TagSet};
@@ -69,7 +76,7 @@ pub struct Model {
     device: Device,
     calibration: Calibration,
     is_quantized: bool,
-    /// In training, the contextual embeddings of the data.
+    /// In training, what its frozen parts make of the data.
     remembered: Option<Arc<Remembered>>,
 }
 
@@ -126,21 +133,47 @@ impl Model {
         }
     }
 
-    /// Computes the contextual embeddings of `sentences`, if the model uses any, and keeps them in
-    /// a file in `folder`.
+    /// Runs the character language model or the encoder's frozen layers on `sentences`, if the model
+    /// has either, and keeps the results in a file in `folder`.
     pub(crate) fn remember<'a>(
         &mut self,
         sentences: impl Iterator<Item = &'a Sentence>,
         folder: &Path,
     ) -> Result<()> {
-        if let Some(char_lm) = &self.lexicon.pretrained.char_lm {
-            let views: Vec<_> = sentences
-                .map(|sentence| self.settings.view(sentence))
-                .collect();
-            let views: Vec<&Sentence> = views.iter().map(|view| &**view).collect();
-            self.remembered = Some(Remembered::new(char_lm, &self.device, &views, folder)?.into());
+        let pretrained = &self.lexicon.pretrained;
+        let transformer = self
+            .transformer()
+            .filter(|_| self.settings.encoder.frozen() > 0);
+        if pretrained.char_lm.is_none() && transformer.is_none() {
+            return Ok(());
         }
+        let views: Vec<_> = sentences
+            .map(|sentence| self.settings.view(sentence))
+            .collect();
+        let views: Vec<&Sentence> = views.iter().map(|view| &**view).collect();
+        let remembered = Remembered::new(&views, folder, |sentences, take| {
+            if let Some(char_lm) = &pretrained.char_lm {
+                CharLmRunner::new(char_lm, &self.device)?.embed(char_lm, sentences, take)?;
+            }
+            if let Some(transformer) = transformer {
+                FrozenRunner::new(transformer, &self.device)?.run(transformer, sentences, take)?;
+            }
+            Ok(())
+        })?;
+        self.remembered = Some(remembered.into());
         Ok(())
+    }
+
+    /// This model as it would be read from its file.
+    pub(crate) fn forgetting(self) -> Model {
+        Model {
+            remembered: None,
+            ..self
+        }
+    }
+
+    pub(crate) fn transformer(&self) -> Option<&Transformer> {
+        self.lexicon.pretrained.transformer.as_deref()
     }
 
     /// How many scores the network gives each token.

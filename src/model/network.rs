@@ -3,7 +3,8 @@
 //! ```text
 //! word embedding ┐
 //! characters     ├─ join ─ (Bi)LSTM ─ [dense ─ attention] ─ scores (+ sparse features) ─ softmax | CRF
-//! case, columns  ┘   └─ [highway ─ word language model: an extra loss]
+//! case, columns  │   └─ [highway ─ word language model: an extra loss]
+//! transformer    ┘
 //! ```
 
 use super::layers::{Crf, HeadVars, SentenceEncoder, SparseFeatures};
@@ -61,7 +62,7 @@ impl Network {
         let (emissions, tables) = match states {
             Some((head, states)) => head.forward(recorder.tape, states, sparse, sentences)?,
             None => (
-                sparse.expect("checked settings give a model an LSTM or features"),
+                sparse.expect("checked settings give a model layers or features"),
                 None,
             ),
         };

@@ -7,12 +7,14 @@ use super::{Model, Result};
 use crate::device::{Batch, Device, Rows, Tensor};
 use crate::ops::{self, Group, Optimizer, Rule, Scores};
 use crate::parameter::{Parameter, Role};
-use crate::tape::Tape;
+use crate::tape::{Tape, Var};
 
 /// A model's training loss on a tape: the CRF's, as a mean over sentences, and each language
 /// model's over tokens.
 pub struct Objective {
     inputs: Inputs,
+    /// What the head of a neural model scores: a vector for each token.
+    pub states: Option<Var>,
     pub scores: Scores,
     /// The sum of the losses of all steps so far.
     pub loss: Tensor,
@@ -34,7 +36,12 @@ impl Objective {
             states = Some(encoder.forward(&mut recorder, sentences, Some(&loss))?);
             head = Some(encoder.head.vars(recorder.tape, is_folded)?);
         }
-        let scores = network.score(&mut recorder, head.as_ref().zip(states), sentences, &legal)?;
+        let scores = network.score(
+            &mut recorder,
+            head.as_ref().zip(states.clone()),
+            sentences,
+            &legal,
+        )?;
         network.crf.loss(
             &mut recorder,
             &scores,
@@ -43,6 +50,7 @@ impl Objective {
         )?;
         Ok(Objective {
             inputs: recorder.finish(),
+            states,
             scores,
             loss,
         })
@@ -98,7 +106,7 @@ impl Model {
                 0.0
             };
             Group {
-                rate_factor: rate_factor(parameter),
+                rate_factor: parameter.rate_factor * rate_factor(parameter),
                 weight_decay,
             }
         };

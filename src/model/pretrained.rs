@@ -1,4 +1,4 @@
-//! What was learnt from raw text and stays as it is: word vectors and a character language model.
+//! What was learnt from raw text and stays as it is: word vectors, a character language model, and the lower part of a transformer.
 //!
 //! These live on the host, and each batch takes the rows that it needs along. A table of millions
 //! of words thus costs nothing on a GPU or in the optimiser. Tuning learns a correction for each
@@ -10,6 +10,7 @@ use super::archive::{Archive, Contents};
 use super::char_lm::CharLm;
 use super::hashed::{HashedVocabulary, Key};
 use super::settings::{Settings, named};
+use super::transformer::Transformer;
 use super::{Error, Result};
 use crate::device::{Cpu, Device};
 use crate::vectors::{NGramHashing, NGrams, Vectors, check_matrix};
@@ -22,6 +23,7 @@ const NGRAM_TABLE: &str = "pretrained.ngrams.table";
 pub struct Pretrained {
     pub words: Option<Arc<WordVectors>>,
     pub char_lm: Option<Arc<CharLm>>,
+    pub transformer: Option<Arc<Transformer>>,
 }
 
 impl Pretrained {
@@ -41,6 +43,9 @@ impl Pretrained {
 
     pub fn store<'a>(&'a self, contents: &mut Contents<'a>) {
         self.char_lm.iter().for_each(|model| model.store(contents));
+        self.transformer
+            .iter()
+            .for_each(|model| model.store(contents));
         self.words
             .iter()
             .for_each(|vectors| vectors.store(contents));
@@ -58,6 +63,9 @@ impl Pretrained {
         }
         if named(&settings.pretrained.char_lm).is_some() {
             pretrained.char_lm = Some(CharLm::read(archive, &Device::Cpu(Cpu::default()))?.into());
+        }
+        if settings.has_encoder() {
+            pretrained.transformer = Some(Transformer::load(archive, settings)?.into());
         }
         Ok(pretrained)
     }

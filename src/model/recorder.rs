@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use super::Result;
-use super::char_lm::Remembered;
 use super::example::{Example, Noise};
 use super::lexicon::Lexicon;
+use super::remembered::Remembered;
 use super::settings::Settings;
 use super::word_types::WordTypes;
+use crate::corpus::Sentence;
 use crate::device::{self, Batch, Field, Index, Rows, Segments};
 use crate::ops::{self, Dropout, Part};
 use crate::tape::{Tape, Var};
@@ -18,7 +19,7 @@ use crate::tape::{Tape, Var};
 pub struct Knowledge {
     pub settings: Arc<Settings>,
     pub lexicon: Arc<Lexicon>,
-    /// In training, the contextual embeddings of the data.
+    /// In training, what the model's frozen parts make of the data.
     pub remembered: Option<Arc<Remembered>>,
 }
 
@@ -34,6 +35,12 @@ pub struct Reading<'a> {
     pub types: &'a WordTypes,
     /// In training.
     pub noise: Option<Noise<'a>>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn sentences(&self) -> impl Iterator<Item = &'a Sentence> + use<'a> {
+        self.examples.iter().map(|example| &*example.sentence)
+    }
 }
 
 type Feed = Box<dyn FnMut(&Reading, &mut Batch) -> Result<()> + Send>;
@@ -123,6 +130,11 @@ impl<'a> Recorder<'a> {
         feed: impl FnMut(&Reading, &mut Batch) -> Result<()> + Send + 'static,
     ) {
         self.inputs.feeds.push(Box::new(feed));
+    }
+
+    /// Whether there will be a [`Reading::remembered`].
+    pub fn remembers(&self) -> bool {
+        self.inputs.knowledge.remembered.is_some()
     }
 
     /// Has [`Reading::types`] filled.

@@ -44,6 +44,7 @@ table!(Settings {
     words: Words = Words::default(),
     characters: Characters = Characters::default(),
     pretrained: Pretrained = Pretrained::default(),
+    encoder: Transformer = Transformer::default(),
     columns: Columns = Columns::default(),
     lstm: Lstm = Lstm::default(),
     attention: Attention = Attention::default(),
@@ -109,6 +110,28 @@ table!(Pretrained {
     tune: bool = true,
 });
 
+table!(Transformer {
+    /// On the Hugging Face Hub, or a folder. While it is empty, the model has no encoder.
+    name: PathBuf = PathBuf::new(),
+    /// How many of its layers are kept, from the lowest up. With 0, that is fitted to the device.
+    layers: usize = 0,
+    /// How many of those are trained, from the top down. With 0, that is fitted too, unless the
+    /// learning rate is 0.
+    trained: usize = 0,
+    /// The learning rate of the top layer.
+    rate: f64 = 0.00015,
+    /// Each layer's rate is this many times that of the one above.
+    layer_decay: f64 = 1.0,
+    dropout: f64 = 0.1,
+});
+
+impl Transformer {
+    /// How many layers lie below those that are trained.
+    pub fn frozen(&self) -> usize {
+        self.layers - self.trained
+    }
+}
+
 /// The file that a setting names, if any.
 pub fn named(path: &Path) -> Option<&Path> {
     Some(path).filter(|path| !path.as_os_str().is_empty())
@@ -121,7 +144,7 @@ table!(Columns {
 });
 
 table!(Lstm {
-    /// With none, the model has no neural part.
+    /// With none, and no encoder, the model has no neural part.
     layers: usize = 1,
     hidden: usize = 200,
     bidirectional: bool = true,
@@ -207,12 +230,15 @@ table!(Training {
     average: f64 = 0.0,
     /// How often an entity is swapped for another of its type.
     swap_mentions: f64 = 0.0,
+    /// How often a sentence is shown in lower case, in capitals or in title case.
+    change_case: f64 = 0.0,
     l1: f64 = 0.1,
     l2: f64 = 0.1,
     batch_sentences: usize = 32,
     /// Batches are made smaller where an epoch would otherwise have fewer than this.
     least_batches: usize = 1,
     batch_tokens: usize = 4000,
+    /// With an encoder, 0 is as many as suit the size of the data.
     epochs: usize = 40,
     /// With 0, training never stops early.
     patience: usize = 5,
@@ -221,7 +247,11 @@ table!(Training {
 
 impl Settings {
     pub fn is_neural(&self) -> bool {
-        self.lstm.layers > 0
+        self.lstm.layers > 0 || self.has_encoder()
+    }
+
+    pub fn has_encoder(&self) -> bool {
+        named(&self.encoder.name).is_some()
     }
 
     pub fn has_characters(&self) -> bool {
@@ -274,6 +304,9 @@ impl Settings {
         settings.words.hide_singletons = asked.words.hide_singletons;
         settings.words.hide_rare = asked.words.hide_rare;
         settings.characters.dropout = asked.characters.dropout;
+        settings.encoder.rate = asked.encoder.rate;
+        settings.encoder.layer_decay = asked.encoder.layer_decay;
+        settings.encoder.dropout = asked.encoder.dropout;
         settings.lstm.dropout = asked.lstm.dropout;
         settings.lstm.variational = asked.lstm.variational;
         settings.decoder.legal_only = asked.decoder.legal_only;
@@ -317,6 +350,10 @@ impl Settings {
             .chain([words, characters, char_lm])
         {
             *path = path.file_name().unwrap_or_default().into();
+        }
+        // A folder such as `.` has no name of its own.
+        if let Some(last) = self.encoder.name.components().next_back() {
+            settings.encoder.name = last.as_os_str().into();
         }
         settings
     }

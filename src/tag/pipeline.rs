@@ -253,8 +253,12 @@ impl Pipeline {
                 .step_by(sentence.len().div_ceil(4).max(1))
                 .filter_map(|word| scripts(word).next())
         };
+        // An imported model does not say what it learnt from.
         if let Some(script) = letters()
             .next()
+            .filter(|_| {
+                !text_profile.scripts.is_empty() || !self.tagger.model().settings().has_encoder()
+            })
             .filter(|_| letters().all(|script| !text_profile.scripts.contains(script)))
             && self.warned.insert(script)
         {

@@ -8,6 +8,7 @@ mod checkpoint;
 mod decoys;
 mod descent;
 mod dev;
+mod estimate;
 mod folder;
 mod format_1;
 mod frozen;
@@ -16,6 +17,7 @@ mod lbfgs;
 mod learner;
 mod likelihood;
 mod mentions;
+mod recasing;
 mod request;
 mod run;
 mod saving;
@@ -25,6 +27,7 @@ mod validation;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use checkpoint::Checkpoint;
 pub use checkpoint::{Progress, fingerprint};
@@ -38,6 +41,7 @@ use run::Run;
 
 use crate::corpus::{Corpus, Sentence};
 use crate::device::{self, Device};
+use crate::hub::{Fetched, PretrainedModel, Repository};
 use crate::model::{self, Example, Model, Settings, limits};
 use crate::score::{self, Report};
 use crate::tag::Tagger;
@@ -62,6 +66,13 @@ pub enum Event<'a> {
     Read(&'a Corpus),
     /// There is no dev set, so this part of the training data serves as one.
     HeldOut(&'a Corpus),
+    /// The encoder's weights are being downloaded.
+    Fetched(Fetched),
+    /// With an encoder, before any work: the fitted settings, and how long the run should take.
+    Estimated {
+        settings: &'a Settings,
+        time: Duration,
+    },
     /// `progress` is not empty if the run was resumed.
     Started {
         job: &'a Job<'a>,
@@ -90,7 +101,19 @@ pub fn evaluate(tagger: &mut Tagger, gold: &[Sentence]) -> Result<Report> {
 
 /// Returns the model that was best on dev, on the job's device.
 pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progress)> {
+    // Both have a file of the same name.
+    if same_file::is_same_file(&job.settings.encoder.name, job.out).unwrap_or(false)
+        && job.init.is_none()
+        && job.existing != Existing::Resume
+    {
+        return Err(Error::OverEncoder(job.out.into()));
+    }
     let folder = Folder::claim(job.out, job.existing)?;
+    let (settings, encoder) = fit(&job, &folder, &mut observe)?;
+    let job = Job {
+        settings: &settings,
+        ..job
+    };
     let data = fingerprint(job.settings, [job.train, job.dev]);
     let resumed = if job.existing == Existing::Resume {
         Checkpoint::read(&folder, &job, data)?
@@ -122,7 +145,7 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
         best,
         mut progress,
         renumbering,
-    } = resumed.map_or_else(|| start(&job, data, kept), Ok)?;
+    } = resumed.map_or_else(|| start(&job, data, kept, encoder), Ok)?;
     if progress.kept_types.as_ref() != kept {
         return Err(folder
             .cannot_resume("it needs the same --init model, which supplies the old entity types"));
@@ -141,6 +164,12 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
         }
         device => model.to(device)?,
     };
+    if let Some(time) = estimate::remaining(&job, &model, &progress)? {
+        observe(Event::Estimated {
+            settings: job.settings,
+            time,
+        });
+    }
     model.remember(
         job.train.sentences.iter().chain(&job.dev.sentences),
         job.out,
@@ -178,15 +207,50 @@ pub fn train(job: Job, mut observe: impl FnMut(Event)) -> Result<(Model, Progres
     if let Err(Error::NotFinite { .. }) = outcome {
         folder.settle()?;
     }
-    outcome
+    outcome.map(|(model, progress)| (model.forgetting(), progress))
+}
+
+/// The job's settings with those that were left open fitted, and the encoder of a run that starts
+/// from one.
+fn fit(
+    job: &Job,
+    folder: &Folder,
+    observe: &mut impl FnMut(Event),
+) -> Result<(Settings, Option<PretrainedModel>)> {
+    let mut settings = job.settings.clone();
+    if !settings.has_encoder() {
+        return Ok((settings, None));
+    }
+    let is_resumed = job.existing == Existing::Resume;
+    if is_resumed && let Some(stored) = stored_settings(job.out)? {
+        settings = settings.fitted_as(&stored);
+    }
+    if let Some(init) = job.init {
+        settings.encoder = settings.fitted_as(init.settings()).encoder;
+    }
+    let sentences = job.train.sentences.len();
+    // A checkpoint, like any model, holds all of its encoder.
+    if job.init.is_some() || (is_resumed && folder.path(CHECKPOINT_FILE).exists()) {
+        settings.fit_epochs(sentences);
+        return Ok((settings, None));
+    }
+    let repository = Repository::open(&settings.encoder.name).map_err(model::Error::from)?;
+    let settings = settings.fitted(&repository.config.architecture, job.device, sentences)?;
+    let encoder = repository.fetch(&mut |fetched| observe(Event::Fetched(fetched)));
+    Ok((settings, Some(encoder.map_err(model::Error::from)?)))
 }
 
 /// A run before its first step. `data` is the fingerprint of its data.
-fn start(job: &Job, data: u32, kept: Option<&KeptTypes>) -> Result<Checkpoint> {
+fn start(
+    job: &Job,
+    data: u32,
+    kept: Option<&KeptTypes>,
+    encoder: Option<PretrainedModel>,
+) -> Result<Checkpoint> {
     let model = match (job.init, kept) {
         (_, Some(kept)) => kept.starting_model(job)?,
         (Some(init), None) => init.grown(job.settings, job.train)?,
-        (None, None) => Model::new(job.settings, job.train)?,
+        (None, None) => Model::starting_from(encoder.as_ref(), job.settings, job.train)?,
     };
     let mut progress = Progress::new(data);
     progress.kept_types = kept.cloned();
@@ -204,6 +268,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{} already holds a run\nhelp: choose another --out, continue that run with --resume, or replace it with --overwrite", .0.display())]
     Occupied(PathBuf),
+    #[error("{} is the folder of the encoder\nhelp: choose another --out", .0.display())]
+    OverEncoder(PathBuf),
     #[error("another run is writing to {}\nhelp: wait for it, or choose another --out", .0.display())]
     Busy(PathBuf),
     #[error("cannot resume the run in {}: {cause}\nhelp: give the same files and settings as before (only training.epochs and training.patience may change), or start anew with --overwrite", folder.display())]

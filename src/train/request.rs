@@ -10,7 +10,7 @@ use super::{
 };
 use crate::corpus::{self, Corpus, Names, Problem, ReadOptions, Scheme, WORD, Warning};
 use crate::device::{Cpu, Device};
-use crate::model::{self, Model, PRESETS, Preset, Settings, limits};
+use crate::model::{self, Model, Preset, Settings, limits};
 use crate::score::Report;
 use crate::tag::Tagger;
 
@@ -24,6 +24,8 @@ pub struct Request {
     pub test: Vec<PathBuf>,
     pub out: PathBuf,
     pub preset: Option<String>,
+    /// A pretrained transformer to start from: its name on the Hugging Face Hub, or its folder.
+    pub encoder: Option<PathBuf>,
     /// A TOML file, which overrides the preset.
     pub config: Option<PathBuf>,
     /// `KEY=VALUE`, which override both.
@@ -118,6 +120,16 @@ fn warn_of_unknown(gold: &mut Corpus, is_known: impl Fn(&str) -> bool) {
     }
 }
 
+/// The settings under which `model` is fine-tuned. Epochs that were fitted to its own data would
+/// not suit the new.
+fn inherited_settings(model: &Model) -> Settings {
+    let mut settings = model.settings().clone();
+    if settings.has_encoder() {
+        settings.training.epochs = 0;
+    }
+    settings
+}
+
 impl Request {
     pub fn settings(&self, init: Option<&Model>) -> Result<Settings> {
         let stored = if self.existing == Existing::Resume {
@@ -125,14 +137,12 @@ impl Request {
         } else {
             None
         };
-        let mut settings = match (
-            &self.preset,
-            stored.or(init.map(|model| model.settings().clone())),
-        ) {
+        let mut settings = match (&self.preset, stored.or(init.map(inherited_settings))) {
             (Some(name), _) => Preset::find(name)?.settings(),
             (None, Some(inherited)) => inherited,
+            (None, None) if self.encoder.is_some() => Preset::for_encoders().settings(),
             (None, None) if self.segmenter => Preset::find("crf")?.settings(),
-            (None, None) => PRESETS[0].settings(),
+            (None, None) => Preset::usual(self.assignments.iter().map(String::as_str)).settings(),
         };
         if let Some(path) = &self.config {
             let in_file = |error: model::Error| Error::Config {
@@ -140,6 +150,9 @@ impl Request {
                 cause: error.to_string(),
             };
             settings.apply_toml(&read_config(path)?).map_err(in_file)?;
+        }
+        if let Some(encoder) = &self.encoder {
+            settings.encoder.name.clone_from(encoder);
         }
         self.assignments
             .iter()

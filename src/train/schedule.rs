@@ -1,14 +1,15 @@
-//! Each epoch's batches: sentences of like length, in an order that depends only on the seed and
+//! Each epoch's batches: in an order that depends only on the seed and
 //! the epoch; and each step's learning rate.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::mentions::Mentions;
+use super::recasing::recase;
 use crate::model::settings::{self, Training};
 use crate::model::{Example, Model};
 
-/// Examples as one epoch has them: some as they are, and some with other mentions.
+/// Examples as one epoch has them: some as they are, and some with other mentions or in another case.
 pub type Versions<'a> = Vec<Cow<'a, Example<'a>>>;
 
 pub struct Schedule<'a> {
@@ -28,8 +29,12 @@ impl<'a> Schedule<'a> {
         let training = &self.model.settings().training;
         let mut random = fastrand::Rng::with_seed(training.seed ^ (epoch as u64) << 40);
         let mut examples = self.mentions.versions(&self.model, &mut random);
+        recase(&self.model, &mut examples, &mut random);
         random.shuffle(&mut examples);
-        examples.sort_by_cached_key(|example| Reverse(example.sentence.len()));
+        // Only an LSTM gains from like lengths, and an encoder costs far more than one.
+        if !self.model.settings().has_encoder() {
+            examples.sort_by_cached_key(|example| Reverse(example.sentence.len()));
+        }
 
         let most_sentences = training
             .batch_sentences

@@ -12,7 +12,7 @@ use crate::score::{self, Mode, Report};
 use crate::tag::{Scored, Tagger};
 
 /// Training accuracy is measured on about this many tokens.
-const SAMPLE_TOKENS: usize = 3000;
+pub const SAMPLE_TOKENS: usize = 3000;
 
 /// Serves every epoch of a run, so that its memory and its graphs are made once.
 pub struct Validator<'a> {

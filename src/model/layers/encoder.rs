@@ -1,4 +1,4 @@
-//! The neural part of a tagger: embedders, joined; LSTMs over the words; and the head that scores
+//! The neural part of a tagger: embedders, joined; any LSTMs over the words; and the head that scores
 //! their states.
 
 use super::categories::{CaseEmbedder, ColumnEmbedder};
@@ -7,6 +7,7 @@ use super::contextual::ContextualEmbedder;
 use super::embedder::{Embedder, Tokens};
 use super::head::Head;
 use super::language_model::LanguageModel;
+use super::transformer::TransformerEmbedder;
 use super::words::WordEmbedder;
 use crate::device::{Field, Index, Result, Rows, Segments, Tensor};
 use crate::model::example::tokens;
@@ -27,7 +28,7 @@ pub struct SentenceEncoder {
 
 /// What the embedders made of a batch's tokens.
 pub struct Projected {
-    /// Each token's input to the gates of the first LSTM.
+    /// Each token's input to the gates of the first LSTM, or with none to the head.
     pub gates: Var,
     keys: Option<Field>,
     character_states: Option<Var>,
@@ -63,6 +64,7 @@ impl SentenceEncoder {
                 parameters, settings, lexicon, number,
             )));
         }
+        embedders.extend(TransformerEmbedder::new(parameters, settings, lexicon).map(boxed));
 
         let directions = if settings.lstm.bidirectional {
             Directions::Both
@@ -115,7 +117,10 @@ impl SentenceEncoder {
             character_states = character_states.or(embedded.states);
         }
         let joined = recorder.join(parts, self.dropout, keys)?;
-        let gates = self.lstms[0].projection.forward(recorder.tape, &joined)?;
+        let gates = match self.lstms.first() {
+            Some(lstm) => lstm.projection.forward(recorder.tape, &joined)?,
+            None => joined,
+        };
         Ok(Projected {
             gates,
             keys,
@@ -146,7 +151,7 @@ impl SentenceEncoder {
         Ok(layers)
     }
 
-    /// The last LSTM's states. With a `loss`, the language model adds its own to that.
+    /// The head's input. With a `loss`, the language model adds its own to that.
     pub fn forward(
         &self,
         recorder: &mut Recorder,
@@ -171,7 +176,7 @@ impl SentenceEncoder {
             };
             language_model.forward(recorder, states, loss)?;
         }
-        Ok(layers[layers.len() - 1].clone())
+        Ok(layers.last().unwrap_or(&projected.gates).clone())
     }
 }
 

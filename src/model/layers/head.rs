@@ -191,7 +191,7 @@ impl HeadVars {
         }
         if let Some(attention) = &self.attention {
             let input = attention.input.forward(tape, &states, None)?;
-            let mixed = ops::attention(tape, &input, sentences, attention.heads)?;
+            let mixed = ops::attention(tape, &input, sentences, attention.heads, None)?;
             if self.is_attention_folded {
                 if attention.has_residual {
                     sparse = Some(self.emissions.forward(tape, &states, sparse.as_ref())?);

@@ -12,6 +12,7 @@ mod head;
 mod language_model;
 mod sparse_features;
 mod spellings;
+mod transformer;
 mod words;
 
 pub use crf::{Crf, allowed_tags, log_weights};

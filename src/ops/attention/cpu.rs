@@ -8,7 +8,7 @@ use fearless_simd::{Simd, dispatch};
 use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
-use super::{Attention, Heads};
+use super::{Attention, Heads, dropout_column};
 use crate::device::matmul::{Right, Start, matrix, matrix_mut};
 use crate::device::{Batch, Cpu, Floats, split_rows, vector};
 use crate::tape::OnCpu;
@@ -58,7 +58,7 @@ impl Heads {
         [query, key]: [ArrayView2<f32>; 2],
         block: &Block,
         scratch: &'a mut Floats,
-    ) -> &'a [f32] {
+    ) -> &'a mut [f32] {
         let weights = scratch.reuse(block.queries.len() * block.keys.len());
         cpu.matmul(
             matrix_mut(weights, block.keys.len()),
@@ -113,6 +113,27 @@ fn softmax_gradients<S: Simd>(
 }
 
 impl Attention {
+    /// Applies dropout to a block's weights or their gradients. The sentence begins at `first_row`.
+    fn drop_out(
+        &self,
+        cpu: &Cpu,
+        batch: &Batch,
+        first_row: usize,
+        block: &Block,
+        weights: &mut [f32],
+    ) {
+        let Some(dropout) = self.dropout else { return };
+        let keys = &batch.get(dropout.keys)[first_row + block.queries.start..];
+        let first_column = dropout_column(block.head, block.keys.start);
+        dispatch!(cpu.level(), _ => {
+            for (row, &key) in weights.chunks_exact_mut(block.keys.len()).zip(keys) {
+                for (column, weight) in row.iter_mut().enumerate() {
+                    *weight *= dropout.factor(key, first_column + column);
+                }
+            }
+        });
+    }
+
     /// Runs `work` in parallel on each sentence, with its rows, its rows of the input and of
     /// `written`, and scratch.
     fn each_sentence(
@@ -153,10 +174,9 @@ impl OnCpu for Attention {
             |rows, input, mut output, [scratch, _]| {
                 for block in heads.blocks(rows.len()) {
                     let [query, key, value] = heads.operands(input, &block);
-                    let weights = matrix(
-                        heads.weights(&alone, [query, key], &block, scratch),
-                        block.keys.len(),
-                    );
+                    let weights = heads.weights(&alone, [query, key], &block, scratch);
+                    self.drop_out(cpu, batch, rows.start, &block, weights);
+                    let weights = matrix(weights, block.keys.len());
                     let out = output.slice_mut(s![block.queries, heads.output_columns(block.head)]);
                     alone.matmul(out, Start::Zero, weights, Right::Plain(value));
                 }
@@ -196,9 +216,11 @@ impl OnCpu for Attention {
                         upstream,
                         Right::Plain(value.t()),
                     );
+                    self.drop_out(cpu, batch, rows.start, &block, d_scores);
                     dispatch!(cpu.level(), simd => {
                         softmax_gradients(simd, d_scores, weights, columns, heads.scale() as f32)
                     });
+                    self.drop_out(cpu, batch, rows.start, &block, weights);
                     let weights = matrix(weights, columns);
                     let d_scores = matrix(d_scores, columns);
                     let products = [

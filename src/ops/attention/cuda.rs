@@ -3,6 +3,7 @@ use bytemuck::Zeroable;
 use super::Attention;
 use crate::device::args::{AttentionArgs, BLOCK};
 use crate::device::{Error, Grid, Kernel, Launcher, Result, kernels};
+use crate::ops::join::dropout_arguments;
 use crate::tape::OnGpu;
 
 impl Attention {
@@ -48,6 +49,7 @@ impl Attention {
             value_size: heads.value_size as i32,
             reach: heads.reach() as i32,
             tile: tile as i32,
+            dropout: dropout_arguments(gpu, self.dropout),
             scale: heads.scale() as f32,
             ..arguments
         };

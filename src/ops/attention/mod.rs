@@ -1,6 +1,6 @@
 //! Multi-head scaled dot-product attention within each sentence. For each head:
 //! `output[i] = Σ_j softmax_j(query[i] · key[j] / √key_size) value[j]`,
-//! over the `j` within reach of `i`.
+//! over the `j` within reach of `i`. Dropout falls on the results of the softmax.
 //!
 //! A row of the input holds every head's query, then every head's key, then every head's value.
 
@@ -10,6 +10,8 @@ mod reference;
 
 use std::ops::Range;
 
+use super::join::Dropout;
+use crate::device::args::DROPOUT_COLUMNS_A_HEAD;
 use crate::device::{Result, Segments, Tensor};
 use crate::tape::{Tape, Var};
 
@@ -48,17 +50,30 @@ impl Heads {
     }
 }
 
+/// What dropout takes for the column of a weight, whose row is that of the query.
+#[inline(always)]
+fn dropout_column(head: usize, key: usize) -> usize {
+    head * DROPOUT_COLUMNS_A_HEAD + key
+}
+
 struct Attention {
     input: Var,
     sentences: Segments,
     heads: Heads,
+    dropout: Option<Dropout>,
     output: Var,
     /// On a GPU, `[rows, heads]`: the logarithm of each softmax's denominator.
     normalizers: Tensor,
 }
 
 /// `input` must have no other use on the tape.
-pub fn attention(tape: &mut Tape, input: &Var, sentences: Segments, heads: Heads) -> Result<Var> {
+pub fn attention(
+    tape: &mut Tape,
+    input: &Var,
+    sentences: Segments,
+    heads: Heads,
+    dropout: Option<Dropout>,
+) -> Result<Var> {
     assert_eq!(
         input.columns(),
         heads.count * (2 * heads.key_size + heads.value_size),
@@ -75,6 +90,7 @@ pub fn attention(tape: &mut Tape, input: &Var, sentences: Segments, heads: Heads
         input: input.clone(),
         sentences,
         heads,
+        dropout,
         output: output.clone(),
         normalizers,
     });

@@ -2,11 +2,21 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 
-use super::Attention;
+use super::{Attention, dropout_column};
 use crate::device::Batch;
 use crate::tape::OnReference;
 
 impl Attention {
+    /// Dropout's factor on each weight of one head in the sentence that has these rows.
+    fn mask(&self, batch: &Batch, rows: &Range<usize>, head: usize) -> Array2<f64> {
+        Array2::from_shape_fn((rows.len(), rows.len()), |(i, j)| {
+            self.dropout.map_or(1.0, |dropout| {
+                let key = batch.get(dropout.keys)[rows.start + i];
+                dropout.factor(key, dropout_column(head, j)).into()
+            })
+        })
+    }
+
     /// Calls `visit` with each sentence's rows, each head, its queries, keys and values, and its
     /// softmax.
     fn each_head(
@@ -44,6 +54,7 @@ impl OnReference for Attention {
     fn forward(&mut self, batch: &Batch) {
         let mut output = self.output.value.get(batch);
         self.each_head(batch, |rows, head, [_, _, value], weights| {
+            let weights = weights * self.mask(batch, &rows, head);
             output
                 .slice_mut(s![rows, self.heads.output_columns(head)])
                 .assign(&weights.dot(&value));
@@ -56,7 +67,8 @@ impl OnReference for Attention {
         let mut gradient = Array2::zeros((upstream.nrows(), self.input.columns()));
         self.each_head(batch, |rows, head, [query, key, value], weights| {
             let upstream = upstream.slice(s![rows.clone(), self.heads.output_columns(head)]);
-            let d_weights = upstream.dot(&value.t());
+            let mask = self.mask(batch, &rows, head);
+            let d_weights = upstream.dot(&value.t()) * &mask;
             let expected = (&d_weights * &weights)
                 .sum_axis(Axis(1))
                 .insert_axis(Axis(1));
@@ -64,7 +76,7 @@ impl OnReference for Attention {
             let shares = [
                 d_scores.dot(&key),
                 d_scores.t().dot(&query),
-                weights.t().dot(&upstream),
+                (weights * mask).t().dot(&upstream),
             ];
             for (columns, share) in self.heads.input_columns(head).into_iter().zip(shares) {
                 gradient.slice_mut(s![rows.clone(), columns]).assign(&share);

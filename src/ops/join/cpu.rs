@@ -1,7 +1,7 @@
 use fearless_simd::dispatch;
 
 use super::{Dropout, Join, Scatter};
-use crate::device::{Batch, Cpu};
+use crate::device::{Batch, Cpu, vector};
 use crate::tape::{OnCpu, Var};
 
 /// Writes or adds `from`, after dropout, to `to`. They start at column `first` of `row` in the
@@ -55,6 +55,10 @@ impl OnCpu for Join {
                             }
                         }
                     });
+                }
+                if let Some(addend) = &self.addend {
+                    let addend = &addend.value.read(batch)[first_row * width..];
+                    dispatch!(cpu.level(), _ => vector::add(block, addend));
                 }
             },
         );

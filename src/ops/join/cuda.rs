@@ -5,7 +5,7 @@ use crate::device::args::{self, BLOCK, JoinArgs, JoinPart, ScatterArgs};
 use crate::device::{Grid, Launcher, Result, kernels};
 use crate::tape::{OnGpu, Var};
 
-fn dropout_arguments(gpu: &Launcher, dropout: Option<Dropout>) -> args::Dropout {
+pub fn dropout_arguments(gpu: &Launcher, dropout: Option<Dropout>) -> args::Dropout {
     let Some(Dropout {
         keys,
         salt,
@@ -26,6 +26,10 @@ fn dropout_arguments(gpu: &Launcher, dropout: Option<Dropout>) -> args::Dropout 
 impl OnGpu for Join {
     fn forward(&mut self, gpu: &Launcher) -> Result<()> {
         let mut arguments = JoinArgs {
+            addend: self
+                .addend
+                .as_ref()
+                .map_or(0, |addend| addend.value.address()),
             out: self.output.value.address(),
             rows: gpu.size(self.output.rows()),
             columns: self.output.columns() as i32,

@@ -7,7 +7,7 @@ use crate::device::Field;
 pub struct Dropout {
     /// A random word for each row. Rows with the same key lose the same columns, which is
     /// variational dropout.
-    pub(super) keys: Field,
+    pub(crate) keys: Field,
     pub(super) salt: u32,
     pub(super) threshold: u32,
     pub(super) scale: f32,
@@ -36,7 +36,7 @@ impl Dropout {
 
     /// Zero for a dropped element, and `1 / (1 - rate)` for a kept one.
     #[inline(always)]
-    pub(super) fn factor(&self, key: u32, column: usize) -> f32 {
+    pub(crate) fn factor(&self, key: u32, column: usize) -> f32 {
         let bits = mix(key
             .wrapping_add(self.salt)
             .wrapping_add((column as u32).wrapping_mul(0x9e37_79b9)));

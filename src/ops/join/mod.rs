@@ -1,5 +1,5 @@
-//! Embedding look-up, concatenation and dropout as one op:
-//! `output[row] = dropout(part₁[index₁[row]], part₂[index₂[row]], …)`.
+//! Embedding look-up, concatenation, dropout and a residual connection as one op:
+//! `output[row] = dropout(part₁[index₁[row]], part₂[index₂[row]], …) + addend[row]`.
 
 mod cpu;
 mod cuda;
@@ -9,12 +9,13 @@ mod reference;
 
 use std::ops::Range;
 
+pub(super) use cuda::dropout_arguments;
 pub use dropout::{Dropout, mix};
 
 pub use crate::device::args::MOST_PARTS;
 pub use layer::Embedding;
 
-use crate::device::{Batch, Field, Index, NO_ROW, Result, Tensor};
+use crate::device::{Batch, Field, Index, NO_ROW, Result, Rows, Tensor};
 use crate::tape::{Tape, Var};
 
 #[derive(Clone)]
@@ -50,6 +51,10 @@ impl Part {
         })
     }
 
+    fn rows(&self) -> Rows {
+        self.index.map_or(self.source.rows(), |index| index.rows)
+    }
+
     /// The row of the source that `row` reads, if any.
     #[inline]
     fn row(&self, batch: &Batch, row: usize) -> Option<usize> {
@@ -63,6 +68,7 @@ impl Part {
 struct Join {
     parts: Vec<Part>,
     dropout: Option<Dropout>,
+    addend: Option<Var>,
     output: Var,
 }
 
@@ -75,7 +81,7 @@ impl Join {
     }
 
     fn scatters(&self) -> impl Iterator<Item = (Scatter<'_>, &Var)> {
-        self.placed().map(|(first, part)| {
+        let parts = self.placed().map(|(first, part)| {
             let whole = Scatter::whole(self.output.upstream());
             let columns = part.columns.clone();
             (
@@ -88,7 +94,12 @@ impl Join {
                 },
                 &part.source,
             )
-        })
+        });
+        let addend = self
+            .addend
+            .iter()
+            .map(|addend| (Scatter::whole(self.output.upstream()), addend));
+        parts.chain(addend)
     }
 }
 
@@ -131,9 +142,8 @@ pub fn join(tape: &mut Tape, parts: Vec<Part>, dropout: Option<Dropout>) -> Resu
         "join: {} parts",
         parts.len()
     );
-    let rows_of = |part: &Part| part.index.map_or(part.source.rows(), |index| index.rows);
     assert!(
-        parts.iter().all(|part| rows_of(part) == rows_of(&parts[0])),
+        parts.iter().all(|part| part.rows() == parts[0].rows()),
         "join: the parts differ in rows"
     );
     if let ([only], None) = (parts.as_slice(), dropout)
@@ -142,14 +152,44 @@ pub fn join(tape: &mut Tape, parts: Vec<Part>, dropout: Option<Dropout>) -> Resu
     {
         return Ok(only.source.clone());
     }
-    let mut node = tape.node(parts.iter().map(|part| &part.source));
+    record(tape, parts, dropout, None)
+}
+
+/// `input + dropout(branch)`
+pub fn residual(
+    tape: &mut Tape,
+    input: &Var,
+    branch: &Var,
+    dropout: Option<Dropout>,
+) -> Result<Var> {
+    assert_eq!(
+        (input.rows(), input.columns()),
+        (branch.rows(), branch.columns()),
+        "residual: the shapes"
+    );
+    record(
+        tape,
+        vec![Part::whole(branch)],
+        dropout,
+        Some(input.clone()),
+    )
+}
+
+fn record(
+    tape: &mut Tape,
+    parts: Vec<Part>,
+    dropout: Option<Dropout>,
+    addend: Option<Var>,
+) -> Result<Var> {
+    let mut node = tape.node(parts.iter().map(|part| &part.source).chain(&addend));
     let output = node.output(
-        rows_of(&parts[0]),
+        parts[0].rows(),
         parts.iter().map(|part| part.columns.len()).sum(),
     )?;
     node.record(Join {
         parts,
         dropout,
+        addend,
         output: output.clone(),
     });
     Ok(output)

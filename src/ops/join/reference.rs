@@ -33,10 +33,17 @@ impl OnReference for Join {
                 }
             }
         }
-        self.output.value.set((output * mask).view());
+        output *= &mask;
+        if let Some(addend) = &self.addend {
+            output += &addend.value.get(batch);
+        }
+        self.output.value.set(output.view());
     }
 
     fn backward(&mut self, batch: &Batch) {
+        if let Some(addend) = &self.addend {
+            addend.add_gradient(batch, self.output.upstream().get(batch));
+        }
         let upstream = self.output.upstream().get(batch) * self.mask(batch);
         for (first, part) in self.placed() {
             let mut gradient =

@@ -13,6 +13,46 @@ fn tanh<S: Simd>(simd: S, output: &mut [f32], input: &[f32]) {
     }
 }
 
+/// The standard normal distribution function and density. The first is within 1e-7, by formula
+/// 26.2.17 of Abramowitz and Stegun.
+#[inline(always)]
+fn normal<S: Simd>(simd: S, x: S::f32s) -> [S::f32s; 2] {
+    const INVERSE_ROOT_OF_TAU: f32 = 0.398_942_3;
+    let one = S::f32s::splat(simd, 1.0);
+    let density = vector::exp(simd, x * x * -0.5) * INVERSE_ROOT_OF_TAU;
+    let t = one / x.abs().mul_add(0.231_641_9, 1.0);
+    let series = t
+        .mul_add(1.330_274_5, -1.821_255_9)
+        .mul_add(t, 1.781_477_9)
+        .mul_add(t, -0.356_563_78)
+        .mul_add(t, 0.319_381_53);
+    let tail = density * series * t;
+    [x.simd_gt(0.0).select(one - tail, tail), density]
+}
+
+#[simd]
+fn gelu<S: Simd>(simd: S, output: &mut [f32], input: &[f32]) {
+    for at in starts::<S>(output.len()) {
+        let x = load(simd, input, at);
+        let [distribution, _] = normal(simd, x);
+        store::<S>(x * distribution, output, at);
+    }
+}
+
+#[simd]
+fn add_gelu_gradient<S: Simd>(simd: S, sums: &mut [f32], upstream: &[f32], input: &[f32]) {
+    for at in starts::<S>(sums.len()) {
+        let x = load(simd, input, at);
+        let [distribution, density] = normal(simd, x);
+        let slope = x.mul_add(density, distribution);
+        store::<S>(
+            load(simd, upstream, at).mul_add(slope, load(simd, sums, at)),
+            sums,
+            at,
+        );
+    }
+}
+
 #[simd]
 fn highway<S: Simd>(simd: S, output: &mut [f32], input: &[f32], gates: &[f32]) {
     for at in starts::<S>(output.len()) {
@@ -67,6 +107,7 @@ impl OnCpu for Pointwise {
                     let input = &input[row * columns..];
                     match &self.kind {
                         Kind::Tanh => dispatch!(cpu.level(), simd => tanh(simd, output, input)),
+                        Kind::Gelu => dispatch!(cpu.level(), simd => gelu(simd, output, input)),
                         Kind::Highway { gates } => {
                             let gates = &gates.value.read(batch)[2 * row * columns..];
                             dispatch!(cpu.level(), simd => highway(simd, output, input, gates));
@@ -96,6 +137,15 @@ impl OnCpu for Pointwise {
                 {
                     *sum += upstream * (1.0 - output * output);
                 }
+            }
+            Kind::Gelu => {
+                let input: &[f32] = &self.input.value.read(batch);
+                cpu.each_block(&mut gradient, columns, |first_row, sums| {
+                    let at = first_row * columns;
+                    dispatch!(cpu.level(), simd => {
+                        add_gelu_gradient(simd, sums, &upstream[at..], &input[at..])
+                    });
+                });
             }
             Kind::Highway { gates } => {
                 let mut d_gates = gates

@@ -9,6 +9,7 @@ impl Pointwise {
     fn launch(&self, gpu: &Launcher, pass: &str, arguments: PointwiseArgs) -> Result<()> {
         let (name, gates, heads) = match &self.kind {
             Kind::Tanh => ("tanh", 0, 0),
+            Kind::Gelu => ("gelu", 0, 0),
             Kind::Highway { gates } => ("highway", gates.value.address(), 0),
             &Kind::Spread { heads } => ("spread", 0, heads as i32),
         };

@@ -12,6 +12,7 @@ use crate::tape::{Tape, Var};
 
 enum Kind {
     Tanh,
+    Gelu,
     Highway { gates: Var },
     Spread { heads: usize },
 }
@@ -47,6 +48,11 @@ fn record(tape: &mut Tape, kind: Kind, input: &Var, columns: usize) -> Result<Va
 
 pub fn tanh(tape: &mut Tape, input: &Var) -> Result<Var> {
     record(tape, Kind::Tanh, input, input.columns())
+}
+
+/// `input × Φ(input)`, where `Φ` is the standard normal distribution function.
+pub fn gelu(tape: &mut Tape, input: &Var) -> Result<Var> {
+    record(tape, Kind::Gelu, input, input.columns())
 }
 
 /// `σ(a) relu(b) + (1 - σ(a)) input`, where a row of `gates` is `a` and then `b`. `gates` may have

@@ -1,8 +1,18 @@
+use std::f64::consts::{SQRT_2, TAU};
+
 use ndarray::{Array2, Axis, concatenate, s};
 
 use super::{Kind, Pointwise, own_columns};
 use crate::device::Batch;
 use crate::tape::{OnReference, Var};
+
+fn normal_distribution(x: f64) -> f64 {
+    0.5 * libm::erfc(-x / SQRT_2)
+}
+
+fn normal_density(x: f64) -> f64 {
+    (-0.5 * x * x).exp() / TAU.sqrt()
+}
 
 /// A highway's gate and its transformed input.
 fn halves(gates: &Var, batch: &Batch) -> (Array2<f64>, Array2<f64>) {
@@ -19,6 +29,7 @@ impl OnReference for Pointwise {
         let input = self.input.value.get(batch);
         let output = match &self.kind {
             Kind::Tanh => input.tanh(),
+            Kind::Gelu => input.mapv(|x| x * normal_distribution(x)),
             Kind::Highway { gates } => {
                 let (gate, transformed) = halves(gates, batch);
                 &gate * transformed + (1.0 - &gate) * input
@@ -41,6 +52,7 @@ impl OnReference for Pointwise {
         let upstream = self.output.upstream().get(batch);
         let gradient = match &self.kind {
             Kind::Tanh => upstream * (1.0 - input.tanh().pow2()),
+            Kind::Gelu => upstream * input.mapv(|x| normal_distribution(x) + x * normal_density(x)),
             Kind::Highway { gates } => {
                 let (gate, transformed) = halves(gates, batch);
                 let d_gate = &upstream * (&transformed - input) * &gate * (1.0 - &gate);

@@ -1,5 +1,6 @@
 //! The real binary, on the sample that ships with it.
 
+mod encoders;
 mod experiment;
 mod fine_tuning;
 mod pretrained;

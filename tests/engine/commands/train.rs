@@ -60,10 +60,13 @@ fn every_preset_trains_from_its_printed_settings() {
             preset.settings()
         );
         folder.write("settings.toml", printed);
-        let small = if name == "crf" {
-            ""
-        } else {
-            "--set lstm.hidden=8 --set characters.hidden=8 --set words.size=8"
+        let small = match name {
+            "crf" => String::new(),
+            "encoder" => format!(
+                "--encoder {}",
+                repository("tests/fixtures/encoders/bert").display()
+            ),
+            _ => "--set lstm.hidden=8 --set characters.hidden=8 --set words.size=8".into(),
         };
         folder.succeed(&format!(
             "train --train test.conll --dev dev.conll --config settings.toml {small} --epochs 1 --out {name}"

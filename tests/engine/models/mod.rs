@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 mod driver;
+mod encoders;
 mod file;
 mod frozen;
 mod gpu;
@@ -68,6 +69,9 @@ pub fn settings(description: &str) -> Settings {
     settings.language_model.least_count = 1;
     settings.attention.dense = settings.attention.dense.min(24);
     settings.attention.heads = settings.attention.heads.min(2);
+    if description.starts_with("encoder") {
+        settings.encoder.name = crate::repository("tests/fixtures/encoders/xlm-roberta");
+    }
     words.for_each(|assignment| {
         settings
             .assign(&assignment.replace('@', &format!("{}/", FILES.path().display())))
@@ -87,6 +91,7 @@ pub fn descriptions() -> impl Iterator<Item = &'static str> {
         "lm-lstm-crf characters.highway=false decoder.transitions=fixed",
         "lm-lstm-crf language_model.weight=0",
         "default lstm.layers=3",
+        "encoder encoder.trained=1 lstm.layers=1 words.size=3 characters.encoder=lstm",
         "crf features.window=7 features.gazetteers=@places features.clusters=@paths",
         "default pretrained.words=@words pretrained.characters=@letters pretrained.char_lm=@lm",
         "lstm-cnn-crf pretrained.words=@words pretrained.characters=@letters pretrained.tune=false",

@@ -21,6 +21,7 @@ fn folded_and_cached_scores_are_those_of_training_on_every_device() {
         (
             settings.lstm.dropout,
             settings.characters.dropout,
+            settings.encoder.dropout,
             settings.words.hide_singletons,
             settings.words.hide_rare,
         ) = Default::default();

@@ -157,9 +157,11 @@ fn check_attention(
     key_size: usize,
     value_size: usize,
     reach: Option<usize>,
+    rate: f64,
 ) {
     check(|case| {
         let sentences = case.segments(lengths);
+        let dropout = dropout(case, sentences.rows, rate);
         let input = case.table(
             sentences.rows,
             count * (2 * key_size + value_size),
@@ -176,6 +178,7 @@ fn check_attention(
                 value_size,
                 reach,
             },
+            dropout,
         )
         .unwrap()
     });
@@ -183,22 +186,52 @@ fn check_attention(
 
 #[test]
 fn attention() {
-    check_attention(&[1], 1, 1, 1, None);
-    check_attention(&[5, 1, 33, 22], 3, 50, 50, None);
-    check_attention(&[100, 17], 2, 7, 9, None);
-    check_attention(&[20], 1, 200, 150, None);
+    check_attention(&[1], 1, 1, 1, None, 0.0);
+    check_attention(&[5, 1, 33, 22], 3, 50, 50, None, 0.0);
+    check_attention(&[100, 17], 2, 7, 9, None, 0.0);
+    check_attention(&[20], 1, 200, 150, None, 0.0);
 }
 
 #[test]
 fn attention_within_a_window() {
     for reach in [0, 3, 40] {
-        check_attention(&[130, 2, 31], 2, 5, 4, Some(reach));
+        check_attention(&[130, 2, 31], 2, 5, 4, Some(reach), 0.0);
+    }
+}
+
+#[test]
+fn attention_with_dropout() {
+    check_attention(&[5, 1, 33, 100], 3, 8, 6, None, 0.3);
+    check_attention(&[130, 2], 2, 5, 4, Some(20), 0.3);
+}
+
+#[test]
+fn gelu() {
+    for (rows, columns, scale) in [(1, 1, 1.0), (12, 37, 3.0), (600, 60, 20.0)] {
+        check(|case| {
+            let rows = case.rows(rows);
+            let input = case.table(rows, columns, scale, None);
+            ops::gelu(&mut case.tape, &input).unwrap()
+        });
+    }
+}
+
+#[test]
+fn residual() {
+    for (rows, columns, rate) in [(1, 1, 0.0), (600, 37, 0.3)] {
+        check(|case| {
+            let rows = case.rows(rows);
+            let dropout = dropout(case, rows, rate);
+            let input = case.input(rows, columns);
+            let branch = ops::tanh(&mut case.tape, &input).unwrap();
+            ops::residual(&mut case.tape, &input, &branch, dropout).unwrap()
+        });
     }
 }
 
 #[test]
 fn attention_over_a_thousand_tokens() {
-    check_attention(&[1000], 1, 3, 2, None);
+    check_attention(&[1000], 1, 3, 2, None, 0.0);
 }
 
 #[test]
