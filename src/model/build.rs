@@ -29,11 +29,8 @@ impl Model {
         };
         let repository = Repository::open(name)?;
         let device = Device::Cpu(Cpu::default());
-        let settings = settings.fitted(
-            &repository.config.architecture,
-            &device,
-            corpus.sentences.len(),
-        )?;
+        let mut settings = settings.fitted(&repository.config.architecture, &device)?;
+        settings.fit_epochs(corpus.sentences.len());
         Model::starting_from(Some(&repository.fetch(&mut |_| {})?), &settings, corpus)
     }
 

@@ -15,19 +15,12 @@ const CPU_TRAINED_WEIGHTS: usize = 29_000_000;
 /// On a GPU, all twelve of XLM-R base, or seven of XLM-R large.
 const GPU_TRAINED_WEIGHTS: usize = 90_000_000;
 
-impl Settings {
-    /// These settings for training an encoder of these sizes on so many sentences.
-    pub fn fitted(
-        &self,
-        sizes: &Architecture,
-        device: &Device,
-        sentences: usize,
-    ) -> Result<Settings> {
-        let mut fitted = self.fitted_but_for_epochs(sizes, device)?;
-        fitted.fit_epochs(sentences);
-        Ok(fitted)
-    }
+/// Lower layers are spoilt by the rate that suits the top ones, so where more than this many are
+/// trained, the rate falls from layer to layer.
+const LAYERS_AT_ONE_RATE: usize = 4;
+const LAYER_DECAY: f64 = 0.85;
 
+impl Settings {
     pub fn fit_epochs(&mut self, sentences: usize) {
         if self.training.epochs == 0 {
             self.training.epochs = SENTENCES_SEEN
@@ -36,11 +29,8 @@ impl Settings {
         }
     }
 
-    pub(super) fn fitted_but_for_epochs(
-        &self,
-        sizes: &Architecture,
-        device: &Device,
-    ) -> Result<Settings> {
+    /// These settings with the layers of an encoder of these sizes fitted to `device`.
+    pub fn fitted(&self, sizes: &Architecture, device: &Device) -> Result<Settings> {
         let is_gpu = matches!(device, Device::Gpu(_));
         let mut chosen = self.clone();
         chosen.encoder.layers = match self.encoder.layers {
@@ -59,6 +49,9 @@ impl Settings {
             CPU_TRAINED_WEIGHTS
         };
         chosen.encoder.trained = (budget / sizes.layer_weights()).clamp(1, chosen.encoder.layers);
+
+        let is_deep = self.fitted_as(&chosen).encoder.trained > LAYERS_AT_ONE_RATE;
+        chosen.encoder.layer_decay = if is_deep { LAYER_DECAY } else { 1.0 };
 
         let fitted = self.fitted_as(&chosen);
         let asked = fitted.encoder.layers.max(fitted.encoder.trained);
@@ -79,10 +72,51 @@ impl Settings {
         settings.training.epochs = or_other(self.training.epochs, other.training.epochs);
         if self.has_encoder() {
             settings.encoder.layers = or_other(self.encoder.layers, other.encoder.layers);
+            if self.encoder.layer_decay == 0.0 {
+                settings.encoder.layer_decay = other.encoder.layer_decay;
+            }
             if self.encoder.rate > 0.0 {
                 settings.encoder.trained = or_other(self.encoder.trained, other.encoder.trained);
             }
         }
         settings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::Cpu;
+    use crate::model::Preset;
+
+    /// The layers that are kept and trained on a CPU, and the decay.
+    fn fit(layers: usize, width: usize, assignment: &str) -> (usize, usize, f64) {
+        let sizes = Architecture {
+            layers,
+            width,
+            heads: 1,
+            inner_width: 4 * width,
+            positions: 512,
+            epsilon: 1e-5,
+        };
+        let mut settings = Preset::for_encoders().settings();
+        settings.encoder.name = "any".into();
+        settings.assign(assignment).unwrap();
+        let fitted = settings
+            .fitted(&sizes, &Device::Cpu(Cpu::default()))
+            .unwrap()
+            .encoder;
+        (fitted.layers, fitted.trained, fitted.layer_decay)
+    }
+
+    #[test]
+    fn what_is_left_open_is_fitted_and_the_rest_is_kept() {
+        assert_eq!(fit(12, 768, "training.seed=1"), (8, 4, 1.0));
+        assert_eq!(fit(24, 1024, "training.seed=1"), (16, 2, 1.0));
+        assert_eq!(fit(6, 384, "training.seed=1"), (6, 6, LAYER_DECAY));
+        assert_eq!(fit(12, 768, "encoder.trained=10"), (10, 10, LAYER_DECAY));
+        assert_eq!(fit(12, 768, "encoder.layers=3"), (3, 3, 1.0));
+        assert_eq!(fit(12, 768, "encoder.rate=0"), (8, 0, 1.0));
+        assert_eq!(fit(12, 768, "encoder.layer_decay=0.5"), (8, 4, 0.5));
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::hashed::Key;
 use super::lexicon::Lexicon;
 use super::network::Network;
-use super::settings::Output;
+use super::settings::{Encoder, Output};
 use super::transformer::{Transformer, outputs_first, pretrained_values};
 use super::{Error, Model, Preset, Result, Settings, limits};
 use crate::corpus::{InnerScheme, TagSet};
@@ -40,7 +40,7 @@ impl Model {
         let sizes = repository.config.architecture;
         let mut settings = imported_settings(name, &tags);
         settings.encoder.layers = sizes.layers;
-        let settings = settings.fitted_but_for_epochs(&sizes, &device)?;
+        let settings = settings.fitted(&sizes, &device)?;
         limits::check_tags(&settings, tags.len())?;
 
         let pretrained = repository.fetch(observe)?;
@@ -70,6 +70,10 @@ impl Model {
 /// classifiers begin their entities with `I`, which a mask of legal transitions would forbid.
 fn imported_settings(name: &Path, tags: &TagSet) -> Settings {
     let mut settings = Preset::for_encoders().settings();
+    settings.words.case_size = 0;
+    settings.characters.encoder = Encoder::None;
+    settings.lstm.layers = 0;
+    settings.lstm.dropout = settings.encoder.dropout;
     settings.encoder.name = name.into();
     settings.decoder.kind = Output::Softmax;
     settings.decoder.legal_only = false;

@@ -120,8 +120,8 @@ table!(Transformer {
     trained: usize = 0,
     /// The learning rate of the top layer.
     rate: f64 = 0.00015,
-    /// Each layer's rate is this many times that of the one above.
-    layer_decay: f64 = 1.0,
+    /// Each layer's rate is this many times that of the one above. With 0, it is fitted to their number.
+    layer_decay: f64 = 0.0,
     dropout: f64 = 0.1,
 });
 

@@ -69,10 +69,15 @@ impl Tagger {
         } else {
             Cpu::default()
         };
+        let mut portions = Portions::of(model.device());
+        if model.settings().has_encoder() {
+            // Its tensors are several times as wide, and have a row for each piece.
+            portions.batch /= 3;
+        }
         Ok(Tagger {
             shared: Shared::new(model)?,
             cpu,
-            portions: Portions::of(model.device()),
+            portions,
             workers: Workers::default(),
             cached: Vocabulary::default(),
             rows: Vec::new(),

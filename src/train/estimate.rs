@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::validation::SAMPLE_TOKENS;
 use super::{Job, Progress, Result};
 use crate::corpus::Sentence;
 use crate::device::{Batch, Device, Tensor};
 use crate::model::Model;
 use crate::ops;
 use crate::tape::{Mode, Tape, Var};
-
-use super::validation::SAMPLE_TOKENS;
 
 /// A run takes this many times as long as its products alone would.
 const OVERHEAD: f64 = 1.2;
@@ -61,7 +60,11 @@ pub fn remaining(job: &Job, model: &Model, progress: &Progress) -> Result<Option
         .saturating_sub(progress.epochs.len()) as f64;
     // The backward pass has twice the arithmetic of the forward pass.
     let passes = if progress.is_frozen() { 1.0 } else { 3.0 };
-    let of_epoch = (passes * train + dev + sample) * encoder.trained as f64;
+    let training = &job.settings.training;
+    // A sentence that training has changed goes through the frozen layers again.
+    let changed = train * (training.swap_mentions + training.change_case).min(1.0);
+    let of_epoch = (passes * train + dev + sample) * encoder.trained as f64
+        + changed * encoder.frozen() as f64;
     let pieces_by_layers = (train + dev) * encoder.frozen() as f64 + epochs * of_epoch;
 
     let sizes = transformer.architecture();

@@ -228,14 +228,13 @@ fn fit(
     if let Some(init) = job.init {
         settings.encoder = settings.fitted_as(init.settings()).encoder;
     }
-    let sentences = job.train.sentences.len();
+    settings.fit_epochs(job.train.sentences.len());
     // A checkpoint, like any model, holds all of its encoder.
     if job.init.is_some() || (is_resumed && folder.path(CHECKPOINT_FILE).exists()) {
-        settings.fit_epochs(sentences);
         return Ok((settings, None));
     }
     let repository = Repository::open(&settings.encoder.name).map_err(model::Error::from)?;
-    let settings = settings.fitted(&repository.config.architecture, job.device, sentences)?;
+    let settings = settings.fitted(&repository.config.architecture, job.device)?;
     let encoder = repository.fetch(&mut |fetched| observe(Event::Fetched(fetched)));
     Ok((settings, Some(encoder.map_err(model::Error::from)?)))
 }

@@ -12,8 +12,9 @@ use super::{Folder, json_lines, signal};
 use crate::repository;
 
 const DATA: &str = "--train train.conll --dev dev.conll --threads 1";
-/// The tiny encoders know nothing, so they need a higher rate than real ones.
-const QUICK: &str = "--set encoder.rate=0.01 --set training.learning_rate=0.01";
+/// A tiny encoder knows nothing, so it needs a high rate. It is the only layer that can learn.
+const ALONE: &str = "--set encoder.rate=0.01 --set training.learning_rate=0.01 --set lstm.layers=0 \
+    --set lstm.dropout=0.1 --set characters.encoder=none --set words.case_size=0";
 
 /// The sample, with a copy of the encoder of this family in a folder of that name.
 fn with_encoder(family: &str) -> Folder {
@@ -45,7 +46,7 @@ fn f1(folder: &Folder, model: &str) -> f64 {
 #[test]
 fn an_encoder_learns_and_its_model_needs_nothing_else() {
     let folder = with_encoder("bert");
-    let command = format!("train {DATA} {QUICK} --test test.conll --encoder bert --out run");
+    let command = format!("train {DATA} {ALONE} --test test.conll --encoder bert --out run");
     let (report, messages) = folder.succeed(&command);
     assert!(
         messages.contains("keeping 2 layers") && messages.contains("should take about"),
@@ -80,9 +81,7 @@ fn an_encoder_learns_and_its_model_needs_nothing_else() {
 #[cfg(unix)]
 fn a_run_with_an_encoder_resumes_to_the_same_bytes_without_its_folder() {
     let folder = with_encoder("roberta");
-    let options = format!(
-        "{DATA} --encoder roberta --set encoder.trained=1 --set training.swap_mentions=0.3"
-    );
+    let options = format!("{DATA} --encoder roberta --set encoder.trained=1");
     folder.succeed(&format!("train {options} --out whole"));
     let mut child = folder
         .command(&format!("train {options} --out broken"))

@@ -1,10 +1,11 @@
 //! The files under `tests/fixtures/format-N` were written by the first release of that format, and
 //! must never be made again. `tagged.jsonl` and `resumed.json` hold the tags and the further losses
-//! that format 1's release got from them.
+//! that format 1's release got from them. The folder `encoder` has its own `tagged.jsonl`.
 
 use std::fs;
 
 use approx::assert_relative_eq;
+use serde_json::Value;
 
 use super::{Folder, json_lines};
 use crate::repository;
@@ -32,6 +33,19 @@ fn folder_of(format: &str) -> Folder {
     folder
 }
 
+/// `tolerance` is on the ratio of each sentence's probabilities.
+fn assert_tags_as(folder: &Folder, model: &str, expected: &[Value], tolerance: f64) {
+    let command = format!("tag --model {model} data.conll --output jsonl");
+    let actual = json_lines(&folder.succeed(&command).0);
+    assert_eq!(actual.len(), expected.len());
+    for (actual, expected) in actual.iter().zip(expected) {
+        assert_eq!(actual["tags"], expected["tags"]);
+        let ratio =
+            actual["probability"].as_f64().unwrap() / expected["probability"].as_f64().unwrap();
+        assert!((ratio - 1.0).abs() < tolerance, "{model}: {ratio}");
+    }
+}
+
 #[test]
 fn stored_models_open_whole() {
     for format in ["format-1", "format-2"] {
@@ -40,18 +54,7 @@ fn stored_models_open_whole() {
         assert!(stderr.contains("resuming after 20 epochs"), "{stderr}");
         let expected = json_lines(&folder.text("tagged.jsonl"));
         for (model, tolerance) in [("run", 1e-3), ("small.safetensors", 0.05)] {
-            let actual = json_lines(
-                &folder
-                    .succeed(&format!("tag --model {model} data.conll --output jsonl"))
-                    .0,
-            );
-            assert_eq!(actual.len(), expected.len());
-            for (actual, expected) in actual.iter().zip(&expected) {
-                assert_eq!(actual["tags"], expected["tags"]);
-                let ratio = actual["probability"].as_f64().unwrap()
-                    / expected["probability"].as_f64().unwrap();
-                assert!((ratio - 1.0).abs() < tolerance, "{format}: {model}");
-            }
+            assert_tags_as(&folder, model, &expected, tolerance);
         }
         folder.succeed(&format!(
             "{TRAIN} --out other --epochs 1 --set pretrained.char_lm=text.lm"
@@ -79,6 +82,16 @@ fn stored_checkpoints_go_on_as_they_would_have() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn a_stored_encoder_opens_whole() {
+    let folder = folder_of("format-2");
+    folder.succeed(&format!("{TRAIN} --out encoder --resume"));
+    let expected = json_lines(&folder.text("encoder/tagged.jsonl"));
+    for (model, tolerance) in [("encoder", 1e-3), ("encoder/small.safetensors", 0.1)] {
+        assert_tags_as(&folder, model, &expected, tolerance);
     }
 }
 

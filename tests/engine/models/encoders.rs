@@ -30,7 +30,7 @@ fn expected(file: &[u8], name: &str) -> Vec<f32> {
     bytemuck::pod_collect_to_vec(tensors.tensor(name).unwrap().data())
 }
 
-/// With all its layers, of which `trained` are trained, and no dropout.
+/// With all its layers, of which `trained` are trained, and no dropout or other layer.
 fn model(folder: &Path, trained: Option<usize>) -> Model {
     let layers = nishan::hub::Repository::open(folder)
         .unwrap()
@@ -42,7 +42,14 @@ fn model(folder: &Path, trained: Option<usize>) -> Model {
     settings.encoder.layers = layers;
     settings.encoder.trained = trained.unwrap_or(layers);
     settings.encoder.dropout = 0.0;
-    settings.lstm.dropout = 0.0;
+    for assignment in [
+        "lstm.dropout=0",
+        "lstm.layers=0",
+        "words.case_size=0",
+        "characters.encoder=none",
+    ] {
+        settings.assign(assignment).unwrap();
+    }
     let model = Model::new(&settings, &sentences()).unwrap();
     // The tagger's own loss then adds nothing to the encoder's gradients.
     let scoring = &model.weights()["emissions.weight"];

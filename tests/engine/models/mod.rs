@@ -91,7 +91,7 @@ pub fn descriptions() -> impl Iterator<Item = &'static str> {
         "lm-lstm-crf characters.highway=false decoder.transitions=fixed",
         "lm-lstm-crf language_model.weight=0",
         "default lstm.layers=3",
-        "encoder encoder.trained=1 lstm.layers=1 words.size=3 characters.encoder=lstm",
+        "encoder encoder.trained=1 lstm.layers=0 characters.encoder=none",
         "crf features.window=7 features.gazetteers=@places features.clusters=@paths",
         "default pretrained.words=@words pretrained.characters=@letters pretrained.char_lm=@lm",
         "lstm-cnn-crf pretrained.words=@words pretrained.characters=@letters pretrained.tune=false",
