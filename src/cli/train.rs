@@ -182,7 +182,7 @@ fn show(bar: &ProgressBar, download: &mut DownloadBar, event: Event) {
         ),
         Event::Fetched(fetched) => download.show(fetched),
         Event::Estimated { settings, time } => eprintln!(
-            "keeping {} layers of the encoder, and training {} of them for {} epochs; this should take about {}",
+            "keeping {} layers of the encoder, and training {} of them until epoch {}; this should take about {}",
             settings.encoder.layers,
             settings.encoder.trained,
             settings.training.epochs,

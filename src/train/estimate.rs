@@ -12,6 +12,8 @@ use crate::tape::{Mode, Tape, Var};
 
 /// A run takes this many times as long as its products alone would.
 const OVERHEAD: f64 = 1.2;
+/// For each trained weight: the last save, which is most of a short run on a GPU.
+const SAVING_SECONDS: f64 = 4e-8;
 const TIMED_ROWS: usize = 512;
 const TIMED_ROUNDS: usize = 6;
 
@@ -70,7 +72,6 @@ pub fn remaining(job: &Job, model: &Model, progress: &Progress) -> Result<Option
     let sizes = transformer.architecture();
     let multiply_adds = pieces_by_layers * sizes.layer_weights() as f64;
     let speed = speed(model.device(), sizes.width, sizes.inner_width)?;
-    Ok(Some(Duration::from_secs_f64(
-        OVERHEAD * multiply_adds / speed,
-    )))
+    let seconds = OVERHEAD * multiply_adds / speed + SAVING_SECONDS * model.parameters() as f64;
+    Ok(Some(Duration::from_secs_f64(seconds.ceil())))
 }
