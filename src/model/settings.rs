@@ -242,6 +242,8 @@ table!(Training {
     epochs: usize = 40,
     /// With 0, training never stops early.
     patience: usize = 5,
+    /// A later epoch is kept in place of the best if its dev F1 is less than this below.
+    tolerance: f64 = 0.0,
     seed: u64 = 1,
 });
 

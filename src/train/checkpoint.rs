@@ -27,12 +27,16 @@ pub struct Progress {
     pub variants: Option<Variants>,
     /// In fine-tuning, what the data never labels.
     pub kept_types: Option<KeptTypes>,
+    /// The setting of that name.
+    #[serde(default)]
+    tolerance: f64,
 }
 
 impl Progress {
-    pub(super) fn new(data: u32) -> Progress {
+    pub(super) fn new(data: u32, tolerance: f64) -> Progress {
         Progress {
             data,
+            tolerance,
             ..Progress::default()
         }
     }
@@ -41,20 +45,22 @@ impl Progress {
         self.kept_types.as_ref().is_some_and(|kept| kept.is_frozen)
     }
 
-    /// The first epoch with the highest F1. While nothing is found at all, the latest has learnt
-    /// most.
+    /// The first epoch with the highest F1, or the latest that is less than the tolerance below it.
+    /// While nothing is found at all, the latest has learnt most.
     pub fn best(&self) -> Option<&Epoch> {
         // Frozen types make up most of the score and never change it, and the rest learns slowly.
         if self.is_frozen() {
             return self.epochs.last();
         }
-        self.epochs.iter().reduce(|best, next| {
+        let highest = self.epochs.iter().reduce(|best, next| {
             if next.dev_f1 > best.dev_f1 || best.dev_f1 == 0.0 {
                 next
             } else {
                 best
             }
-        })
+        })?;
+        let is_as_good = |epoch: &&Epoch| epoch.dev_f1 > highest.dev_f1 - self.tolerance;
+        Some(self.epochs.iter().rfind(is_as_good).unwrap_or(highest))
     }
 
     pub(super) fn is_over(&self, epochs: usize, patience: usize) -> bool {
@@ -206,4 +212,30 @@ pub fn restore(folder: &Folder, state: &[Tensor]) -> Result<()> {
     Ok(Archive::open(&folder.path(CHECKPOINT_FILE), |archive| {
         archive.restore("state", state)
     })?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The epoch that is kept after each of those with these scores.
+    fn kept(tolerance: f64, scores: &[f64]) -> Vec<usize> {
+        let mut progress = Progress::new(0, tolerance);
+        let mut after = |(epoch, &dev_f1)| {
+            progress.epochs.push(Epoch {
+                epoch,
+                dev_f1,
+                ..Epoch::default()
+            });
+            progress.best().unwrap().epoch
+        };
+        (1..).zip(scores).map(&mut after).collect()
+    }
+
+    #[test]
+    fn a_later_epoch_is_kept_if_it_is_within_the_tolerance_of_the_highest() {
+        let scores = [0.0, 0.0, 80.0, 80.0, 79.4, 78.8, 81.0];
+        assert_eq!(kept(0.0, &scores), [1, 2, 3, 3, 3, 3, 7]);
+        assert_eq!(kept(1.0, &scores), [1, 2, 3, 4, 5, 5, 7]);
+    }
 }

@@ -35,7 +35,7 @@ const STARTING: &str = ".starting";
 const FINGERPRINT_FILE: &str = "fingerprint";
 
 /// A line of the log. Scores are percentages.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Epoch {
     pub epoch: usize,
     pub loss: f64,

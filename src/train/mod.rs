@@ -251,7 +251,7 @@ fn start(
         (Some(init), None) => init.grown(job.settings, job.train)?,
         (None, None) => Model::starting_from(encoder.as_ref(), job.settings, job.train)?,
     };
-    let mut progress = Progress::new(data);
+    let mut progress = Progress::new(data, job.settings.training.tolerance);
     progress.kept_types = kept.cloned();
     Ok(Checkpoint {
         model,
