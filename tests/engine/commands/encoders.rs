@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::{Folder, json_lines, signal};
+use super::{Folder, json_lines};
 use crate::repository;
 
 const DATA: &str = "--train train.conll --dev dev.conll --threads 1";
@@ -83,17 +83,7 @@ fn a_run_with_an_encoder_resumes_to_the_same_bytes_without_its_folder() {
     let folder = with_encoder("roberta");
     let options = format!("{DATA} --encoder roberta --set encoder.trained=1");
     folder.succeed(&format!("train {options} --out whole"));
-    let mut child = folder
-        .command(&format!("train {options} --out broken"))
-        .spawn()
-        .unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    lines
-        .find(|line| line.as_ref().unwrap().starts_with("epoch 1:"))
-        .unwrap()
-        .unwrap();
-    signal(&child, "INT");
-    child.wait().unwrap();
+    folder.stop_after_first_epoch(&format!("train {options} --out broken"), "INT");
     fs::remove_dir_all(folder.path("roberta")).unwrap();
     let messages = folder
         .succeed(&format!(

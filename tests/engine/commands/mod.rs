@@ -12,7 +12,7 @@ mod tag;
 mod train;
 
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
@@ -100,6 +100,18 @@ impl Folder {
     #[track_caller]
     fn succeed(&self, arguments: &str) -> (String, String) {
         self.pipe(arguments, "")
+    }
+
+    /// Starts a run, and sends it the signal of this name once it has logged an epoch.
+    fn stop_after_first_epoch(&self, arguments: &str, name: &str) {
+        let mut child = self.command(arguments).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        lines
+            .find(|line| line.as_ref().unwrap().starts_with("epoch 1:"))
+            .unwrap()
+            .unwrap();
+        signal(&child, name);
+        child.wait().unwrap();
     }
 
     #[track_caller]

@@ -1,9 +1,8 @@
-use std::io::{BufRead, BufReader};
 use std::process::Command;
 
 use nishan::model::{PRESETS, Settings};
 
-use super::{Folder, SMALL, engine, json_lines, signal};
+use super::{Folder, SMALL, engine, json_lines};
 use crate::repository;
 
 #[test]
@@ -104,17 +103,8 @@ fn a_broken_run_resumes_to_the_same_bytes() {
     ] {
         folder.succeed(&format!("train {options} --out whole --overwrite"));
         for name in ["INT", "TERM", "KILL"] {
-            let mut child = folder
-                .command(&format!("train {options} --out broken --overwrite"))
-                .spawn()
-                .unwrap();
-            let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-            lines
-                .find(|line| line.as_ref().unwrap().starts_with("epoch 1:"))
-                .unwrap()
-                .unwrap();
-            signal(&child, name);
-            child.wait().unwrap();
+            folder
+                .stop_after_first_epoch(&format!("train {options} --out broken --overwrite"), name);
             folder.succeed("eval --gold dev.conll --model broken");
             assert!(
                 folder
